@@ -1,0 +1,34 @@
+find_package(Threads REQUIRED)
+
+# Contraction stays off so that fusing operators can change no bit.
+add_library(ponte_c_settings INTERFACE)
+target_include_directories(ponte_c_settings INTERFACE . ../include)
+target_compile_definitions(ponte_c_settings INTERFACE _DEFAULT_SOURCE)
+target_compile_options(ponte_c_settings INTERFACE
+  -ffp-contract=off -fno-math-errno -fno-strict-aliasing -Wstrict-prototypes -Wvla)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
+file(GLOB simd_sources CONFIGURE_DEPENDS targets/host/simd/*.c)
+list(REMOVE_ITEM sources ${simd_sources})
+
+add_library(ponte_core STATIC ${sources})
+target_include_directories(ponte_core PUBLIC ../include)
+target_link_libraries(ponte_core PRIVATE ponte_c_settings PUBLIC Threads::Threads m ${CMAKE_DL_LIBS})
+
+# Compiles simd/ for one instruction set, with the given flags.
+function(ponte_add_isa isa)
+  string(TOUPPER ${isa} upper)
+  add_library(ponte_${isa} OBJECT ${simd_sources})
+  target_link_libraries(ponte_${isa} PRIVATE ponte_c_settings)
+  target_compile_definitions(ponte_${isa} PRIVATE PN_ISA=${isa} PN_BUILD_${upper})
+  target_compile_options(ponte_${isa} PRIVATE ${ARGN})
+  target_sources(ponte_core PRIVATE $<TARGET_OBJECTS:ponte_${isa}>)
+endfunction()
+
+ponte_add_isa(portable)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  ponte_add_isa(avx2 -mavx2 -mfma -mf16c)
+  ponte_add_isa(avx512 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma -mf16c)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  ponte_add_isa(neon)
+endif()

@@ -1,0 +1,44 @@
+// What each element type is, and how one number is stored as it.
+#ifndef PN_BASE_DTYPE_H
+#define PN_BASE_DTYPE_H
+
+#include "ponte/types.h"
+
+const char *pn_dtype_name(pn_dtype dtype);
+
+static inline int64_t pn_dtype_size(pn_dtype dtype) {
+    static const uint8_t sizes[PN_DTYPE_COUNT] = {
+        [PN_BOOL] = 1, [PN_U8] = 1,  [PN_U16] = 2, [PN_U32] = 4, [PN_U64] = 8,
+        [PN_I8] = 1,   [PN_I16] = 2, [PN_I32] = 4, [PN_I64] = 8, [PN_F16] = 2,
+        [PN_BF16] = 2, [PN_F32] = 4, [PN_F64] = 8,
+    };
+    return sizes[dtype];
+}
+
+static inline bool pn_is_float(pn_dtype dtype) { return dtype >= PN_F16; }
+static inline bool pn_is_half(pn_dtype dtype) { return dtype == PN_F16 || dtype == PN_BF16; }
+static inline bool pn_is_integer(pn_dtype dtype) { return dtype >= PN_U8 && dtype <= PN_I64; }
+static inline bool pn_is_unsigned(pn_dtype dtype) { return dtype >= PN_U8 && dtype <= PN_U64; }
+
+// The type that arithmetic on `dtype` is done in: bool, i32, i64, f32 or f64. PN_U64 has none,
+// and maps to itself.
+pn_dtype pn_math_dtype(pn_dtype dtype);
+
+static inline pn_number pn_integer(int64_t integer) {
+    return (pn_number){.dtype = PN_I64, .integer = integer};
+}
+static inline pn_number pn_real(double real) { return (pn_number){.dtype = PN_F64, .real = real}; }
+static inline double pn_number_real(pn_number number) {
+    return number.dtype == PN_F64 ? number.real : (double)number.integer;
+}
+
+// Truncates. NaN and reals out of range give INT64_MIN.
+static inline int64_t pn_real_to_integer(double real) {
+    return real >= -0x1p63 && real < 0x1p63 ? (int64_t)real : INT64_MIN;
+}
+
+// The bytes of `number` converted to `dtype`, at the start of a word whose rest is zero.
+int64_t pn_number_encode(pn_number number, pn_dtype dtype);
+pn_number pn_number_decode(const void *element, pn_dtype dtype);
+
+#endif

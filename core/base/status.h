@@ -1,0 +1,21 @@
+// Failures are a pn_status plus a message that belongs to the failing thread.
+#ifndef PN_BASE_STATUS_H
+#define PN_BASE_STATUS_H
+
+#include "ponte/types.h"
+
+enum { PN_MESSAGE_BYTES = 1024 };
+
+// Sets what pn_error_message() returns. No argument may point into that message.
+__attribute__((format(printf, 1, 2))) void pn_set_error_message(const char *format, ...);
+
+// Sets the message and yields `status`. A macro, so that analysers see which status comes back.
+#define pn_fail(status, ...) (pn_set_error_message(__VA_ARGS__), (status))
+
+#define PN_TRY(expression)                                                                         \
+    do {                                                                                           \
+        pn_status pn_tried = (expression);                                                         \
+        if (pn_tried != PN_OK) return pn_tried;                                                    \
+    } while (0)
+
+#endif

@@ -1,0 +1,194 @@
+// The primitives: all that a lowering can record, and all that a target must compute.
+//
+// A value is an immutable row-major array. Its primitive, variant, attributes, dtype and shape are
+// part of a program's key. Its argument, one word, is supplied when the program runs, so that a new
+// scalar or slice start compiles nothing. Attributes are made of whole words, with no padding,
+// because keys are compared as bytes. Nothing here owns memory.
+#ifndef PN_IR_PRIMITIVE_H
+#define PN_IR_PRIMITIVE_H
+
+#include "ponte/types.h"
+
+typedef enum pn_primitive {
+    // A buffer that the target already holds.
+    PN_INPUT,
+    // One number, of rank 0. Attribute: its encoded word.
+    PN_CONSTANT,
+    // One number, of rank 0. Argument: its encoded word.
+    PN_SCALAR,
+    // i64: each element's row-major position.
+    PN_IOTA,
+    // (seed, counter), both i64 PN_SCALARs -> i32. Element i is word i % 4 of the Philox4x32-10
+    // block whose key is the seed and whose counter is (counter + i / 4) in its low 64 bits.
+    PN_RANDOM_BITS,
+    // (x...) -> one pn_map_op. An operand has the result's shape, or rank 0.
+    PN_MAP,
+    // (x) -> x in another dtype. Floats round to nearest even, by way of f32 for the half types;
+    // a float truncates to an integer, and an integer wraps to a narrower one.
+    PN_CONVERT,
+    // (x) -> rank 1: the bytes of x as another dtype.
+    PN_BITCAST,
+    // (base) -> element [i...] is element offset + sum(i * strides) of the flattened base, which
+    // is never itself a PN_READ. Attributes: strides, none negative. Argument: the offset.
+    PN_READ,
+    // (base, update) -> base, with `update` where a PN_READ of update's shape would look. No
+    // position is written twice. Attributes: strides. Argument: the offset.
+    PN_WRITE,
+    // (x...) joined along an axis. Attribute: the axis.
+    PN_CONCATENATE,
+    // (x) -> a pn_fold over adjacent axes, which the result lacks. Attributes: pn_axes.
+    PN_REDUCE,
+    // (x) -> the running pn_fold along an axis. Attribute: the axis.
+    PN_SCAN,
+    // (x, indices) -> x with an axis replaced by the slices that `indices` (i64, rank 1) names.
+    // An index out of range is clamped. Attribute: the axis.
+    PN_GATHER,
+    // (base, indices, updates) -> the inverse of PN_GATHER, combining as a pn_scatter says.
+    PN_SCATTER,
+    // (x[batch, spatial...]) -> a pn_pooling over sliding windows. Attributes: pn_window.
+    PN_WINDOW,
+    // (a[batch..., m, k], b[batch..., k, n]) -> [batch..., m, n], in the operands' math dtype.
+    PN_DOT,
+    // One pn_convolution_part, in the operands' math dtype. Attributes: pn_convolution.
+    PN_CONVOLUTION,
+    // (q[b, h, lq, d], k[b, g, lk, d], v[b, g, lk, dv], mask[b, h, lq, lk]?) -> out[b, lq, h, dv]
+    // and logsumexp[b, h, lq], both in q's math dtype. Query head i uses key head i / (h / g). The
+    // mask is added to the scaled scores, and has q's dtype or its math dtype. A row with every
+    // key masked gives zeros, and a logsumexp of zero. Attributes: pn_attention.
+    PN_ATTENTION,
+    // (q, k, v, out[b, h, lq, dv], logsumexp, grad_out[b, h, lq, dv], mask?) -> grad_q[b, lq, h,
+    // d],
+    // grad_k[b, lk, g, d] and grad_v[b, lk, g, dv], in q's math dtype. `out` and `grad_out` have
+    // q's dtype. Attributes: pn_attention.
+    PN_ATTENTION_BACKWARD,
+    // (compound) -> its result number `variant`. Result 0 is the compound itself.
+    PN_RESULT,
+    // (x, valid) -> x, an integer. If any element of `valid` (bool, x's shape) is false, every
+    // value that depends on this one carries a fault. Attributes: pn_check.
+    PN_CHECK,
+    PN_PRIMITIVE_COUNT,
+} pn_primitive;
+
+enum { PN_MAX_RESULTS = 3 };
+
+// Sets of dtypes, one bit each.
+enum {
+    PN_ON_BOOL = 1 << PN_BOOL,
+    PN_ON_INTEGERS = 1 << PN_I32 | 1 << PN_I64,
+    PN_ON_FLOATS = 1 << PN_F32 | 1 << PN_F64,
+    PN_ON_NUMBERS = PN_ON_INTEGERS | PN_ON_FLOATS,
+    PN_ON_BITS = PN_ON_INTEGERS | PN_ON_BOOL,
+    PN_ON_MATH = PN_ON_NUMBERS | PN_ON_BOOL,
+    PN_ON_ALL = (1 << PN_DTYPE_COUNT) - 1,
+};
+
+// X(NAME, name, operands, dtypes). Operands share a dtype, but for select's first, which is bool.
+// Comparisons give bool. Integers wrap. Integer div and rem truncate, and give 0 for a zero
+// divisor; float rem is fmod. round goes to even. max and min keep NaN. A shift by a negative
+// count, or by the width or more, shifts everything out; shift_right keeps the sign.
+#define PN_MAP_OPS(X)                                                                              \
+    X(COPY, copy, 1, PN_ON_ALL)                                                                    \
+    X(NEG, neg, 1, PN_ON_NUMBERS)                                                                  \
+    X(ABS, abs, 1, PN_ON_NUMBERS)                                                                  \
+    X(NOT, not, 1, PN_ON_BITS)                                                                     \
+    X(FLOOR, floor, 1, PN_ON_FLOATS)                                                               \
+    X(CEIL, ceil, 1, PN_ON_FLOATS)                                                                 \
+    X(ROUND, round, 1, PN_ON_FLOATS)                                                               \
+    X(SQRT, sqrt, 1, PN_ON_FLOATS)                                                                 \
+    X(RSQRT, rsqrt, 1, PN_ON_FLOATS)                                                               \
+    X(EXP, exp, 1, PN_ON_FLOATS)                                                                   \
+    X(EXPM1, expm1, 1, PN_ON_FLOATS)                                                               \
+    X(LOG, log, 1, PN_ON_FLOATS)                                                                   \
+    X(LOG1P, log1p, 1, PN_ON_FLOATS)                                                               \
+    X(LOGISTIC, logistic, 1, PN_ON_FLOATS)                                                         \
+    X(TANH, tanh, 1, PN_ON_FLOATS)                                                                 \
+    X(ERF, erf, 1, PN_ON_FLOATS)                                                                   \
+    X(SIN, sin, 1, PN_ON_FLOATS)                                                                   \
+    X(COS, cos, 1, PN_ON_FLOATS)                                                                   \
+    X(ADD, add, 2, PN_ON_NUMBERS)                                                                  \
+    X(SUB, sub, 2, PN_ON_NUMBERS)                                                                  \
+    X(MUL, mul, 2, PN_ON_NUMBERS)                                                                  \
+    X(DIV, div, 2, PN_ON_NUMBERS)                                                                  \
+    X(REM, rem, 2, PN_ON_NUMBERS)                                                                  \
+    X(POW, pow, 2, PN_ON_FLOATS)                                                                   \
+    X(ATAN2, atan2, 2, PN_ON_FLOATS)                                                               \
+    X(MAX, max, 2, PN_ON_MATH)                                                                     \
+    X(MIN, min, 2, PN_ON_MATH)                                                                     \
+    X(AND, and, 2, PN_ON_BITS)                                                                     \
+    X(OR, or, 2, PN_ON_BITS)                                                                       \
+    X(XOR, xor, 2, PN_ON_BITS)                                                                     \
+    X(SHIFT_LEFT, shift_left, 2, PN_ON_INTEGERS)                                                   \
+    X(SHIFT_RIGHT, shift_right, 2, PN_ON_INTEGERS)                                                 \
+    X(EQ, eq, 2, PN_ON_MATH)                                                                       \
+    X(NE, ne, 2, PN_ON_MATH)                                                                       \
+    X(LT, lt, 2, PN_ON_MATH)                                                                       \
+    X(LE, le, 2, PN_ON_MATH)                                                                       \
+    X(SELECT, select, 3, PN_ON_ALL)
+
+typedef enum pn_map_op {
+#define PN_ENUMERATE(NAME, name, operands, dtypes) PN_##NAME,
+    PN_MAP_OPS(PN_ENUMERATE)
+#undef PN_ENUMERATE
+        PN_MAP_OP_COUNT
+} pn_map_op;
+
+static inline bool pn_is_comparison(pn_map_op op) { return op >= PN_EQ && op <= PN_LE; }
+
+// Sum and product take PN_ON_NUMBERS. Max and min take PN_ON_MATH, and keep NaN.
+typedef enum pn_fold {
+    PN_FOLD_SUM,
+    PN_FOLD_PRODUCT,
+    PN_FOLD_MAX,
+    PN_FOLD_MIN,
+    PN_FOLD_COUNT,
+} pn_fold;
+
+// What folding no elements gives.
+pn_number pn_fold_identity(pn_fold fold, pn_dtype dtype);
+
+typedef struct pn_axes {
+    int64_t first, count;
+} pn_axes;
+
+// Where an index repeats, the host takes the updates in order. Adding takes PN_ON_NUMBERS.
+typedef enum pn_scatter { PN_SCATTER_REPLACE, PN_SCATTER_ADD } pn_scatter;
+
+enum { PN_MAX_SPATIAL_RANK = 3 };
+
+// Along each spatial axis, tap t of output position o is input position
+// o * stride + t * dilation - padding. Taps that miss the input, at either end, are skipped; the
+// result's shape says how many positions there are. Entries for absent axes are zero.
+typedef struct pn_window {
+    int64_t sizes[PN_MAX_SPATIAL_RANK], strides[PN_MAX_SPATIAL_RANK];
+    int64_t dilations[PN_MAX_SPATIAL_RANK], padding[PN_MAX_SPATIAL_RANK];
+} pn_window;
+
+// On PN_ON_FLOATS. The maximum keeps NaN. PN_POOL_ARGMAX gives i64: the row-major position, among
+// the spatial axes, of the window's last NaN, or else of its first maximum.
+typedef enum pn_pooling { PN_POOL_SUM, PN_POOL_MAX, PN_POOL_ARGMAX } pn_pooling;
+
+// A convolution relates input[n, c, spatial...], weight[o, c / groups, window...] and
+// output[n, o, spatial...]. Each part computes one of them, or its gradient, from the other two.
+typedef enum pn_convolution_part {
+    PN_CONVOLVE_OUTPUT, // (input, weight)
+    PN_CONVOLVE_INPUT,  // (output, weight): also the transposed convolution
+    PN_CONVOLVE_WEIGHT, // (input, output)
+} pn_convolution_part;
+
+typedef struct pn_convolution {
+    pn_window window;
+    int64_t groups;
+} pn_convolution;
+
+typedef struct pn_attention {
+    double scale;
+    int64_t causal; // if not zero, query i sees only keys 0 to i
+} pn_attention;
+
+// A fault's message is `before`, the first invalid element of x, then `after`.
+typedef struct pn_check {
+    int64_t status; // a pn_status
+    char before[64], after[72];
+} pn_check;
+
+#endif

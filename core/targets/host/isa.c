@@ -1,0 +1,36 @@
+// Asks the processor which instruction sets it has.
+#include "targets/host/isa.h"
+
+#include <stdatomic.h>
+
+static atomic_int current = PN_ISA_COUNT;
+
+const char *pn_isa_name(pn_isa isa) {
+    static const char *const names[PN_ISA_COUNT] = {"portable", "NEON", "AVX2", "AVX-512"};
+    return names[isa];
+}
+
+bool pn_isa_is_supported(pn_isa isa) {
+#if defined(__x86_64__)
+    // Every processor with AVX2 and FMA has F16C, which older compilers cannot ask about.
+    if (isa == PN_ISA_AVX2) return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+    if (isa == PN_ISA_AVX512)
+        return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+               __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
+#elif defined(__aarch64__)
+    if (isa == PN_ISA_NEON) return true;
+#endif
+    return isa == PN_ISA_PORTABLE;
+}
+
+pn_isa pn_isa_current(void) {
+    pn_isa isa = atomic_load_explicit(&current, memory_order_relaxed);
+    if (isa != PN_ISA_COUNT) return isa;
+    do
+        isa--;
+    while (!pn_isa_is_supported(isa));
+    pn_isa_use(isa);
+    return isa;
+}
+
+void pn_isa_use(pn_isa isa) { atomic_store_explicit(&current, isa, memory_order_relaxed); }

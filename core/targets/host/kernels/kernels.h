@@ -1,0 +1,27 @@
+// The kernels for the primitives that the tile machine does not run; ir/primitive.h says what each
+// computes. A kernel borrows its operands, and fills results that are already allocated, dense and
+// not empty. Its bits depend on shapes, strides and the instruction set, never on addresses or on
+// the number of threads. It fails only for want of memory.
+#ifndef PN_HOST_KERNELS_H
+#define PN_HOST_KERNELS_H
+
+#include "ir/primitive.h"
+#include "targets/host/array.h"
+
+typedef struct pn_launch {
+    int variant;
+    const void *attributes;
+    int operand_count;
+    const pn_array *operands;
+    const pn_array *results;
+} pn_launch;
+
+typedef pn_status pn_kernel(const pn_launch *launch);
+
+// These take operands with any strides.
+pn_kernel pn_host_dot, pn_host_attention, pn_host_attention_backward, pn_host_concatenate;
+
+// These take dense operands. The result of a scatter already holds the base.
+pn_kernel pn_host_convolution, pn_host_window, pn_host_scan, pn_host_gather, pn_host_scatter;
+
+#endif

@@ -1,0 +1,231 @@
+// The thread pool, behind both pool.h and queue.h. No thread has a fixed role. Whoever is free, a
+// worker or a thread that waits, either drives the next job or helps with the loop that the driver
+// has opened. A thread with nothing to do spins briefly, since the next loop is usually
+// microseconds away, and then sleeps.
+#include "targets/host/pool.h"
+
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <time.h>
+
+#include "base/integer.h"
+#include "base/status.h"
+#include "targets/host/queue.h"
+
+enum { CACHE_LINE = 64, SPIN_NANOSECONDS = 200 * 1000, SPINS_BETWEEN_YIELDS = 256 };
+
+typedef struct loop {
+    pn_task *task;
+    void *context;
+    int64_t count, scratch_bytes;
+    _Atomic int64_t next;
+} loop;
+
+static struct {
+    pthread_mutex_t lock; // guards the queue, and going to sleep
+    pthread_cond_t changed;
+    pn_job *first, *last;
+    atomic_bool is_driven;
+    pthread_t *workers;
+    int worker_count;
+    atomic_bool is_stopping;
+    atomic_int sleepers, waiters;
+    _Atomic pn_ticket submitted, finished;
+    _Atomic(loop *) open_loop;
+    atomic_int helpers;       // threads that may be looking at the open loop
+    _Atomic uint64_t changes; // counts every event that could end an idle spell
+} pool = {.lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
+
+static pthread_key_t scratch_key;
+static bool has_scratch_key;
+static _Thread_local int64_t scratch_capacity;
+
+static void create_scratch_key(void) {
+    has_scratch_key = pthread_key_create(&scratch_key, free) == 0;
+}
+
+static void *thread_scratch(int64_t bytes) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, create_scratch_key);
+    if (!has_scratch_key) return NULL;
+    void *scratch = pthread_getspecific(scratch_key);
+    if (scratch && bytes <= scratch_capacity) return scratch;
+    bytes = pn_round_up(pn_greatest(bytes, 1), CACHE_LINE);
+    void *larger = aligned_alloc(CACHE_LINE, (size_t)bytes);
+    if (!larger || pthread_setspecific(scratch_key, larger) != 0) {
+        free(larger);
+        return NULL;
+    }
+    free(scratch);
+    scratch_capacity = bytes;
+    return larger;
+}
+
+static void relax(int spins) {
+    if (spins % SPINS_BETWEEN_YIELDS == 0) sched_yield(); // there may be more threads than cores
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("yield");
+#endif
+}
+
+static int64_t nanoseconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
+static void announce_change(void) {
+    pool.changes++;
+    if (pool.sleepers == 0) return;
+    pthread_mutex_lock(&pool.lock);
+    pthread_cond_broadcast(&pool.changed);
+    pthread_mutex_unlock(&pool.lock);
+}
+
+static void await_change(uint64_t seen) {
+    int64_t deadline = nanoseconds() + SPIN_NANOSECONDS;
+    for (int spins = 1; spins % 64 != 0 || nanoseconds() < deadline; spins++) {
+        if (pool.changes != seen) return;
+        relax(spins);
+    }
+    pthread_mutex_lock(&pool.lock);
+    pool.sleepers++;
+    while (pool.changes == seen)
+        pthread_cond_wait(&pool.changed, &pool.lock);
+    pool.sleepers--;
+    pthread_mutex_unlock(&pool.lock);
+}
+
+static void run_tasks(loop *shared, void *scratch) {
+    for (int64_t i; (i = shared->next++) < shared->count;)
+        shared->task(shared->context, i, scratch);
+}
+
+static void help_with_open_loop(void) {
+    if (!pool.open_loop) return;
+    pool.helpers++;
+    loop *shared = pool.open_loop;
+    void *scratch = shared ? thread_scratch(shared->scratch_bytes) : NULL;
+    if (scratch) run_tasks(shared, scratch);
+    pool.helpers--;
+}
+
+pn_status pn_parallel_for(int64_t count, int64_t scratch_bytes, pn_task *task, void *context) {
+    void *scratch = thread_scratch(scratch_bytes);
+    if (!scratch) return pn_fail(PN_OUT_OF_MEMORY, "out of memory for a thread's scratch space");
+    if (count <= 1 || pool.worker_count == 0) {
+        for (int64_t i = 0; i < count; i++)
+            task(context, i, scratch);
+        return PN_OK;
+    }
+    loop shared = {task, context, count, scratch_bytes, 0};
+    pool.open_loop = &shared;
+    announce_change();
+    run_tasks(&shared, scratch);
+    pool.open_loop = NULL;
+    for (int spins = 1; pool.helpers > 0; spins++)
+        relax(spins);
+    return PN_OK;
+}
+
+// The caller has set `is_driven`.
+static void drive(pn_job *job) {
+    job->run(job);
+    pthread_mutex_lock(&pool.lock);
+    pool.is_driven = false;
+    pool.finished++;
+    pthread_mutex_unlock(&pool.lock);
+}
+
+// NULL if there is no job, or if another thread is driving one.
+static pn_job *claim_job(void) {
+    if (pool.is_driven || pool.finished == pool.submitted) return NULL;
+    pthread_mutex_lock(&pool.lock);
+    pn_job *job = pool.is_driven ? NULL : pool.first;
+    if (job) {
+        pool.first = job->next;
+        pool.is_driven = true;
+    }
+    pthread_mutex_unlock(&pool.lock);
+    return job;
+}
+
+static void take_a_turn(uint64_t seen) {
+    help_with_open_loop();
+    pn_job *job = claim_job();
+    if (job) {
+        drive(job);
+        announce_change();
+    } else {
+        await_change(seen);
+    }
+}
+
+void pn_queue_wait(pn_ticket ticket) {
+    if (pool.finished >= ticket) return;
+    pool.waiters++;
+    for (uint64_t seen = pool.changes; pool.finished < ticket; seen = pool.changes)
+        take_a_turn(seen);
+    pool.waiters--;
+}
+
+static void *work(void *unused) {
+    for (uint64_t seen = pool.changes; !pool.is_stopping; seen = pool.changes)
+        take_a_turn(seen);
+    return unused;
+}
+
+pn_ticket pn_queue_submit(pn_job *job, bool is_brief) {
+    pthread_mutex_lock(&pool.lock);
+    pn_ticket ticket = ++pool.submitted;
+    bool runs_here = (is_brief || pool.worker_count == 0) && pool.finished + 1 == ticket;
+    if (runs_here) {
+        pool.is_driven = true;
+    } else {
+        job->next = NULL;
+        *(pool.first ? &pool.last->next : &pool.first) = job;
+        pool.last = job;
+    }
+    pthread_mutex_unlock(&pool.lock);
+    if (runs_here) drive(job);
+    // After a job that ran here, sleeping workers stay asleep unless someone else is affected.
+    if (!runs_here || pool.waiters > 0 || pool.finished < pool.submitted) announce_change();
+    return ticket;
+}
+
+pn_ticket pn_queue_last_ticket(void) { return pool.submitted; }
+
+int pn_pool_threads(void) { return pool.worker_count + 1; }
+
+static void stop_workers(void) {
+    pool.is_stopping = true;
+    announce_change();
+    while (pool.worker_count > 0)
+        pthread_join(pool.workers[--pool.worker_count], NULL);
+    pool.is_stopping = false;
+    free(pool.workers);
+    pool.workers = NULL;
+}
+
+pn_status pn_pool_resize(int threads) {
+    stop_workers();
+    if (threads <= 1) return PN_OK;
+    pool.workers = calloc((size_t)threads - 1, sizeof *pool.workers);
+    if (!pool.workers) return pn_fail(PN_OUT_OF_MEMORY, "out of memory for the thread pool");
+    // Workers inherit this mask, which leaves signals such as Ctrl-C to the program's own threads.
+    sigset_t all, original;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &original);
+    while (pool.worker_count < threads - 1 &&
+           pthread_create(&pool.workers[pool.worker_count], NULL, work, NULL) == 0)
+        pool.worker_count++;
+    pthread_sigmask(SIG_SETMASK, &original, NULL);
+    if (pool.worker_count == threads - 1) return PN_OK;
+    stop_workers();
+    return pn_fail(PN_FAILED, "the system would not start %d threads", threads);
+}

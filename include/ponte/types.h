@@ -1,0 +1,56 @@
+// The vocabulary that every layer shares: statuses, element types and numbers.
+#ifndef PONTE_TYPES_H
+#define PONTE_TYPES_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+enum { PN_MAX_RANK = 12 };
+
+typedef enum pn_status {
+    PN_OK,
+    PN_REFUSED, // arguments that are wrong, or that no lowering covers; nothing was changed
+    PN_OUT_OF_MEMORY,
+    PN_BAD_INDEX,
+    PN_BAD_SETTING,
+    PN_FAILED,
+} pn_status;
+
+// Describes the calling thread's last failure. Valid until that thread fails again.
+const char *pn_error_message(void);
+
+typedef enum pn_dtype {
+    PN_BOOL,
+    PN_U8,
+    PN_U16,
+    PN_U32,
+    PN_U64,
+    PN_I8,
+    PN_I16,
+    PN_I32,
+    PN_I64,
+    PN_F16,
+    PN_BF16,
+    PN_F32,
+    PN_F64,
+    PN_DTYPE_COUNT,
+} pn_dtype;
+
+// A Python number. `dtype` is PN_BOOL or PN_I64 for `integer`, and PN_F64 for `real`.
+typedef struct pn_number {
+    pn_dtype dtype;
+    union {
+        int64_t integer;
+        double real;
+    };
+} pn_number;
+
+#ifdef __cplusplus
+}
+#endif
+#endif
