@@ -1,0 +1,82 @@
+// The single-threaded pieces of a matrix product, for use inside a task. The right factor is packed
+// into panels a few vectors wide; the left is read where it lies, one broadcast element at a time.
+// kernels/matmul.h builds products of any size from these.
+//
+// The tables are static, and the loops only borrow memory, at any alignment. They read f32, bf16,
+// f16 or f64, and write its math dtype.
+#ifndef PN_HOST_SIMD_MATMUL_H
+#define PN_HOST_SIMD_MATMUL_H
+
+#include "base/dtype.h"
+#include "targets/host/isa.h"
+
+// Strides count elements, and may be zero.
+typedef struct pn_matrix {
+    void *data;
+    pn_dtype dtype;
+    int64_t row_stride, column_stride;
+} pn_matrix;
+
+static inline pn_matrix pn_row_major(void *data, pn_dtype dtype, int64_t row_stride) {
+    return (pn_matrix){data, dtype, row_stride, 1};
+}
+
+static inline pn_matrix pn_transposed(pn_matrix x) {
+    return (pn_matrix){x.data, x.dtype, x.column_stride, x.row_stride};
+}
+
+// The part of x that starts at [row, column].
+static inline pn_matrix pn_matrix_from(pn_matrix x, int64_t row, int64_t column) {
+    int64_t offset = row * x.row_stride + column * x.column_stride;
+    x.data = (char *)x.data + offset * pn_dtype_size(x.dtype);
+    return x;
+}
+
+// c[rows, columns] = a[rows, depth] b[depth, columns], or += if it accumulates. No size is zero.
+// c has a column stride of 1, and overlaps neither factor.
+typedef struct pn_matmul {
+    int64_t rows, depth, columns;
+    pn_matrix a, b, c;
+    bool accumulates;
+} pn_matmul;
+
+// Memory that is wanted next: `runs` runs of `run_bytes` each. It is only ever prefetched.
+typedef struct pn_upcoming {
+    const char *data;
+    int64_t runs, run_bytes, stride_bytes;
+} pn_upcoming;
+
+// A register tile is PN_TILE_ROWS rows of one panel.
+enum { PN_TILE_ROWS = 6, PN_MAX_PANEL_BYTES = 256 };
+
+typedef struct pn_pack_loops {
+    // Widens from[rows, columns] into rows that are `to_stride` elements apart.
+    void (*copy)(void *to, int64_t to_stride, pn_matrix from, int64_t rows, int64_t columns);
+    // Widens b[depth, columns] into panels[ceil(columns / width)][depth][width], where a row of
+    // `width` elements has panel_bytes. Zeros fill the last panel.
+    void (*pack)(void *panels, pn_matrix b, int64_t depth, int64_t columns);
+} pn_pack_loops;
+
+// These take factors in c's dtype, `a` with any strides. Each element is summed from zero in order
+// of depth, and then stored or added, so its bits do not depend on where in c it falls. They are
+// fastest when b fits the second-level cache. `upcoming` may be NULL.
+typedef struct pn_tile_loops {
+    int64_t panel_bytes;
+    // b.data is what `pack` made, of the same depth.
+    void (*multiply_packed)(const pn_matmul *product, const pn_upcoming *upcoming);
+    // b has a column stride of 1, and a whole number of panels.
+    void (*multiply_in_place)(const pn_matmul *product, const pn_upcoming *upcoming);
+} pn_tile_loops;
+
+// For very few rows: these read b once, in its own dtype. `a` has c's dtype and a column stride
+// of 1. An element's bits do not depend on where in c it falls.
+typedef struct pn_stream_loops {
+    void (*dot_columns)(const pn_matmul *product); // b has a row stride of 1
+    void (*sum_rows)(const pn_matmul *product);    // b has a column stride of 1
+} pn_stream_loops;
+
+PN_ISA_DECLARE(pn_pack_loops, pn_pack_loops);
+PN_ISA_DECLARE(pn_tile_loops, pn_tile_loops);
+PN_ISA_DECLARE(pn_stream_loops, pn_stream_loops);
+
+#endif
