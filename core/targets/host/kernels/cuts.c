@@ -1,0 +1,70 @@
+// Chooses how many tasks a batch of products is worth, and shapes them to read as little as they
+// can: every rectangle of a result reads its own rows of one factor and columns of the other.
+#include "targets/host/kernels/cuts.h"
+
+#include "base/integer.h"
+#include "targets/host/pool.h"
+
+// Work counts multiply-adds.
+enum {
+    READING_WORK = 12,  // for each element of a factor
+    MATRIX_WORK = 2048, // for each product, however small
+    SMALLEST_TASK_WORK = 1 << 18,
+    AMPLE_TASK_WORK = 1 << 23, // beside this, a task's cold start is nothing
+    TASKS_PER_THREAD = 4,      // lets a thread that joins late still take its share
+};
+
+static int64_t tasks_worth(const pn_cuts *cuts, int64_t depth) {
+    double rows = (double)cuts->rows.size, columns = (double)cuts->columns.size;
+    double each = (double)depth * (rows * columns + READING_WORK * (rows + columns)) + MATRIX_WORK;
+    double work = each * (double)cuts->batch.size;
+    int64_t threads = pn_pool_threads();
+    if (threads == 1 || work < 2 * SMALLEST_TASK_WORK) return 1;
+    double share = work / (double)threads;
+    if (share < SMALLEST_TASK_WORK) return (int64_t)(work / SMALLEST_TASK_WORK);
+    if (share > TASKS_PER_THREAD * AMPLE_TASK_WORK) return threads * TASKS_PER_THREAD;
+    return threads * (1 + (int64_t)(share / AMPLE_TASK_WORK));
+}
+
+static int64_t units_in(const pn_cut *cut) { return pn_divide_up(cut->size, cut->unit); }
+
+static void cut_into_rectangles(pn_cuts *cuts, int64_t count) {
+    int64_t least_reading = INT64_MAX, most = 1;
+    for (int64_t down = 1; down <= pn_least(count, units_in(&cuts->rows)); down++) {
+        int64_t across = pn_least(count / down, units_in(&cuts->columns));
+        // Columns count double, because they are packed as well as read.
+        int64_t reading = cuts->rows.size / down + 2 * (cuts->columns.size / across);
+        if (down * across < most || (down * across == most && reading >= least_reading)) continue;
+        most = down * across;
+        least_reading = reading;
+        cuts->rows.parts = down;
+        cuts->columns.parts = across;
+    }
+}
+
+int64_t pn_cuts_choose(pn_cuts *cuts, int64_t depth) {
+    int64_t tasks = tasks_worth(cuts, depth);
+    cuts->batch.parts = pn_least(tasks, units_in(&cuts->batch));
+    cuts->rows.parts = cuts->columns.parts = 1;
+    if (tasks > cuts->batch.parts)
+        cut_into_rectangles(cuts, pn_divide_up(tasks, cuts->batch.parts));
+    return cuts->batch.parts * cuts->rows.parts * cuts->columns.parts;
+}
+
+// Takes this axis's digit off `*task`.
+static pn_interval take_interval(const pn_cut *cut, int64_t *task) {
+    if (cut->parts == 1) return (pn_interval){0, cut->size};
+    int64_t units = units_in(cut), index = *task % cut->parts;
+    *task /= cut->parts;
+    int64_t first = units * index / cut->parts * cut->unit;
+    int64_t end = units * (index + 1) / cut->parts * cut->unit;
+    return (pn_interval){first, pn_least(end, cut->size) - first};
+}
+
+pn_part pn_cuts_part(const pn_cuts *cuts, int64_t task) {
+    pn_part part;
+    part.rows = take_interval(&cuts->rows, &task);
+    part.columns = take_interval(&cuts->columns, &task);
+    part.batch = take_interval(&cuts->batch, &task);
+    return part;
+}

@@ -1,0 +1,32 @@
+// How a batch of matrix products is cut into tasks. A task takes a run of whole results or, if
+// there are too few of those, one rectangle of a result; depth is never cut. The cuts depend on the
+// number of threads, so an element must come out the same in any part. Nothing here owns memory.
+#ifndef PN_HOST_KERNELS_CUTS_H
+#define PN_HOST_KERNELS_CUTS_H
+
+#include <stdint.h>
+
+typedef struct pn_interval {
+    int64_t first, count;
+} pn_interval;
+
+// `size` is cut into `parts`, at multiples of `unit`.
+typedef struct pn_cut {
+    int64_t size, unit, parts;
+} pn_cut;
+
+typedef struct pn_cuts {
+    pn_cut batch, rows, columns;
+} pn_cuts;
+
+typedef struct pn_part {
+    pn_interval batch, rows, columns;
+} pn_part;
+
+// Sets `parts` on each axis, given its size and unit, and returns the number of tasks.
+int64_t pn_cuts_choose(pn_cuts *cuts, int64_t depth);
+
+// Never empty.
+pn_part pn_cuts_part(const pn_cuts *cuts, int64_t task);
+
+#endif

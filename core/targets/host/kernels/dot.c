@@ -1,0 +1,115 @@
+// PN_DOT: shares a batch of matrix products among the threads. All tasks follow one plan, made for
+// the whole product, so it does not matter to the bits how the results are cut between them.
+#include <string.h>
+
+#include "base/integer.h"
+#include "targets/host/kernels/cuts.h"
+#include "targets/host/kernels/kernels.h"
+#include "targets/host/kernels/matmul.h"
+#include "targets/host/pool.h"
+
+typedef struct dot {
+    const pn_array *a, *b;
+    int batch_rank;
+    pn_matmul first;
+    pn_matmul_plan plan;
+    pn_cuts cuts;
+} dot;
+
+static pn_matrix matrix_of(const pn_array *x) {
+    return (pn_matrix){x->data, x->dtype, x->strides[x->rank - 2], x->strides[x->rank - 1]};
+}
+
+// Batch axes that share b, and only continue the rows of `a`, make one taller product.
+static void fold_batch_into_rows(dot *d) {
+    pn_matmul *p = &d->first;
+    for (; d->batch_rank > 0; d->batch_rank--) {
+        int axis = d->batch_rank - 1;
+        if (d->a->sizes[axis] == 1) continue;
+        if (d->b->strides[axis] != 0) return;
+        if (p->rows == 1) p->a.row_stride = d->a->strides[axis];
+        if (d->a->strides[axis] != p->rows * p->a.row_stride) return;
+        p->rows *= d->a->sizes[axis];
+    }
+}
+
+// A single column lies in memory as a single row does, and the loops are built for rows.
+static void turn_column_into_row(pn_matmul *p) {
+    pn_matrix a = p->a;
+    p->a = pn_transposed(p->b);
+    p->b = pn_transposed(a);
+    p->columns = p->c.row_stride = p->rows;
+    p->rows = 1;
+}
+
+static pn_matmul product_at(const dot *d, int64_t index) {
+    pn_matmul p = d->first;
+    p.c = pn_matrix_from(p.c, index * p.rows, 0);
+    int64_t size = pn_dtype_size(p.a.dtype);
+    for (int axis = d->batch_rank - 1; index > 0; index /= d->a->sizes[axis--]) {
+        int64_t position = index % d->a->sizes[axis];
+        p.a.data = (char *)p.a.data + position * d->a->strides[axis] * size;
+        p.b.data = (char *)p.b.data + position * d->b->strides[axis] * size;
+    }
+    return p;
+}
+
+// Unsigned, so that they wrap.
+#define DEFINE_INTEGER_PRODUCT(name, type)                                                         \
+    static void name(const pn_matmul *p) {                                                         \
+        for (int64_t i = 0; i < p->rows; i++) {                                                    \
+            type *restrict c = pn_matrix_from(p->c, i, 0).data;                                    \
+            memset(c, 0, (size_t)p->columns * sizeof *c);                                          \
+            for (int64_t k = 0; k < p->depth; k++) {                                               \
+                const type *a = pn_matrix_from(p->a, i, k).data;                                   \
+                const type *b = pn_matrix_from(p->b, k, 0).data;                                   \
+                for (int64_t j = 0; j < p->columns; j++)                                           \
+                    c[j] += *a * b[j * p->b.column_stride];                                        \
+            }                                                                                      \
+        }                                                                                          \
+    }
+DEFINE_INTEGER_PRODUCT(multiply_i32, uint32_t)
+DEFINE_INTEGER_PRODUCT(multiply_i64, uint64_t)
+
+static void run_task(void *context, int64_t index, void *scratch) {
+    const dot *d = context;
+    pn_part part = pn_cuts_part(&d->cuts, index);
+    for (int64_t i = 0; i < part.batch.count; i++) {
+        pn_matmul p = product_at(d, part.batch.first + i);
+        p.rows = part.rows.count;
+        p.columns = part.columns.count;
+        p.a = pn_matrix_from(p.a, part.rows.first, 0);
+        p.b = pn_matrix_from(p.b, 0, part.columns.first);
+        p.c = pn_matrix_from(p.c, part.rows.first, part.columns.first);
+        if (p.c.dtype == PN_I32)
+            multiply_i32(&p);
+        else if (p.c.dtype == PN_I64)
+            multiply_i64(&p);
+        else
+            pn_matmul_run(&d->plan, &p, scratch);
+    }
+}
+
+pn_status pn_host_dot(const pn_launch *launch) {
+    const pn_array *a = &launch->operands[0], *b = &launch->operands[1], *c = launch->results;
+    int batch_rank = c->rank - 2;
+    int64_t rows = c->sizes[batch_rank], columns = c->sizes[batch_rank + 1];
+    int64_t depth = a->sizes[batch_rank + 1];
+    if (depth == 0) {
+        memset(c->data, 0, (size_t)(pn_product(c->sizes, c->rank) * pn_dtype_size(c->dtype)));
+        return PN_OK;
+    }
+    pn_matrix result = pn_row_major(c->data, c->dtype, columns);
+    dot d = {a, b, batch_rank, .first = {rows, depth, columns, matrix_of(a), matrix_of(b), result}};
+    fold_batch_into_rows(&d);
+    if (columns == 1) {
+        turn_column_into_row(&d.first);
+        d.a = b;
+        d.b = a;
+    }
+    if (pn_is_float(c->dtype)) d.plan = pn_matmul_plan_for(&d.first);
+    d.cuts.batch = (pn_cut){pn_product(c->sizes, d.batch_rank), 1};
+    d.cuts.rows = (pn_cut){d.first.rows, PN_TILE_ROWS};
+    d.cuts.columns = (pn_cut){d.first.columns, pn_greatest(d.plan.panel_columns, 1)};
+    return pn_parallel_for(pn_cuts_choose(&d.cuts, depth), d.plan.scratch_bytes, run_task, &d);
+}

@@ -1,0 +1,162 @@
+// Cuts a product into blocks that suit the caches. A block of one factor stays in the second-level
+// cache while the other goes by in thin strips, each prefetched during the one before. With many
+// rows it is b that stays. With few, b is probably a weight that comes from memory and is used
+// briefly, so `a` stays; and with very few, b is streamed without being packed at all.
+#include "targets/host/kernels/matmul.h"
+
+#include "base/integer.h"
+
+enum {
+    CACHE_LINE = 64,
+    FIRST_LEVEL_BYTES = 32 << 10,
+    RESIDENT_BYTES = 256 << 10, // half of a small second-level cache
+    DEPTH_BYTES = 1536,
+    STRIP_ROWS = 8 * PN_TILE_ROWS,
+    STRIP_BYTES = 256, // of a row of b: shorter runs waste memory bandwidth
+    FEW_ROWS = 256,
+    STREAMED_ROWS = 4,
+    STREAMED_BYTES = 16 << 10, // of the row of `a`, or of c, that a streaming loop keeps at hand
+    SHORTEST_STREAM = 32,
+};
+
+// The size of the fewest equal blocks, each a multiple of `unit`, that stay near `limit`.
+static int64_t even_block(int64_t size, int64_t limit, int64_t unit) {
+    if (size <= limit) return size;
+    return pn_round_up(pn_divide_up(size, pn_divide_up(size, limit)), unit);
+}
+
+// An odd number of cache lines, so that the rows of a copy fall in different cache sets.
+static int64_t copy_row_bytes(int64_t depth, int64_t size) {
+    return (pn_divide_up(depth * size, CACHE_LINE) | 1) * CACHE_LINE;
+}
+
+static bool fits_first_level(pn_matrix x, int64_t rows, int64_t columns) {
+    int64_t span = (rows - 1) * x.row_stride + (columns - 1) * x.column_stride + 1;
+    return span <= FIRST_LEVEL_BYTES / pn_dtype_size(x.dtype);
+}
+
+static pn_matmul_method method_for(const pn_matmul *p) {
+    if (p->rows > STREAMED_ROWS) return PN_MATMUL_TILES;
+    if (p->b.row_stride == 1 && p->depth >= SHORTEST_STREAM) return PN_MATMUL_DOT_COLUMNS;
+    bool is_wide = p->b.column_stride == 1 && p->columns >= SHORTEST_STREAM;
+    if (is_wide && (p->rows == 1 || !fits_first_level(p->b, p->depth, p->columns)))
+        return PN_MATMUL_SUM_ROWS;
+    return PN_MATMUL_TILES;
+}
+
+static void plan_stream(pn_matmul_plan *plan, const pn_matmul *p, int64_t size) {
+    int64_t length = STREAMED_BYTES / size;
+    plan->block_rows = p->rows;
+    plan->block_depth = pn_least(p->depth, length);
+    plan->block_columns = plan->method == PN_MATMUL_SUM_ROWS ? length : p->columns;
+    plan->copies_a = p->a.dtype != p->c.dtype || p->a.column_stride != 1;
+}
+
+static void plan_tiles(pn_matmul_plan *plan, const pn_matmul *p, int64_t size) {
+    int64_t width = plan->panel_columns;
+    bool is_widened = p->a.dtype != p->c.dtype;
+    plan->block_depth = even_block(p->depth, DEPTH_BYTES / size, CACHE_LINE / size);
+    if (p->rows <= FEW_ROWS) {
+        plan->block_rows = p->rows;
+        plan->block_columns = pn_round_up(STRIP_BYTES / pn_dtype_size(p->b.dtype), width);
+        if (p->b.row_stride == 1) plan->block_columns = width;
+    } else {
+        plan->block_rows = STRIP_ROWS;
+        plan->block_columns =
+            even_block(p->columns, RESIDENT_BYTES / size / plan->block_depth, width);
+    }
+    plan->block_columns = pn_round_up(pn_least(plan->block_columns, p->columns), width);
+    plan->copies_a =
+        is_widened || (p->a.column_stride > 1 && !fits_first_level(p->a, p->rows, p->depth));
+    plan->packs_b =
+        is_widened || p->b.column_stride != 1 || !fits_first_level(p->b, p->depth, p->columns);
+    plan->scratch_bytes = pn_round_up(plan->block_depth * plan->block_columns * size, CACHE_LINE);
+}
+
+pn_matmul_plan pn_matmul_plan_for(const pn_matmul *product) {
+    int64_t size = pn_dtype_size(product->c.dtype);
+    pn_matmul_plan plan = {
+        .method = method_for(product),
+        .panel_columns = PN_ISA_SELECT(pn_tile_loops)->panel_bytes / size,
+    };
+    if (plan.method == PN_MATMUL_TILES)
+        plan_tiles(&plan, product, size);
+    else
+        plan_stream(&plan, product, size);
+    if (plan.copies_a)
+        plan.scratch_bytes += plan.block_rows * copy_row_bytes(plan.block_depth, size);
+    return plan;
+}
+
+// The block that starts at [row, k] of `a` and [k, column] of b.
+static pn_matmul block_at(const pn_matmul_plan *plan, const pn_matmul *p, int64_t row, int64_t k,
+                          int64_t column) {
+    return (pn_matmul){
+        .rows = pn_least(plan->block_rows, p->rows - row),
+        .depth = pn_least(plan->block_depth, p->depth - k),
+        .columns = pn_least(plan->block_columns, p->columns - column),
+        .a = pn_matrix_from(p->a, row, k),
+        .b = pn_matrix_from(p->b, k, column),
+        .c = pn_matrix_from(p->c, row, column),
+        .accumulates = p->accumulates || k > 0,
+    };
+}
+
+static pn_upcoming memory_of(pn_matrix x, int64_t rows, int64_t columns) {
+    int64_t size = pn_dtype_size(x.dtype);
+    if (x.column_stride == 1)
+        return (pn_upcoming){x.data, rows, columns * size, x.row_stride * size};
+    if (x.row_stride == 1)
+        return (pn_upcoming){x.data, columns, rows * size, x.column_stride * size};
+    return (pn_upcoming){0};
+}
+
+// What the block after this one reads that this one does not.
+static pn_upcoming memory_after(const pn_matmul_plan *plan, const pn_matmul *p, int64_t row,
+                                int64_t k, int64_t column) {
+    if (row + plan->block_rows < p->rows) {
+        pn_matmul next = block_at(plan, p, row + plan->block_rows, k, column);
+        return memory_of(next.a, next.rows, next.depth);
+    }
+    column += plan->block_columns;
+    if (column >= p->columns) {
+        column = 0;
+        k += plan->block_depth;
+    }
+    if (k >= p->depth) return (pn_upcoming){0};
+    pn_matmul next = block_at(plan, p, 0, k, column);
+    return memory_of(next.b, next.depth, next.columns);
+}
+
+void pn_matmul_run(const pn_matmul_plan *plan, const pn_matmul *p, void *scratch) {
+    const pn_pack_loops *packing = PN_ISA_SELECT(pn_pack_loops);
+    const pn_tile_loops *tiles = PN_ISA_SELECT(pn_tile_loops);
+    const pn_stream_loops *streams = PN_ISA_SELECT(pn_stream_loops);
+    int64_t size = pn_dtype_size(p->c.dtype), row_bytes = copy_row_bytes(plan->block_depth, size);
+    pn_matrix copy = pn_row_major(scratch, p->c.dtype, row_bytes / size);
+    void *panels = (char *)scratch + (plan->copies_a ? plan->block_rows * row_bytes : 0);
+    bool a_stays = p->rows <= plan->block_rows;
+
+    for (int64_t k = 0; k < p->depth; k += plan->block_depth)
+        for (int64_t column = 0; column < p->columns; column += plan->block_columns)
+            for (int64_t row = 0; row < p->rows; row += plan->block_rows) {
+                pn_matmul block = block_at(plan, p, row, k, column);
+                if (plan->copies_a) {
+                    if (column == 0 || !a_stays)
+                        packing->copy(copy.data, copy.row_stride, block.a, block.rows, block.depth);
+                    block.a = copy;
+                }
+                if (plan->method == PN_MATMUL_DOT_COLUMNS) {
+                    streams->dot_columns(&block);
+                } else if (plan->method == PN_MATMUL_SUM_ROWS) {
+                    streams->sum_rows(&block);
+                } else if (!plan->packs_b && block.columns % plan->panel_columns == 0) {
+                    tiles->multiply_in_place(&block, NULL);
+                } else {
+                    if (row == 0) packing->pack(panels, block.b, block.depth, block.columns);
+                    block.b.data = panels;
+                    pn_upcoming upcoming = memory_after(plan, p, row, k, column);
+                    tiles->multiply_packed(&block, &upcoming);
+                }
+            }
+}

@@ -1,0 +1,167 @@
+// Copies that put a matrix into the layout and dtype that the micro-kernel reads. A source that is
+// dense along either axis moves a vector at a time; any other moves an element at a time.
+#include "base/integer.h"
+#include "targets/host/simd/matmul.h"
+#include "targets/host/simd/reals.h"
+
+// A quad is four floats. Every instruction set shuffles cheaply within quads, and moves whole quads
+// for free while loading, so a transposition is a load of quads and then four-by-four shuffles.
+enum { QUAD = 4, QUAD_BYTES = 16 };
+
+#if PN_VECTOR_BYTES == 64
+#define EACH_QUAD(X) X(0), X(4), X(8), X(12)
+#elif PN_VECTOR_BYTES == 32
+#define EACH_QUAD(X) X(0), X(4)
+#else
+#define EACH_QUAD(X) X(0)
+#endif
+#define LOW_HALVES(i) i, i + PN_LANES_F32, i + 1, i + 1 + PN_LANES_F32
+#define HIGH_HALVES(i) LOW_HALVES(i + 2)
+
+PN_INLINE pn_vf32 zip_low(pn_vf32 a, pn_vf32 b) {
+    return __builtin_shufflevector(a, b, EACH_QUAD(LOW_HALVES));
+}
+
+PN_INLINE pn_vf32 zip_high(pn_vf32 a, pn_vf32 b) {
+    return __builtin_shufflevector(a, b, EACH_QUAD(HIGH_HALVES));
+}
+
+PN_INLINE pn_vf32 load_quads(const char *from, int64_t stride) {
+#if PN_VECTOR_BYTES == 64
+    __m256 low = _mm256_loadu2_m128((const float *)(from + stride), (const float *)from);
+    __m256 high =
+        _mm256_loadu2_m128((const float *)(from + 3 * stride), (const float *)(from + 2 * stride));
+    return _mm512_insertf32x8(_mm512_castps256_ps512(low), high, 1);
+#elif PN_VECTOR_BYTES == 32
+    return _mm256_loadu2_m128((const float *)(from + stride), (const float *)from);
+#else
+    return pn_load_f32(from);
+#endif
+}
+
+// The next 16 bytes of each of PN_LANES_F32 columns, as four rows of 32-bit words.
+PN_INLINE void load_transposed(pn_vf32 rows[QUAD], const char *from, int64_t stride) {
+    pn_vf32 x[QUAD];
+    for (int i = 0; i < QUAD; i++)
+        x[i] = load_quads(from + i * stride, QUAD * stride);
+    pn_vf32 even_low = zip_low(x[0], x[2]), even_high = zip_high(x[0], x[2]);
+    pn_vf32 odd_low = zip_low(x[1], x[3]), odd_high = zip_high(x[1], x[3]);
+    rows[0] = zip_low(even_low, odd_low);
+    rows[1] = zip_high(even_low, odd_low);
+    rows[2] = zip_low(even_high, odd_high);
+    rows[3] = zip_high(even_high, odd_high);
+}
+
+// Writes one row of transposed words, which is two rows of the matrix if they hold halves.
+PN_INLINE void store_words(char *to, int64_t to_stride, pn_vf32 words, pn_dtype dtype) {
+    pn_vu32 pairs = (pn_vu32)words;
+    if (dtype == PN_F32) {
+        pn_store_f32(to, words);
+    } else if (dtype == PN_BF16) {
+        pn_store_u32(to, pairs << 16);
+        pn_store_u32(to + to_stride, pairs & 0xffff0000);
+    } else {
+        typedef uint16_t halves __attribute__((vector_size(PN_VECTOR_BYTES / 2)));
+        halves first = __builtin_convertvector(pairs, halves);
+        halves second = __builtin_convertvector(pairs >> 16, halves);
+        pn_store_f32(to, pn_load_f16(&first));
+        pn_store_f32(to + to_stride, pn_load_f16(&second));
+    }
+}
+
+// From here on, strides count bytes.
+typedef struct transfer {
+    char *to;
+    const char *from;
+    int64_t to_stride, row_stride, column_stride;
+} transfer;
+
+PN_INLINE void copy_elements(transfer t, int64_t first_row, int64_t rows, int64_t first_column,
+                             int64_t columns, pn_dtype dtype) {
+    if (first_column == columns) return;
+    for (int64_t i = first_row; i < rows; i++)
+        for (int64_t j = first_column; j < columns; j++)
+            pn_widen_real(t.to + i * t.to_stride + j * pn_widened_size(dtype),
+                          t.from + i * t.row_stride + j * t.column_stride, dtype);
+}
+
+PN_INLINE void copy_vector(char *to, const char *from, int64_t column, pn_dtype dtype) {
+    pn_store_reals(to + column * pn_widened_size(dtype),
+                   pn_load_reals(from + column * pn_stored_size(dtype), dtype));
+}
+
+// The last vector of a row overlaps the one before it.
+PN_INLINE void copy_dense_rows(transfer t, int64_t rows, int64_t columns, pn_dtype dtype) {
+    int64_t last = columns - pn_lanes(dtype);
+    for (int64_t i = 0; i < rows; i++) {
+        char *to = t.to + i * t.to_stride;
+        const char *from = t.from + i * t.row_stride;
+        for (int64_t j = 0; j < last; j += pn_lanes(dtype))
+            copy_vector(to, from, j, dtype);
+        copy_vector(to, from, last, dtype);
+    }
+}
+
+PN_INLINE void copy_dense_columns(transfer t, int64_t rows, int64_t columns, pn_dtype dtype) {
+    int64_t size = pn_stored_size(dtype), height = QUAD_BYTES / size;
+    int64_t whole_rows = rows - rows % height;
+    for (int64_t next = 0; next < columns; next += PN_LANES_F32) {
+        int64_t j = pn_least(next, columns - PN_LANES_F32);
+        for (int64_t i = 0; i < whole_rows; i += height) {
+            pn_vf32 words[QUAD];
+            load_transposed(words, t.from + j * t.column_stride + i * size, t.column_stride);
+            char *to = t.to + i * t.to_stride + j * pn_widened_size(dtype);
+            for (int w = 0; w < QUAD; w++)
+                store_words(to + w * (height / QUAD) * t.to_stride, t.to_stride, words[w], dtype);
+        }
+    }
+    copy_elements(t, whole_rows, rows, 0, columns, dtype);
+}
+
+PN_INLINE void copy_as(void *to, int64_t to_stride, pn_matrix from, int64_t rows, int64_t columns,
+                       pn_dtype dtype) {
+    int64_t size = pn_stored_size(dtype);
+    transfer t = {to, from.data, to_stride * pn_widened_size(dtype), from.row_stride * size,
+                  from.column_stride * size};
+    bool fills_a_vector = columns >= pn_lanes(dtype);
+    if (fills_a_vector && from.column_stride == 1)
+        copy_dense_rows(t, rows, columns, dtype);
+    else if (fills_a_vector && from.row_stride == 1 && dtype != PN_F64)
+        copy_dense_columns(t, rows, columns, dtype);
+    else
+        copy_elements(t, 0, rows, 0, columns, dtype);
+}
+
+static void copy(void *to, int64_t to_stride, pn_matrix from, int64_t rows, int64_t columns){
+    PN_WITH_REAL_DTYPE(from.dtype, copy_as, to, to_stride, from, rows, columns)}
+
+// A few rows at a time across all the panels, so that the source is read nearly in order.
+PN_INLINE
+    void pack_dense_rows(char *panels, pn_matrix b, int64_t depth, int64_t count, pn_dtype dtype) {
+    enum { BAND = 8 };
+    int64_t size = pn_stored_size(dtype), lanes = pn_lanes(dtype);
+    for (int64_t band = 0; band < depth; band += BAND)
+        for (int64_t panel = 0; panel < count; panel++)
+            for (int64_t i = band; i < pn_least(band + BAND, depth); i++) {
+                int64_t first = i * b.row_stride + panel * PN_PANEL_VECTORS * lanes;
+                for (int v = 0; v < PN_PANEL_VECTORS; v++)
+                    copy_vector(panels + (panel * depth + i) * PN_PANEL_BYTES,
+                                (const char *)b.data + first * size, v * lanes, dtype);
+            }
+}
+
+static void pack(void *panels, pn_matrix b, int64_t depth, int64_t columns) {
+    int64_t width = PN_PANEL_VECTORS * pn_lanes(b.dtype), panel = 0;
+    if (b.column_stride == 1) {
+        panel = columns / width;
+        PN_WITH_REAL_DTYPE(b.dtype, pack_dense_rows, panels, b, depth, panel)
+    }
+    for (; panel * width < columns; panel++) {
+        char *to = (char *)panels + panel * depth * PN_PANEL_BYTES;
+        int64_t count = pn_least(width, columns - panel * width);
+        if (count < width) memset(to, 0, (size_t)(depth * PN_PANEL_BYTES));
+        copy(to, width, pn_matrix_from(b, 0, panel * width), depth, count);
+    }
+}
+
+const pn_pack_loops PN_ISA_TABLE(pn_pack_loops) = {copy, pack};

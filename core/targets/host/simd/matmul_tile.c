@@ -1,0 +1,206 @@
+// The micro-kernel. A tile of the result stays in registers while the whole depth goes by: each
+// step loads one row of a panel and broadcasts one element from each of six rows. That leaves the
+// integer and load units half idle, so the same loop also prefetches what the caller wants next,
+// at a pace that spreads it over the whole product, and memory traffic hides behind arithmetic.
+#include "base/integer.h"
+#include "targets/host/simd/matmul.h"
+#include "targets/host/simd/reals.h"
+
+enum { STEPS_PER_BEAT = 8, MAX_LINES_PER_BEAT = 8, HALF_TILE_ROWS = PN_TILE_ROWS / 2 };
+
+_Static_assert((int)PN_PANEL_BYTES <= PN_MAX_PANEL_BYTES, "callers size buffers by this");
+
+typedef struct prefetcher {
+    const char *run;
+    int64_t offset, runs_left, run_bytes, stride_bytes, lines_per_beat;
+} prefetcher;
+
+// Strides count bytes.
+typedef struct tile {
+    const char *a, *b;
+    char *c;
+    int64_t a_row_stride, a_step, b_step, c_stride;
+    int64_t depth, columns;
+    bool accumulates;
+    prefetcher ahead;
+} tile;
+
+typedef pn_reals tile_sums[PN_TILE_ROWS][PN_PANEL_VECTORS];
+
+static prefetcher prefetcher_for(const pn_upcoming *upcoming, int64_t beats) {
+    if (!upcoming || upcoming->runs == 0 || beats == 0) return (prefetcher){0};
+    int64_t lines = upcoming->runs * pn_divide_up(upcoming->run_bytes, PN_CACHE_LINE);
+    return (prefetcher){
+        .run = upcoming->data,
+        .runs_left = upcoming->runs,
+        .run_bytes = upcoming->run_bytes,
+        .stride_bytes = upcoming->stride_bytes,
+        .lines_per_beat = pn_least(pn_divide_up(lines, beats), MAX_LINES_PER_BEAT),
+    };
+}
+
+PN_INLINE void prefetch_one_beat(prefetcher *ahead) {
+    for (int64_t i = 0; i < ahead->lines_per_beat; i++) {
+        __builtin_prefetch(ahead->run + ahead->offset, 0, 2);
+        ahead->offset += PN_CACHE_LINE;
+        if (ahead->offset < ahead->run_bytes) continue;
+        ahead->offset = 0;
+        if (--ahead->runs_left > 0)
+            ahead->run += ahead->stride_bytes;
+        else
+            ahead->lines_per_beat = 0;
+    }
+}
+
+// Two pointers and one stride reach six rows in x86's addressing modes.
+typedef struct factors {
+    const char *upper, *lower, *b;
+} factors;
+
+PN_INLINE void step(tile_sums sums, factors *at, const tile *t, int rows, int vectors,
+                    pn_dtype dtype) {
+    pn_reals b[PN_PANEL_VECTORS];
+#pragma GCC unroll 4
+    for (int v = 0; v < vectors; v++)
+        b[v] = pn_load_reals(at->b + v * PN_VECTOR_BYTES, dtype);
+#pragma GCC unroll 6
+    for (int r = 0; r < rows; r++) {
+        const char *half = r < HALF_TILE_ROWS ? at->upper : at->lower;
+        pn_reals a = pn_broadcast_real(half + r % HALF_TILE_ROWS * t->a_row_stride, dtype);
+#pragma GCC unroll 4
+        for (int v = 0; v < vectors; v++)
+            sums[r][v] = pn_fma_reals(a, b[v], sums[r][v], dtype);
+    }
+    at->upper += t->a_step;
+    at->lower += t->a_step;
+    at->b += t->b_step;
+    // Hides the pointers from the optimiser, which would keep one for each row and run out.
+    __asm__("" : "+r"(at->upper), "+r"(at->lower), "+r"(at->b));
+}
+
+PN_INLINE void store_partial_rows(const tile *t, const char *sums, int rows, pn_dtype dtype) {
+    int64_t size = pn_stored_size(dtype);
+    for (int r = 0; r < rows; r++)
+        for (int64_t j = 0; j < t->columns; j++)
+            pn_store_or_add_real(t->c + r * t->c_stride + j * size,
+                                 sums + r * PN_PANEL_BYTES + j * size, t->accumulates, dtype);
+}
+
+__attribute__((noinline)) static void store_partial_tile(const tile *t, const void *sums, int rows,
+                                                         pn_dtype dtype) {
+    if (dtype == PN_F64)
+        store_partial_rows(t, sums, rows, PN_F64);
+    else
+        store_partial_rows(t, sums, rows, PN_F32);
+}
+
+PN_INLINE void store_sums(char *to, int64_t stride, tile_sums sums, bool adds, int rows,
+                          int vectors, pn_dtype dtype) {
+#pragma GCC unroll 6
+    for (int r = 0; r < rows; r++)
+#pragma GCC unroll 4
+        for (int v = 0; v < vectors; v++) {
+            char *at = to + r * stride + v * PN_VECTOR_BYTES;
+            pn_reals sum = sums[r][v];
+            pn_store_reals(at, adds ? pn_add_reals(pn_load_reals(at, dtype), sum, dtype) : sum);
+        }
+}
+
+PN_INLINE void multiply_tile(tile *t, int rows, int vectors, pn_dtype dtype) {
+    tile_sums sums;
+#pragma GCC unroll 6
+    for (int r = 0; r < rows; r++) {
+        __builtin_prefetch(t->c + r * t->c_stride + t->columns * pn_stored_size(dtype) - 1, 1);
+#pragma GCC unroll 4
+        for (int v = 0; v < vectors; v++)
+            sums[r][v] = (pn_reals){0};
+    }
+    factors at = {t->a, t->a + (rows > HALF_TILE_ROWS ? HALF_TILE_ROWS * t->a_row_stride : 0),
+                  t->b};
+    prefetcher ahead = t->ahead;
+    int64_t left = t->depth;
+    for (; left >= STEPS_PER_BEAT; left -= STEPS_PER_BEAT) {
+        prefetch_one_beat(&ahead);
+#pragma GCC unroll 8
+        for (int i = 0; i < STEPS_PER_BEAT; i++)
+            step(sums, &at, t, rows, vectors, dtype);
+    }
+    for (; left > 0; left--)
+        step(sums, &at, t, rows, vectors, dtype);
+    t->ahead = ahead;
+
+    if (t->columns < vectors * pn_lanes(dtype)) {
+        tile_sums spilled;
+        store_sums((char *)spilled, PN_PANEL_BYTES, sums, false, rows, vectors, dtype);
+        store_partial_tile(t, spilled, rows, dtype);
+    } else if (t->accumulates) {
+        store_sums(t->c, t->c_stride, sums, true, rows, vectors, dtype);
+    } else {
+        store_sums(t->c, t->c_stride, sums, false, rows, vectors, dtype);
+    }
+}
+
+#define EACH_HEIGHT(X, dtype)                                                                      \
+    X(1, dtype) X(2, dtype) X(3, dtype) X(4, dtype) X(5, dtype) X(6, dtype)
+#define DEFINE_KERNELS(rows, dtype)                                                                \
+    static void narrow_##rows##_##dtype(tile *t) {                                                 \
+        multiply_tile(t, rows, PN_PANEL_VECTORS / 2, PN_##dtype);                                  \
+    }                                                                                              \
+    static void wide_##rows##_##dtype(tile *t) {                                                   \
+        multiply_tile(t, rows, PN_PANEL_VECTORS, PN_##dtype);                                      \
+    }
+#define LIST_KERNELS(rows, dtype) {narrow_##rows##_##dtype, wide_##rows##_##dtype},
+
+EACH_HEIGHT(DEFINE_KERNELS, F32)
+EACH_HEIGHT(DEFINE_KERNELS, F64)
+
+// [is f64][rows - 1][is wider than half a panel]
+static void (*const kernels[2][PN_TILE_ROWS][2])(tile *) = {
+    {EACH_HEIGHT(LIST_KERNELS, F32)},
+    {EACH_HEIGHT(LIST_KERNELS, F64)},
+};
+
+// The last two tiles share their rows evenly: a very low one has too few sums to hide their
+// latency.
+static int64_t next_height(int64_t rows_left) {
+    if (rows_left <= PN_TILE_ROWS) return rows_left;
+    return rows_left < 2 * PN_TILE_ROWS ? (rows_left + 1) / 2 : PN_TILE_ROWS;
+}
+
+static void multiply(const pn_matmul *p, const pn_upcoming *upcoming, int64_t b_step,
+                     int64_t panel_stride) {
+    bool is_f64 = p->c.dtype == PN_F64;
+    int64_t size = is_f64 ? 8 : 4, width = PN_PANEL_BYTES / size;
+    int64_t panels = pn_divide_up(p->columns * size, PN_PANEL_BYTES);
+    int64_t beats = pn_divide_up(p->rows, PN_TILE_ROWS) * panels * (p->depth / STEPS_PER_BEAT);
+    tile t = {
+        .a_row_stride = p->a.row_stride * size,
+        .a_step = p->a.column_stride * size,
+        .b_step = b_step,
+        .c_stride = p->c.row_stride * size,
+        .depth = p->depth,
+        .accumulates = p->accumulates,
+        .ahead = prefetcher_for(upcoming, beats),
+    };
+    for (int64_t row = 0, height; row < p->rows; row += height) {
+        height = next_height(p->rows - row);
+        t.a = (const char *)p->a.data + row * t.a_row_stride;
+        for (int64_t panel = 0; panel < panels; panel++) {
+            t.b = (const char *)p->b.data + panel * panel_stride;
+            t.c = (char *)p->c.data + row * t.c_stride + panel * PN_PANEL_BYTES;
+            t.columns = pn_least(width, p->columns - panel * width);
+            kernels[is_f64][height - 1][t.columns > width / 2](&t);
+        }
+    }
+}
+
+static void multiply_packed(const pn_matmul *p, const pn_upcoming *upcoming) {
+    multiply(p, upcoming, PN_PANEL_BYTES, p->depth * PN_PANEL_BYTES);
+}
+
+static void multiply_in_place(const pn_matmul *p, const pn_upcoming *upcoming) {
+    multiply(p, upcoming, p->b.row_stride * pn_dtype_size(p->c.dtype), PN_PANEL_BYTES);
+}
+
+const pn_tile_loops PN_ISA_TABLE(pn_tile_loops) = {PN_PANEL_BYTES, multiply_packed,
+                                                   multiply_in_place};

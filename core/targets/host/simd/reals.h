@@ -1,0 +1,73 @@
+// Vectors of either f32 or f64, so that a matrix loop is written once for both. Every function
+// takes the dtype that the data is stored in, as a constant, and inlining leaves one branch of it.
+#ifndef PN_HOST_SIMD_REALS_H
+#define PN_HOST_SIMD_REALS_H
+
+#include "ponte/types.h"
+#include "targets/host/simd/vector.h"
+
+enum {
+    PN_CACHE_LINE = 64,
+    // Six rows of these take three quarters of the registers; the rest hold the factors.
+    PN_PANEL_VECTORS = PN_VECTOR_REGISTERS / 8,
+    PN_PANEL_BYTES = PN_PANEL_VECTORS * PN_VECTOR_BYTES,
+};
+
+typedef pn_vf32 pn_reals;
+
+PN_INLINE int64_t pn_stored_size(pn_dtype dtype) {
+    return dtype == PN_F64 ? 8 : dtype == PN_F32 ? 4 : 2;
+}
+PN_INLINE pn_dtype pn_widened(pn_dtype dtype) { return dtype == PN_F64 ? PN_F64 : PN_F32; }
+PN_INLINE int64_t pn_widened_size(pn_dtype dtype) { return pn_stored_size(pn_widened(dtype)); }
+PN_INLINE int64_t pn_lanes(pn_dtype dtype) { return PN_VECTOR_BYTES / pn_widened_size(dtype); }
+
+PN_INLINE pn_reals pn_load_reals(const void *from, pn_dtype dtype) {
+    if (dtype == PN_BF16) return pn_load_bf16(from);
+    return dtype == PN_F16 ? pn_load_f16(from) : pn_load_f32(from);
+}
+
+PN_INLINE void pn_store_reals(void *to, pn_reals x) { pn_store_f32(to, x); }
+
+// One element, already widened, in every lane.
+PN_INLINE pn_reals pn_broadcast_real(const void *from, pn_dtype dtype) {
+    if (dtype == PN_F64) return (pn_reals)pn_splat_f64(*(const double *)from);
+    return pn_splat_f32(*(const float *)from);
+}
+
+PN_INLINE pn_reals pn_add_reals(pn_reals a, pn_reals b, pn_dtype dtype) {
+    return dtype == PN_F64 ? (pn_reals)((pn_vf64)a + (pn_vf64)b) : a + b;
+}
+
+PN_INLINE pn_reals pn_fma_reals(pn_reals a, pn_reals b, pn_reals c, pn_dtype dtype) {
+    if (dtype == PN_F64) return (pn_reals)pn_fma_f64((pn_vf64)a, (pn_vf64)b, (pn_vf64)c);
+    return pn_fma_f32(a, b, c);
+}
+
+PN_INLINE void pn_widen_real(void *to, const void *from, pn_dtype dtype) {
+    if (dtype == PN_BF16)
+        *(float *)to = pn_bf16_widen(*(const uint16_t *)from);
+    else if (dtype == PN_F16)
+        *(float *)to = pn_f16_widen(*(const uint16_t *)from);
+    else
+        memcpy(to, from, (size_t)pn_stored_size(dtype));
+}
+
+// One element, already widened.
+PN_INLINE void pn_store_or_add_real(void *to, const void *from, bool adds, pn_dtype dtype) {
+    if (dtype == PN_F64)
+        *(double *)to = adds ? *(double *)to + *(const double *)from : *(const double *)from;
+    else
+        *(float *)to = adds ? *(float *)to + *(const float *)from : *(const float *)from;
+}
+
+// Calls an inline function with a floating dtype, made constant, as its last argument.
+#define PN_WITH_REAL_DTYPE(dtype, function, ...)                                                   \
+    switch (dtype) {                                                                               \
+    case PN_F16: function(__VA_ARGS__, PN_F16); break;                                             \
+    case PN_BF16: function(__VA_ARGS__, PN_BF16); break;                                           \
+    case PN_F32: function(__VA_ARGS__, PN_F32); break;                                             \
+    default: function(__VA_ARGS__, PN_F64); break;                                                 \
+    }
+
+#endif
