@@ -1,0 +1,152 @@
+// The loops of PN_MAP. Each is one line in a table: a formula over vectors `a` and `b`, which
+// elementwise.h runs along the operands.
+#include "targets/host/simd/elementwise.h"
+#include "targets/host/simd/math.h"
+
+// X(operator, dtype, lane type, kind of step, formula). A step is a function of whole VECTORS; or
+// of SCALARS, where no vector instruction would help; or a TEST, whose formula gives a mask.
+#define COMPARISONS(X, T, t)                                                                       \
+    X(EQ, T, t, TEST, a == b)                                                                      \
+    X(NE, T, t, TEST, a != b)                                                                      \
+    X(LT, T, t, TEST, a < b)                                                                       \
+    X(LE, T, t, TEST, a <= b)
+
+#define FLOAT_LOOPS(X, T, t, libm)                                                                 \
+    X(NEG, T, t, VECTORS, -a)                                                                      \
+    X(ABS, T, t, VECTORS, pn_abs_##t(a))                                                           \
+    X(FLOOR, T, t, VECTORS, pn_floor_##t(a))                                                       \
+    X(CEIL, T, t, VECTORS, pn_ceil_##t(a))                                                         \
+    X(ROUND, T, t, VECTORS, pn_round_##t(a))                                                       \
+    X(SQRT, T, t, VECTORS, pn_sqrt_##t(a))                                                         \
+    X(RSQRT, T, t, VECTORS, 1 / pn_sqrt_##t(a))                                                    \
+    X(EXP, T, t, VECTORS, pn_exp_##t(a))                                                           \
+    X(EXPM1, T, t, VECTORS, pn_expm1_##t(a))                                                       \
+    X(LOG, T, t, VECTORS, pn_log_##t(a))                                                           \
+    X(LOG1P, T, t, VECTORS, pn_log1p_##t(a))                                                       \
+    X(LOGISTIC, T, t, VECTORS, pn_logistic_##t(a))                                                 \
+    X(TANH, T, t, VECTORS, pn_tanh_##t(a))                                                         \
+    X(ERF, T, t, VECTORS, pn_erf_##t(a))                                                           \
+    X(SIN, T, t, VECTORS, pn_sin_##t(a))                                                           \
+    X(COS, T, t, VECTORS, pn_cos_##t(a))                                                           \
+    X(ADD, T, t, VECTORS, a + b)                                                                   \
+    X(SUB, T, t, VECTORS, a - b)                                                                   \
+    X(MUL, T, t, VECTORS, (a) * (b))                                                               \
+    X(DIV, T, t, VECTORS, a / b)                                                                   \
+    X(REM, T, t, SCALARS, fmod##libm(a, b))                                                        \
+    X(POW, T, t, SCALARS, pow##libm(a, b))                                                         \
+    X(ATAN2, T, t, SCALARS, atan2##libm(a, b))                                                     \
+    X(MAX, T, t, VECTORS, pn_max_##t(a, b))                                                        \
+    X(MIN, T, t, VECTORS, pn_min_##t(a, b))                                                        \
+    COMPARISONS(X, T, t)
+
+// Whatever may wrap is done on unsigned lanes.
+#define INTEGER_LOOPS(X, T, bits)                                                                  \
+    X(NEG, T, u##bits, VECTORS, -a)                                                                \
+    X(ABS, T, u##bits, VECTORS, pn_select((pn_vi##bits)a < 0, -a, a))                              \
+    X(NOT, T, u##bits, VECTORS, ~a)                                                                \
+    X(ADD, T, u##bits, VECTORS, a + b)                                                             \
+    X(SUB, T, u##bits, VECTORS, a - b)                                                             \
+    X(MUL, T, u##bits, VECTORS, (a) * (b))                                                         \
+    X(DIV, T, i##bits, SCALARS, b == 0 ? 0 : b == -1 ? (int##bits##_t)(0 - (uint64_t)a) : a / b)   \
+    X(REM, T, i##bits, SCALARS, b == 0 || b == -1 ? 0 : a % b)                                     \
+    X(MAX, T, i##bits, VECTORS, pn_max_i##bits(a, b))                                              \
+    X(MIN, T, i##bits, VECTORS, pn_min_i##bits(a, b))                                              \
+    X(AND, T, u##bits, VECTORS, (a) & (b))                                                         \
+    X(OR, T, u##bits, VECTORS, a | b)                                                              \
+    X(XOR, T, u##bits, VECTORS, a ^ b)                                                             \
+    X(SHIFT_LEFT, T, u##bits, VECTORS, (a << b % bits) & (pn_vu##bits)(b < bits))                  \
+    X(SHIFT_RIGHT, T, u##bits, VECTORS,                                                            \
+      (pn_vi##bits)a >> (pn_vi##bits)((b | (pn_vu##bits)(b >= bits)) % bits))                      \
+    COMPARISONS(X, T, i##bits)
+
+#define BOOL_LOOPS(X)                                                                              \
+    X(COPY, BOOL, u8, TEST, a != 0)                                                                \
+    X(NOT, BOOL, u8, TEST, a == 0)                                                                 \
+    X(MAX, BOOL, u8, TEST, (a | b) != 0)                                                           \
+    X(MIN, BOOL, u8, TEST, (a != 0) & (b != 0))                                                    \
+    X(AND, BOOL, u8, TEST, (a != 0) & (b != 0))                                                    \
+    X(OR, BOOL, u8, TEST, (a | b) != 0)                                                            \
+    X(XOR, BOOL, u8, TEST, (a == 0) ^ (b == 0))                                                    \
+    X(EQ, BOOL, u8, TEST, (a == 0) == (b == 0))                                                    \
+    X(NE, BOOL, u8, TEST, (a == 0) ^ (b == 0))                                                     \
+    X(LT, BOOL, u8, TEST, (a == 0) & (b != 0))                                                     \
+    X(LE, BOOL, u8, TEST, (a == 0) | (b != 0))
+
+#define LOOPS(X)                                                                                   \
+    FLOAT_LOOPS(X, F32, f32, f)                                                                    \
+    FLOAT_LOOPS(X, F64, f64, )                                                                     \
+    INTEGER_LOOPS(X, I32, 32)                                                                      \
+    INTEGER_LOOPS(X, I64, 64)                                                                      \
+    BOOL_LOOPS(X)
+
+#define COUNT_OPERANDS(NAME, name, operands, dtypes) OPERANDS_OF_##NAME = operands,
+enum { PN_MAP_OPS(COUNT_OPERANDS) };
+
+// For each kind of step: its operand, its result, its lanes, and the size of a result's element.
+#define VECTORS_OPERAND(x) x
+#define VECTORS_RESULT(V, y) (pn_vbits)(y)
+#define VECTORS_SHAPE(size) PN_VECTOR_BYTES / size, size
+#define SCALARS_OPERAND(x) (x)[0]
+#define SCALARS_RESULT(V, y) (pn_vbits)((V){y})
+#define SCALARS_SHAPE(size) 1, size
+#define TEST_OPERAND(x) x
+#define TEST_RESULT(V, y) pn_bools_of_mask((pn_vbits)(y), sizeof a[0])
+#define TEST_SHAPE(size) PN_VECTOR_BYTES / size, 1
+
+#define DEFINE_LOOP(OP, T, t, KIND, formula)                                                       \
+    PN_INLINE pn_vbits step_##OP##_##T(pn_vbits x, pn_vbits y, pn_vbits z) {                       \
+        __attribute__((unused)) __typeof__(KIND##_OPERAND(                                         \
+            (pn_v##t)x)) a = KIND##_OPERAND((pn_v##t)x),                                           \
+                         b = KIND##_OPERAND((pn_v##t)y);                                           \
+        return KIND##_RESULT(pn_v##t, formula);                                                    \
+    }                                                                                              \
+    static void loop_##OP##_##T(void *out, const pn_span *in, int64_t count) {                     \
+        enum { SIZE = sizeof (pn_v##t){0}[0] };                                                    \
+        pn_run_steps(step_##OP##_##T, KIND##_SHAPE(SIZE), SIZE, OPERANDS_OF_##OP > 1 ? SIZE : 0,   \
+                     0, out, in, count);                                                           \
+    }
+LOOPS(DEFINE_LOOP)
+
+// Copy and select only move bits, so dtypes of one size share them.
+PN_INLINE pn_vbits copy_step(pn_vbits a, pn_vbits b, pn_vbits c) { return a; }
+
+#define DEFINE_MOVING_LOOPS(size)                                                                  \
+    PN_INLINE pn_vbits select_step_##size(pn_vbits condition, pn_vbits a, pn_vbits b) {            \
+        return pn_select(pn_mask_of_false(condition, size), b, a);                                 \
+    }                                                                                              \
+    static void select_##size(void *out, const pn_span *in, int64_t count) {                       \
+        pn_run_steps(select_step_##size, VECTORS_SHAPE(size), 1, size, size, out, in, count);      \
+    }                                                                                              \
+    static void copy_##size(void *out, const pn_span *in, int64_t count) {                         \
+        pn_run_steps(copy_step, VECTORS_SHAPE(size), size, 0, 0, out, in, count);                  \
+    }
+DEFINE_MOVING_LOOPS(1)
+DEFINE_MOVING_LOOPS(2)
+DEFINE_MOVING_LOOPS(4)
+DEFINE_MOVING_LOOPS(8)
+
+PN_INLINE pn_vbits select_step_bool(pn_vbits condition, pn_vbits a, pn_vbits b) {
+    return (pn_vbits)pn_truth(select_step_1(condition, a, b));
+}
+
+static void select_bool(void *out, const pn_span *in, int64_t count) {
+    pn_run_steps(select_step_bool, VECTORS_SHAPE(1), 1, 1, 1, out, in, count);
+}
+
+#define ENTRY(OP, T, t, KIND, formula) [PN_##OP][PN_##T] = loop_##OP##_##T,
+#define MOVING_ENTRIES(T, size) [PN_COPY][PN_##T] = copy_##size, [PN_SELECT][PN_##T] = select_##size
+
+const pn_map_loops PN_ISA_TABLE(pn_map_loops) = {{[PN_SELECT][PN_BOOL] = select_bool,
+                                                  MOVING_ENTRIES(U8, 1),
+                                                  MOVING_ENTRIES(U16, 2),
+                                                  MOVING_ENTRIES(U32, 4),
+                                                  MOVING_ENTRIES(U64, 8),
+                                                  MOVING_ENTRIES(I8, 1),
+                                                  MOVING_ENTRIES(I16, 2),
+                                                  MOVING_ENTRIES(I32, 4),
+                                                  MOVING_ENTRIES(I64, 8),
+                                                  MOVING_ENTRIES(F16, 2),
+                                                  MOVING_ENTRIES(BF16, 2),
+                                                  MOVING_ENTRIES(F32, 4),
+                                                  MOVING_ENTRIES(F64, 8),
+                                                  LOOPS(ENTRY)}};
