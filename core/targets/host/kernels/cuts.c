@@ -14,16 +14,14 @@ enum {
     TASKS_PER_THREAD = 4,      // lets a thread that joins late still take its share
 };
 
-static int64_t tasks_worth(const pn_cuts *cuts, int64_t depth) {
+// A large product is cut more finely than once a thread only if that adds at most this much work.
+static const double affordable_waste = 1.04;
+
+static double work_of(const pn_cuts *cuts, int64_t depth) {
     double rows = (double)cuts->rows.size, columns = (double)cuts->columns.size;
-    double each = (double)depth * (rows * columns + READING_WORK * (rows + columns)) + MATRIX_WORK;
-    double work = each * (double)cuts->batch.size;
-    int64_t threads = pn_pool_threads();
-    if (threads == 1 || work < 2 * SMALLEST_TASK_WORK) return 1;
-    double share = work / (double)threads;
-    if (share < SMALLEST_TASK_WORK) return (int64_t)(work / SMALLEST_TASK_WORK);
-    if (share > TASKS_PER_THREAD * AMPLE_TASK_WORK) return threads * TASKS_PER_THREAD;
-    return threads * (1 + (int64_t)(share / AMPLE_TASK_WORK));
+    double reading = rows * (double)cuts->columns.parts + columns * (double)cuts->rows.parts;
+    double each = (double)depth * (rows * columns + READING_WORK * reading) + MATRIX_WORK;
+    return each * (double)cuts->batch.size;
 }
 
 static int64_t units_in(const pn_cut *cut) { return pn_divide_up(cut->size, cut->unit); }
@@ -42,13 +40,32 @@ static void cut_into_rectangles(pn_cuts *cuts, int64_t count) {
     }
 }
 
-int64_t pn_cuts_choose(pn_cuts *cuts, int64_t depth) {
-    int64_t tasks = tasks_worth(cuts, depth);
+static void cut_into(pn_cuts *cuts, int64_t tasks) {
     cuts->batch.parts = pn_least(tasks, units_in(&cuts->batch));
     cuts->rows.parts = cuts->columns.parts = 1;
     if (tasks > cuts->batch.parts)
         cut_into_rectangles(cuts, pn_divide_up(tasks, cuts->batch.parts));
+}
+
+int64_t pn_cuts_choose(pn_cuts *cuts, int64_t depth) {
+    cuts->batch.parts = cuts->rows.parts = cuts->columns.parts = 1;
+    int64_t threads = pn_pool_threads();
+    double work = work_of(cuts, depth), share = work / (double)threads;
+    if (threads == 1 || work < 2 * SMALLEST_TASK_WORK) return 1;
+    cut_into(cuts, share < SMALLEST_TASK_WORK ? (int64_t)(work / SMALLEST_TASK_WORK) : threads);
+    double budget = affordable_waste * work_of(cuts, depth);
+    for (int64_t each = 2; each <= TASKS_PER_THREAD; each *= 2) {
+        if (share < (double)each * AMPLE_TASK_WORK) break;
+        pn_cuts finer = *cuts;
+        cut_into(&finer, each * threads);
+        if (work_of(&finer, depth) <= budget) *cuts = finer;
+    }
     return cuts->batch.parts * cuts->rows.parts * cuts->columns.parts;
+}
+
+int64_t pn_cuts_for_copies(pn_cuts *cuts, int64_t batch, int64_t elements) {
+    *cuts = (pn_cuts){.batch = {batch, 1}, .rows = {1, 1}, .columns = {1, 1}};
+    return pn_cuts_choose(cuts, elements);
 }
 
 // Takes this axis's digit off `*task`.

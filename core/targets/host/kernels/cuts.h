@@ -4,7 +4,7 @@
 #ifndef PN_HOST_KERNELS_CUTS_H
 #define PN_HOST_KERNELS_CUTS_H
 
-#include <stdint.h>
+#include "base/integer.h"
 
 typedef struct pn_interval {
     int64_t first, count;
@@ -23,8 +23,17 @@ typedef struct pn_part {
     pn_interval batch, rows, columns;
 } pn_part;
 
+// The size of the fewest equal blocks, each a multiple of `unit`, that stay near `limit`.
+static inline int64_t pn_even_block(int64_t size, int64_t limit, int64_t unit) {
+    if (size <= limit) return size;
+    return pn_round_up(pn_divide_up(size, pn_divide_up(size, limit)), unit);
+}
+
 // Sets `parts` on each axis, given its size and unit, and returns the number of tasks.
 int64_t pn_cuts_choose(pn_cuts *cuts, int64_t depth);
+
+// The same for a batch of copies, each of `elements`. Only the batch is cut.
+int64_t pn_cuts_for_copies(pn_cuts *cuts, int64_t batch, int64_t elements);
 
 // Never empty.
 pn_part pn_cuts_part(const pn_cuts *cuts, int64_t task);

@@ -5,6 +5,7 @@
 #include "targets/host/kernels/matmul.h"
 
 #include "base/integer.h"
+#include "targets/host/kernels/cuts.h"
 
 enum {
     CACHE_LINE = 64,
@@ -18,12 +19,6 @@ enum {
     STREAMED_BYTES = 16 << 10, // of the row of `a`, or of c, that a streaming loop keeps at hand
     SHORTEST_STREAM = 32,
 };
-
-// The size of the fewest equal blocks, each a multiple of `unit`, that stay near `limit`.
-static int64_t even_block(int64_t size, int64_t limit, int64_t unit) {
-    if (size <= limit) return size;
-    return pn_round_up(pn_divide_up(size, pn_divide_up(size, limit)), unit);
-}
 
 // An odd number of cache lines, so that the rows of a copy fall in different cache sets.
 static int64_t copy_row_bytes(int64_t depth, int64_t size) {
@@ -55,7 +50,7 @@ static void plan_stream(pn_matmul_plan *plan, const pn_matmul *p, int64_t size) 
 static void plan_tiles(pn_matmul_plan *plan, const pn_matmul *p, int64_t size) {
     int64_t width = plan->panel_columns;
     bool is_widened = p->a.dtype != p->c.dtype;
-    plan->block_depth = even_block(p->depth, DEPTH_BYTES / size, CACHE_LINE / size);
+    plan->block_depth = pn_even_block(p->depth, DEPTH_BYTES / size, CACHE_LINE / size);
     if (p->rows <= FEW_ROWS) {
         plan->block_rows = p->rows;
         plan->block_columns = pn_round_up(STRIP_BYTES / pn_dtype_size(p->b.dtype), width);
@@ -63,7 +58,7 @@ static void plan_tiles(pn_matmul_plan *plan, const pn_matmul *p, int64_t size) {
     } else {
         plan->block_rows = STRIP_ROWS;
         plan->block_columns =
-            even_block(p->columns, RESIDENT_BYTES / size / plan->block_depth, width);
+            pn_even_block(p->columns, RESIDENT_BYTES / size / plan->block_depth, width);
     }
     plan->block_columns = pn_round_up(pn_least(plan->block_columns, p->columns), width);
     plan->copies_a =

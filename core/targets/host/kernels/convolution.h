@@ -1,0 +1,20 @@
+// The three parts of PN_CONVOLUTION. Each borrows two dense tensors of `dtype`, and fills the third
+// in its math dtype. Each starts parallel loops.
+#ifndef PN_HOST_KERNELS_CONVOLUTION_H
+#define PN_HOST_KERNELS_CONVOLUTION_H
+
+#include "targets/host/kernels/staging.h"
+
+typedef struct pn_convolution_tensors {
+    pn_dtype dtype;
+    void *input, *weight, *output;
+} pn_convolution_tensors;
+
+pn_status pn_convolve_output(const pn_geometry *geometry, pn_convolution_tensors tensors);
+pn_status pn_convolve_input(const pn_geometry *geometry, pn_convolution_tensors tensors);
+pn_status pn_convolve_weight(const pn_geometry *geometry, pn_convolution_tensors tensors);
+
+// As pn_convolve_output, with a weight that is already in the math dtype.
+pn_status pn_convolve_widened(const pn_geometry *geometry, pn_convolution_tensors tensors);
+
+#endif

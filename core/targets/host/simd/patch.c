@@ -1,0 +1,132 @@
+// Neighbouring columns of a patch matrix are neighbours in memory, except where a line of the
+// output ends. So a vector of columns is one load, or a few loads blended by masks, and the same
+// masks serve every row.
+#include "targets/host/simd/patch.h"
+
+#include "base/integer.h"
+#include "targets/host/simd/reals.h"
+
+// Lanes from the first that `mask` has set come from the vector at `source`, plus a tap.
+typedef struct run {
+    const char *source;
+    pn_vi32 mask;
+} run;
+
+PN_INLINE pn_reals blend(pn_reals earlier, run later, int64_t tap, pn_dtype dtype) {
+    pn_vi32 loaded = pn_load_i32(later.source + tap * pn_stored_size(dtype));
+    return (pn_reals)((loaded & later.mask) | ((pn_vi32)earlier & ~later.mask));
+}
+
+PN_INLINE int find_runs(run *runs, const pn_patches *p, int64_t column, pn_dtype dtype) {
+    static const int32_t words[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    int64_t size = pn_stored_size(dtype), lanes = pn_least(pn_lanes(dtype), p->columns - column);
+    const int64_t *positions = p->positions + column;
+    runs[0].source = (const char *)p->data + positions[0] * size;
+    int count = 1;
+    for (int64_t lane = 1; lane < lanes; lane++)
+        if (positions[lane] != positions[lane - 1] + 1)
+            runs[count++] = (run){(const char *)p->data + (positions[lane] - lane) * size,
+                                  pn_load_i32(words) >= (int32_t)(lane * size / 4)};
+    return count;
+}
+
+PN_INLINE void gather_runs(char *to, int64_t step, const run *runs, int count, const int64_t *taps,
+                           int64_t depth, pn_dtype dtype) {
+#pragma GCC unroll 2
+    for (int64_t k = 0; k < depth; k++) {
+        pn_reals x = pn_load_reals(runs[0].source + taps[k] * pn_stored_size(dtype), dtype);
+        for (int i = 1; i < count; i++)
+            x = blend(x, runs[i], taps[k], dtype);
+        pn_store_reals(to + k * step, x);
+    }
+}
+
+PN_INLINE void gather_panel(char *to, int64_t step, const pn_patches *p, int64_t column,
+                            pn_dtype dtype) {
+    int64_t lanes = pn_lanes(dtype), width = PN_PANEL_VECTORS * lanes, depth = p->depth;
+    const int64_t *taps = p->taps, *positions = p->positions + column;
+    if (column + width <= p->columns && positions[width - 1] - positions[0] == width - 1) {
+        const char *source = (const char *)p->data + positions[0] * pn_stored_size(dtype);
+        for (int64_t k = 0; k < depth; k++)
+            for (int v = 0; v < PN_PANEL_VECTORS; v++)
+                pn_store_reals(
+                    to + k * step + v * PN_VECTOR_BYTES,
+                    pn_load_reals(source + (taps[k] + v * lanes) * pn_stored_size(dtype), dtype));
+        return;
+    }
+    for (int v = 0; v < PN_PANEL_VECTORS; v++, to += PN_VECTOR_BYTES) {
+        run runs[PN_LANES_F32];
+        int count = find_runs(runs, p, pn_least(column + v * lanes, p->columns - 1), dtype);
+        if (count == 1)
+            gather_runs(to, step, runs, 1, taps, depth, dtype);
+        else if (count == 2)
+            gather_runs(to, step, runs, 2, taps, depth, dtype);
+        else
+            gather_runs(to, step, runs, count, taps, depth, dtype);
+    }
+}
+
+// Strides count bytes.
+static void gather(char *to, int64_t step, int64_t panel_stride, const pn_patches *p) {
+    int64_t width = PN_PANEL_VECTORS * pn_lanes(p->dtype);
+    for (int64_t column = 0; column < p->columns; column += width, to += panel_stride) {
+        if (p->dtype == PN_F64)
+            gather_panel(to, step, p, column, PN_F64);
+        else
+            gather_panel(to, step, p, column, PN_F32);
+    }
+}
+
+static void pack(void *panels, const pn_patches *p) {
+    gather(panels, PN_PANEL_BYTES, p->depth * PN_PANEL_BYTES, p);
+}
+
+static void copy(void *to, int64_t to_stride, const pn_patches *p) {
+    gather(to, to_stride * pn_stored_size(p->dtype), PN_PANEL_BYTES, p);
+}
+
+// Enough independent sums to hide the latency of a multiply-add.
+enum { SUMS = 8 };
+
+// Works on SUMS lines at once; past the last line, it repeats that one. The last vector of a line
+// overlaps the one before it.
+PN_INLINE void weigh_lines_as(char *to, const char *weights, const pn_patches *p, int64_t length,
+                              pn_dtype dtype) {
+    int64_t size = pn_stored_size(dtype), lanes = pn_lanes(dtype), lines = p->columns / length;
+    for (int64_t line = 0; line < lines; line += SUMS) {
+        const char *sources[SUMS];
+        for (int i = 0; i < SUMS; i++)
+            sources[i] = (const char *)p->data + p->positions[pn_least(line + i, lines - 1)] * size;
+        for (int64_t next = 0; next < length; next += lanes) {
+            int64_t j = pn_greatest(pn_least(next, length - lanes), 0);
+            pn_reals sums[SUMS] = {0};
+            for (int64_t k = 0; k < p->depth; k++) {
+                pn_reals weight = pn_broadcast_real(weights + k * size, dtype);
+#pragma GCC unroll 8
+                for (int i = 0; i < SUMS; i++) {
+                    pn_reals x = pn_load_reals(sources[i] + (p->taps[k] + j) * size, dtype);
+                    sums[i] = pn_fma_reals(weight, x, sums[i], dtype);
+                }
+            }
+#pragma GCC unroll 8
+            for (int i = 0; i < SUMS; i++) {
+                // A short line spills into the lines after it, which are written later.
+                int64_t column = (line + i) * length + j;
+                pn_reals sum = sums[i];
+                if (column + lanes <= p->columns)
+                    pn_store_reals(to + column * size, sums[i]);
+                else if (line + i < lines)
+                    memcpy(to + column * size, &sum, (size_t)(length * size));
+            }
+        }
+    }
+}
+
+static void weigh_lines(void *to, const void *weights, const pn_patches *p, int64_t line_length) {
+    if (p->dtype == PN_F64)
+        weigh_lines_as(to, weights, p, line_length, PN_F64);
+    else
+        weigh_lines_as(to, weights, p, line_length, PN_F32);
+}
+
+const pn_patch_loops PN_ISA_TABLE(pn_patch_loops) = {pack, copy, weigh_lines};
