@@ -80,8 +80,8 @@ static inline void run_kernel(pn_kernel *kernel, pn_launch launch, pn_array *res
         CHECK(pn_memory_in_use() == 0);
 
         bool is_intact = true;
-        for (int64_t i = 1; i <= GUARD_BYTES; i++)
-            is_intact &= memory[start - i] == GUARD && memory[total - i] == GUARD;
+        for (int64_t i = 0; i < total; i++)
+            is_intact &= memory[i] == GUARD || (i >= start && i < start + bytes);
         CHECK(is_intact);
         if (run == 0)
             memcpy(result->data, guarded.data, (size_t)bytes);

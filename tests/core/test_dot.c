@@ -113,7 +113,7 @@ static void test_small_batches(void) {
 }
 
 static void test_every_tile_height(void) {
-    for (int64_t m = 1; m <= 13; m++)
+    for (int64_t m = 1; m <= 18; m++)
         for (int64_t n = 64; n <= 112; n += 24) {
             check_case((dot_case){PN_F32, m, 19, n});
             check_case((dot_case){PN_F64, m, 19, n + m % 2 * 3});
@@ -122,8 +122,8 @@ static void test_every_tile_height(void) {
 
 static void test_blocks_and_threads(void) {
     static const int64_t sizes[][3] = {
-        {1, 4133, 37}, {3, 41, 4203}, {4, 300, 259},  {331, 300, 1},
-        {7, 401, 203}, {65, 421, 75}, {263, 391, 21}, {259, 5, 70},
+        {1, 4133, 37}, {3, 41, 4203},  {4, 300, 259}, {331, 300, 1},  {9, 401, 203},
+        {8, 33, 1031}, {2, 1103, 251}, {65, 421, 75}, {263, 391, 21}, {259, 5, 70},
     };
     for (int i = 0; i < PN_LENGTH(sizes); i++)
         for (int d = 0; d < FLOAT_DTYPES; d++)
@@ -140,10 +140,10 @@ static void test_blocks_and_threads(void) {
 // The padding of a panel or of a last vector must not turn an infinity into NaN.
 static void test_infinity_stays_in_its_column(void) {
     enum { K = 37, N = 35, COLUMN = N - 2 };
-    float ones[7 * K], b[K * N];
+    float ones[11 * K], b[K * N];
     for (int i = 0; i < PN_LENGTH(ones); i++)
         ones[i] = 1;
-    for (int64_t m = 1; m <= 7; m += 6)
+    for (int64_t m = 1; m <= 11; m += 10)
         for (layout order = ROWS; order <= COLUMNS; order++) {
             int64_t down = order == ROWS ? N : 1, across = order == ROWS ? 1 : K;
             for (int i = 0; i < PN_LENGTH(b); i++)

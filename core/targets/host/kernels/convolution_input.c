@@ -59,20 +59,21 @@ static int64_t original_tap(const phase *p, int64_t tap) {
     return original;
 }
 
-static inline void pick_taps(const phase *p, int64_t to, int64_t from, const int64_t *originals,
-                             int64_t taps) {
-    const void *weight = p->tensors.weight;
-    pn_dtype dtype = p->tensors.dtype;
-    for (int64_t tap = 0; tap < taps; tap++) {
-        int64_t at = from + originals[tap];
-        if (dtype == PN_F64)
-            ((double *)p->weight)[to + tap] = ((const double *)weight)[at];
-        else if (dtype == PN_F32)
-            ((float *)p->weight)[to + tap] = ((const float *)weight)[at];
-        else if (dtype == PN_BF16)
-            ((float *)p->weight)[to + tap] = pn_bf16_widen(((const uint16_t *)weight)[at]);
-        else
-            ((float *)p->weight)[to + tap] = pn_f16_widen(((const uint16_t *)weight)[at]);
+// Copies `count` elements, widening halves. Strides count elements.
+static inline void copy_strided(void *to, int64_t to_stride, const void *from, int64_t from_stride,
+                                int64_t count, pn_dtype dtype) {
+    if (dtype == PN_F64) {
+        for (int64_t i = 0; i < count; i++)
+            ((double *)to)[i * to_stride] = ((const double *)from)[i * from_stride];
+    } else if (dtype == PN_F32) {
+        for (int64_t i = 0; i < count; i++)
+            ((float *)to)[i * to_stride] = ((const float *)from)[i * from_stride];
+    } else {
+        for (int64_t i = 0; i < count; i++) {
+            uint16_t half = ((const uint16_t *)from)[i * from_stride];
+            ((float *)to)[i * to_stride] =
+                dtype == PN_BF16 ? pn_bf16_widen(half) : pn_f16_widen(half);
+        }
     }
 }
 
@@ -80,47 +81,46 @@ static inline void pick_taps(const phase *p, int64_t to, int64_t from, const int
 // of output channels at a time, so that the cache lines that it reads are still there for the next
 // input channel.
 static void rearrange_weight(void *context, int64_t index, void *scratch) {
-    enum { BAND = 8 };
+    enum { BAND = 16 };
     const phase *p = context;
     const pn_geometry *g = p->whole;
     pn_interval rows = pn_cuts_part(&p->cuts, index).batch;
     int64_t taps = pn_tap_count(&p->geometry), all_taps = pn_tap_count(g), *originals = scratch;
     for (int64_t tap = 0; tap < taps; tap++)
         originals[tap] = original_tap(p, tap);
+    pn_matrix from =
+        pn_row_major(p->tensors.weight, p->tensors.dtype, g->input_channels * all_taps);
+    pn_matrix to = pn_row_major(p->weight, pn_math_dtype(from.dtype), taps);
     for (int64_t band = 0; band < g->output_channels; band += BAND)
         for (int64_t row = rows.first; row < rows.first + rows.count; row++) {
             int64_t group = row / g->input_channels, channel = row % g->input_channels;
-            for (int64_t o = band; o < pn_least(band + BAND, g->output_channels); o++) {
-                int64_t from = (group * g->output_channels + o) * g->input_channels + channel;
-                pick_taps(p, (row * g->output_channels + o) * taps, from * all_taps, originals,
-                          taps);
-            }
+            pn_matrix source =
+                pn_matrix_from(from, group * g->output_channels + band, channel * all_taps);
+            pn_matrix target = pn_matrix_from(to, row * g->output_channels + band, 0);
+            for (int64_t tap = 0; tap < taps; tap++)
+                copy_strided(pn_matrix_from(target, 0, tap).data, taps,
+                             pn_matrix_from(source, 0, originals[tap]).data, from.row_stride,
+                             pn_least(BAND, g->output_channels - band), from.dtype);
         }
 }
 
-static inline void spread(void *to, int64_t stride, const void *from, int64_t count, int64_t size) {
-    for (int64_t i = 0; i < count; i++)
-        memcpy((char *)to + i * stride * size, (const char *)from + i * size, (size_t)size);
-}
-
+// Moves the phase's dense result to its own positions of the input.
 static void spread_result(void *context, int64_t index, void *scratch) {
     const phase *p = context;
     const pn_window_axis *whole = p->whole->axes, *own = p->geometry.axes;
     const int64_t *first = p->first_position;
     pn_interval channels = pn_cuts_part(&p->cuts, index).batch;
-    int64_t from = channels.first * pn_output_positions(&p->geometry), stride = whole[2].stride;
+    pn_dtype dtype = pn_math_dtype(p->tensors.dtype);
+    pn_matrix to = pn_row_major(p->tensors.input, dtype, whole[2].input);
+    pn_matrix from = pn_row_major(p->result, dtype, own[2].output);
     for (int64_t channel = channels.first; channel < channels.first + channels.count; channel++)
         for (int64_t z = 0; z < own[0].output; z++)
-            for (int64_t y = 0; y < own[1].output; y++, from += own[2].output) {
+            for (int64_t y = 0; y < own[1].output; y++) {
                 int64_t plane = channel * whole[0].input + first[0] + z * whole[0].stride;
                 int64_t line = plane * whole[1].input + first[1] + y * whole[1].stride;
-                int64_t to = line * whole[2].input + first[2];
-                if (p->tensors.dtype == PN_F64)
-                    spread((double *)p->tensors.input + to, stride, (double *)p->result + from,
-                           own[2].output, sizeof(double));
-                else
-                    spread((float *)p->tensors.input + to, stride, (float *)p->result + from,
-                           own[2].output, sizeof(float));
+                int64_t own_line = (channel * own[0].output + z) * own[1].output + y;
+                copy_strided(pn_matrix_from(to, line, first[2]).data, whole[2].stride,
+                             pn_matrix_from(from, own_line, 0).data, 1, own[2].output, dtype);
             }
 }
 

@@ -2,6 +2,8 @@
 // The weight is read in place, and the patches are packed a block at a time from the staged input.
 // Columns run on from one image into the next, so small images still fill the panels. A group with
 // very few output channels, as in a depthwise layer, would not repay packing, and skips it.
+#include <string.h>
+
 #include "base/status.h"
 #include "targets/host/kernels/convolution.h"
 #include "targets/host/pool.h"
@@ -11,8 +13,9 @@ enum {
     BLOCK_COLUMNS = 128, // a multiple of every panel's width
     DEPTH_BYTES = 1536,
     LARGE_IMAGE = 4 * BLOCK_COLUMNS, // beside this, one ragged panel is little waste
-    UNPACKED_CHANNELS = 4,
+    UNPACKED_CHANNELS = 2,
     LINES_AT_ONCE = 128,
+    SMALL_GROUP_BYTES = 256 << 10,
 };
 
 typedef struct forward {
@@ -56,7 +59,8 @@ static void multiply_block(const forward *f, int64_t group, pn_interval rows, pn
                            char *scratch) {
     int64_t positions[BLOCK_COLUMNS];
     pn_staging_locate(&f->staging, columns.first, columns.count, positions);
-    pn_patches patches = pn_staging_patches(&f->staging, group, positions, columns.count);
+    pn_patches patches = pn_staging_patches(&f->staging, pn_staging_group(&f->staging, group),
+                                            positions, columns.count);
     bool spans_images = columns.count > left_in_image(f, columns.first);
     pn_matmul product = {
         .rows = rows.count,
@@ -104,6 +108,7 @@ static void multiply_part(void *context, int64_t index, void *scratch) {
 static pn_status convolve_packed(forward *f) {
     const pn_geometry *g = f->geometry;
     int64_t size = pn_dtype_size(f->output.dtype), depth = f->staging.depth;
+    PN_TRY(pn_staging_fill(&f->staging));
     f->block_depth = pn_even_block(depth, DEPTH_BYTES / size, 8);
     f->panels_bytes = f->block_depth * BLOCK_COLUMNS * size;
     f->cuts.batch = (pn_cut){g->groups, 1};
@@ -115,34 +120,46 @@ static pn_status convolve_packed(forward *f) {
                            multiply_part, f);
 }
 
-// Here the batch runs over images and groups, and the rows over the lines of an image.
-static void weigh_part(void *context, int64_t index, void *scratch) {
-    const forward *f = context;
+// `group` runs over images too.
+static void weigh_group(const forward *f, int64_t group, const void *staged, pn_interval lines) {
     const pn_geometry *g = f->geometry;
-    pn_part part = pn_cuts_part(&f->cuts, index);
+    const pn_patch_loops *loops = PN_ISA_SELECT(pn_patch_loops);
     int64_t width = g->axes[2].output, positions[LINES_AT_ONCE];
-    for (int64_t done = 0; done < part.rows.count; done += LINES_AT_ONCE) {
-        int64_t line = part.rows.first + done,
-                lines = pn_least(LINES_AT_ONCE, part.rows.count - done);
-        pn_staging_locate_lines(&f->staging, line, lines, positions);
-        for (int64_t i = part.batch.first; i < part.batch.first + part.batch.count; i++) {
-            pn_patches patches = pn_staging_patches(&f->staging, i, positions, lines * width);
-            pn_matrix weight = pn_matrix_from(f->weight, i % g->groups * g->output_channels, 0);
-            pn_matrix to = pn_matrix_from(f->output, i * g->output_channels, line * width);
-            for (int64_t channel = 0; channel < g->output_channels; channel++)
-                PN_ISA_SELECT(pn_patch_loops)
-                    ->weigh_lines(pn_matrix_from(to, channel, 0).data,
-                                  pn_matrix_from(weight, channel, 0).data, &patches, width);
-        }
+    pn_matrix weight = pn_matrix_from(f->weight, group % g->groups * g->output_channels, 0);
+    for (int64_t done = 0; done < lines.count; done += LINES_AT_ONCE) {
+        int64_t line = lines.first + done, count = pn_least(LINES_AT_ONCE, lines.count - done);
+        pn_staging_locate_lines(&f->staging, line, count, positions);
+        pn_patches patches = pn_staging_patches(&f->staging, staged, positions, count * width);
+        pn_matrix to = pn_matrix_from(f->output, group * g->output_channels, line * width);
+        for (int64_t channel = 0; channel < g->output_channels; channel++)
+            loops->weigh_lines(pn_matrix_from(to, channel, 0).data,
+                               pn_matrix_from(weight, channel, 0).data, &patches, width);
     }
 }
 
+static void weigh_part(void *context, int64_t index, void *scratch) {
+    const forward *f = context;
+    const pn_staging *s = &f->staging;
+    int64_t channels = f->geometry->input_channels;
+    pn_part part = pn_cuts_part(&f->cuts, index);
+    if (!s->data) memset((char *)scratch + s->bytes / f->cuts.batch.size, 0, PN_MAX_PANEL_BYTES);
+    for (int64_t group = part.batch.first; group < part.batch.first + part.batch.count; group++) {
+        if (!s->data) pn_staging_copy(s, scratch, (pn_interval){group * channels, channels});
+        weigh_group(f, group, s->data ? pn_staging_group(s, group) : scratch, part.rows);
+    }
+}
+
+// Memory bounds this, so a small group is staged by the task that reads it, and never leaves cache.
 static pn_status convolve_unpacked(forward *f) {
     const pn_geometry *g = f->geometry;
     f->cuts.batch = (pn_cut){g->images * g->groups, 1};
-    f->cuts.rows = (pn_cut){g->axes[0].output * g->axes[1].output, 8};
+    f->cuts.rows = (pn_cut){g->axes[0].output * g->axes[1].output, 1};
     f->cuts.columns = (pn_cut){g->axes[2].output, g->axes[2].output};
     int64_t tasks = pn_cuts_choose(&f->cuts, f->staging.depth * g->output_channels);
+    int64_t group_bytes = f->staging.bytes / f->cuts.batch.size;
+    if (group_bytes <= SMALL_GROUP_BYTES)
+        return pn_parallel_for(tasks, group_bytes + PN_MAX_PANEL_BYTES, weigh_part, f);
+    PN_TRY(pn_staging_fill(&f->staging));
     return pn_parallel_for(tasks, 0, weigh_part, f);
 }
 

@@ -48,9 +48,10 @@ static void add_block(const backward *b, int64_t group, pn_interval channels, pn
     product.accumulates = columns.first > 0;
     copy_output(b, product.a, group, channels, columns);
 
+    const void *staged = pn_staging_group(&b->staging, group);
     int64_t row = group * b->geometry->output_channels + channels.first;
     for (int64_t done = 0; done < taps.count; done += BLOCK_TAPS) {
-        pn_patches patches = pn_staging_patches(&b->staging, group, positions, columns.count);
+        pn_patches patches = pn_staging_patches(&b->staging, staged, positions, columns.count);
         patches.taps += taps.first + done;
         patches.depth = product.columns = pn_least(BLOCK_TAPS, taps.count - done);
         PN_ISA_SELECT(pn_patch_loops)->copy(product.b.data, COPY_STRIDE, &patches);
@@ -96,8 +97,10 @@ pn_status pn_convolve_weight(const pn_geometry *g, pn_convolution_tensors tensor
     b.cuts.columns = (pn_cut){taps, b.plan.panel_columns};
     int64_t copies_bytes =
         (b.largest.rows + b.largest.columns) * COPY_STRIDE * pn_dtype_size(dtype);
-    pn_status status = pn_parallel_for(pn_cuts_choose(&b.cuts, columns),
-                                       b.plan.scratch_bytes + copies_bytes, sum_part, &b);
+    int64_t tasks = pn_cuts_choose(&b.cuts, columns);
+    pn_status status = pn_staging_fill(&b.staging);
+    if (status == PN_OK)
+        status = pn_parallel_for(tasks, b.plan.scratch_bytes + copies_bytes, sum_part, &b);
     pn_staging_release(&b.staging);
     return status;
 }

@@ -3,15 +3,18 @@
 #include <string.h>
 
 #include "base/integer.h"
+#include "base/status.h"
 #include "targets/host/kernels/cuts.h"
 #include "targets/host/kernels/kernels.h"
 #include "targets/host/kernels/matmul.h"
+#include "targets/host/memory.h"
 #include "targets/host/pool.h"
 
 typedef struct dot {
     const pn_array *a, *b;
     int batch_rank;
     pn_matmul first;
+    int64_t slices; // if more than one, the batch is of slices of a single product's depth
     pn_matmul_plan plan;
     pn_cuts cuts;
 } dot;
@@ -45,6 +48,13 @@ static void turn_column_into_row(pn_matmul *p) {
 static pn_matmul product_at(const dot *d, int64_t index) {
     pn_matmul p = d->first;
     p.c = pn_matrix_from(p.c, index * p.rows, 0);
+    if (d->slices > 1) {
+        int64_t k = p.depth * index / d->slices;
+        p.depth = p.depth * (index + 1) / d->slices - k;
+        p.a = pn_matrix_from(p.a, 0, k);
+        p.b = pn_matrix_from(p.b, k, 0);
+        return p;
+    }
     int64_t size = pn_dtype_size(p.a.dtype);
     for (int axis = d->batch_rank - 1; index > 0; index /= d->a->sizes[axis--]) {
         int64_t position = index % d->a->sizes[axis];
@@ -90,6 +100,50 @@ static void run_task(void *context, int64_t index, void *scratch) {
     }
 }
 
+static pn_status run_tasks(dot *d, int64_t batch) {
+    d->cuts.batch = (pn_cut){batch, 1};
+    d->cuts.rows = (pn_cut){d->first.rows, PN_TILE_ROWS};
+    d->cuts.columns = (pn_cut){d->first.columns, pn_greatest(d->plan.panel_columns, 1)};
+    int64_t tasks = pn_cuts_choose(&d->cuts, d->first.depth / d->slices);
+    return pn_parallel_for(tasks, d->plan.scratch_bytes, run_task, d);
+}
+
+// Streaming a part of each short row of b takes nearly as long as streaming all of it, so such a
+// product is shared by depth. That does change bits, and so the slices depend on the shape alone.
+static int64_t slices_for(const pn_matmul *p) {
+    enum { LONG_ROW_BYTES = 64 << 10, LEAST_BYTES = 256 << 10, LEAST_DEPTH = 64, MOST_SLICES = 16 };
+    int64_t row_bytes = p->columns * pn_dtype_size(p->b.dtype), slices = 1;
+    if (row_bytes >= LONG_ROW_BYTES) return 1;
+    int64_t least_depth = pn_greatest(LEAST_DEPTH * p->rows, LEAST_BYTES / row_bytes);
+    while (slices < MOST_SLICES && p->depth / (2 * slices) >= least_depth)
+        slices *= 2;
+    return slices;
+}
+
+#define DEFINE_SUM_OF_SLICES(name, type)                                                           \
+    static void name(type *restrict c, const type *restrict parts, int64_t slices,                 \
+                     int64_t count) {                                                              \
+        memcpy(c, parts, (size_t)count * sizeof *c);                                               \
+        for (int64_t slice = 1; slice < slices; slice++)                                           \
+            for (int64_t i = 0; i < count; i++)                                                    \
+                c[i] += parts[slice * count + i];                                                  \
+    }
+DEFINE_SUM_OF_SLICES(sum_slices_f32, float)
+DEFINE_SUM_OF_SLICES(sum_slices_f64, double)
+
+static pn_status run_slices(dot *d) {
+    pn_matrix c = d->first.c;
+    int64_t count = d->first.rows * d->first.columns;
+    pn_block *parts;
+    PN_TRY(pn_block_create(d->slices * count, pn_dtype_size(c.dtype), &parts));
+    d->first.c.data = parts->data;
+    pn_status status = run_tasks(d, d->slices);
+    if (status == PN_OK && c.dtype == PN_F32) sum_slices_f32(c.data, parts->data, d->slices, count);
+    if (status == PN_OK && c.dtype == PN_F64) sum_slices_f64(c.data, parts->data, d->slices, count);
+    pn_block_release(parts);
+    return status;
+}
+
 pn_status pn_host_dot(const pn_launch *launch) {
     const pn_array *a = &launch->operands[0], *b = &launch->operands[1], *c = launch->results;
     int batch_rank = c->rank - 2;
@@ -108,8 +162,7 @@ pn_status pn_host_dot(const pn_launch *launch) {
         d.b = a;
     }
     if (pn_is_float(c->dtype)) d.plan = pn_matmul_plan_for(&d.first);
-    d.cuts.batch = (pn_cut){pn_product(c->sizes, d.batch_rank), 1};
-    d.cuts.rows = (pn_cut){d.first.rows, PN_TILE_ROWS};
-    d.cuts.columns = (pn_cut){d.first.columns, pn_greatest(d.plan.panel_columns, 1)};
-    return pn_parallel_for(pn_cuts_choose(&d.cuts, depth), d.plan.scratch_bytes, run_task, &d);
+    int64_t batch = pn_product(c->sizes, d.batch_rank);
+    d.slices = batch == 1 && d.plan.method == PN_MATMUL_SUM_ROWS ? slices_for(&d.first) : 1;
+    return d.slices > 1 ? run_slices(&d) : run_tasks(&d, batch);
 }

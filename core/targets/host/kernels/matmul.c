@@ -11,12 +11,14 @@ enum {
     CACHE_LINE = 64,
     FIRST_LEVEL_BYTES = 32 << 10,
     RESIDENT_BYTES = 256 << 10, // half of a small second-level cache
+    // Of a row of a block of `a`. A block of b that stays is shallower, so that it can be wider.
     DEPTH_BYTES = 1536,
+    RESIDENT_DEPTH_BYTES = 1024,
     STRIP_ROWS = 8 * PN_TILE_ROWS,
     STRIP_BYTES = 256, // of a row of b: shorter runs waste memory bandwidth
     FEW_ROWS = 256,
-    STREAMED_ROWS = 4,
-    STREAMED_BYTES = 16 << 10, // of the row of `a`, or of c, that a streaming loop keeps at hand
+    STREAMED_ROWS = 8,
+    STREAMED_DEPTH_BYTES = 16 << 10,
     SHORTEST_STREAM = 32,
 };
 
@@ -40,17 +42,18 @@ static pn_matmul_method method_for(const pn_matmul *p) {
 }
 
 static void plan_stream(pn_matmul_plan *plan, const pn_matmul *p, int64_t size) {
-    int64_t length = STREAMED_BYTES / size;
+    int64_t width = plan->panel_columns, most_sums = PN_SUMS_BYTES / size / p->rows / width * width;
     plan->block_rows = p->rows;
-    plan->block_depth = pn_least(p->depth, length);
-    plan->block_columns = plan->method == PN_MATMUL_SUM_ROWS ? length : p->columns;
+    plan->block_depth = pn_least(p->depth, STREAMED_DEPTH_BYTES / size);
+    plan->block_columns = plan->method == PN_MATMUL_SUM_ROWS ? most_sums : p->columns;
     plan->copies_a = p->a.dtype != p->c.dtype || p->a.column_stride != 1;
 }
 
 static void plan_tiles(pn_matmul_plan *plan, const pn_matmul *p, int64_t size) {
     int64_t width = plan->panel_columns;
     bool is_widened = p->a.dtype != p->c.dtype;
-    plan->block_depth = pn_even_block(p->depth, DEPTH_BYTES / size, CACHE_LINE / size);
+    int64_t depth_bytes = p->rows <= FEW_ROWS ? DEPTH_BYTES : RESIDENT_DEPTH_BYTES;
+    plan->block_depth = pn_even_block(p->depth, depth_bytes / size, CACHE_LINE / size);
     if (p->rows <= FEW_ROWS) {
         plan->block_rows = p->rows;
         plan->block_columns = pn_round_up(STRIP_BYTES / pn_dtype_size(p->b.dtype), width);

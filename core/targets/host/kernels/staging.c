@@ -58,14 +58,26 @@ static void locate_taps(const pn_staging *s, int64_t *offsets) {
         offsets[k] = offsets[k - taps] + s->channel_size;
 }
 
-typedef struct staging_job {
-    const pn_staging *staging;
-    pn_matrix input; // [image and channel, position]
-    pn_cuts cuts;
-} staging_job;
+pn_status pn_staging_create(const pn_geometry *g, void *input, pn_dtype dtype, pn_staging *s) {
+    *s = (pn_staging){g, pn_row_major(input, dtype, pn_input_positions(g)), pn_math_dtype(dtype),
+                      .depth = g->input_channels * pn_tap_count(g)};
+    int64_t channels = g->images * g->groups * g->input_channels;
+    if (!lay_out(s) ||
+        !pn_multiply(channels * pn_dtype_size(s->dtype), s->channel_size, &s->bytes) ||
+        s->bytes > INT64_MAX - PN_MAX_PANEL_BYTES)
+        return pn_fail(PN_OUT_OF_MEMORY,
+                       "out of memory: a convolution's padded input is too large");
+    PN_TRY(pn_block_create(s->depth, sizeof(int64_t), &s->taps));
+    locate_taps(s, s->taps->data);
+    return PN_OK;
+}
 
-static void copy_phase(const staging_job *job, pn_interval channels, int64_t phase) {
-    const pn_staging *s = job->staging;
+void pn_staging_release(pn_staging *s) {
+    pn_block_release(s->taps);
+    pn_block_release(s->data);
+}
+
+static void copy_phase(const pn_staging *s, pn_matrix staged, pn_interval channels, int64_t phase) {
     const pn_window_axis *axes = s->geometry->axes;
     int64_t counts[PN_MAX_SPATIAL_RANK], from_strides[PN_MAX_SPATIAL_RANK];
     int64_t from = 0, to = phase * s->phase_size, from_pitch = 1, to_pitch = 1;
@@ -81,10 +93,10 @@ static void copy_phase(const staging_job *job, pn_interval channels, int64_t pha
         to_pitch *= s->lengths[i];
     }
     const pn_pack_loops *packing = PN_ISA_SELECT(pn_pack_loops);
-    pn_matrix staged = pn_row_major(s->data->data, s->dtype, s->channel_size);
-    for (int64_t channel = channels.first; channel < channels.first + channels.count; channel++)
+    for (int64_t channel = 0; channel < channels.count; channel++)
         for (int64_t z = 0; z < counts[0]; z++) {
-            pn_matrix plane = pn_matrix_from(job->input, channel, from + z * from_strides[0]);
+            pn_matrix plane =
+                pn_matrix_from(s->input, channels.first + channel, from + z * from_strides[0]);
             plane.row_stride = from_strides[1];
             plane.column_stride = from_strides[2];
             int64_t offset = to + z * s->lengths[1] * s->lengths[2];
@@ -93,50 +105,40 @@ static void copy_phase(const staging_job *job, pn_interval channels, int64_t pha
         }
 }
 
-static void stage_channels(void *context, int64_t index, void *scratch) {
+void pn_staging_copy(const pn_staging *s, void *to, pn_interval channels) {
     enum { BYTES_AT_ONCE = 16 << 10 }; // what is zeroed stays in cache until it is filled
-    const staging_job *job = context;
-    const pn_staging *s = job->staging;
-    pn_interval all = pn_cuts_part(&job->cuts, index).batch;
     int64_t bytes = s->channel_size * pn_dtype_size(s->dtype);
     int64_t at_once = pn_divide_up(BYTES_AT_ONCE, bytes);
-    for (int64_t done = 0; done < all.count; done += at_once) {
-        pn_interval channels = {all.first + done, pn_least(at_once, all.count - done)};
-        memset((char *)s->data->data + channels.first * bytes, 0, (size_t)(channels.count * bytes));
+    for (int64_t done = 0; done < channels.count; done += at_once) {
+        pn_interval some = {channels.first + done, pn_least(at_once, channels.count - done)};
+        pn_matrix staged = pn_row_major((char *)to + done * bytes, s->dtype, s->channel_size);
+        memset(staged.data, 0, (size_t)(some.count * bytes));
         for (int64_t phase = 0; phase < s->channel_size / s->phase_size; phase++)
-            copy_phase(job, channels, phase);
+            copy_phase(s, staged, some, phase);
     }
 }
 
-static pn_status fill(pn_staging *s, const void *input, pn_dtype dtype) {
+typedef struct filling {
+    const pn_staging *staging;
+    pn_cuts cuts;
+} filling;
+
+static void fill_part(void *context, int64_t index, void *scratch) {
+    const filling *f = context;
+    const pn_staging *s = f->staging;
+    pn_interval channels = pn_cuts_part(&f->cuts, index).batch;
+    int64_t offset = channels.first * s->channel_size * pn_dtype_size(s->dtype);
+    pn_staging_copy(s, (char *)s->data->data + offset, channels);
+}
+
+pn_status pn_staging_fill(pn_staging *s) {
     const pn_geometry *g = s->geometry;
-    int64_t channels = g->images * g->groups * g->input_channels, size = pn_dtype_size(s->dtype);
-    int64_t bytes;
-    if (!lay_out(s) || !pn_multiply(channels * size, s->channel_size, &bytes) ||
-        bytes > INT64_MAX - PN_MAX_PANEL_BYTES)
-        return pn_fail(PN_OUT_OF_MEMORY,
-                       "out of memory: a convolution's padded input is too large");
-    PN_TRY(pn_block_create(bytes + PN_MAX_PANEL_BYTES, 1, &s->data));
-    PN_TRY(pn_block_create(s->depth, sizeof(int64_t), &s->taps));
-    memset((char *)s->data->data + bytes, 0, PN_MAX_PANEL_BYTES);
-    locate_taps(s, s->taps->data);
-    staging_job job = {s, pn_row_major((void *)input, dtype, pn_input_positions(g))};
-    int64_t tasks = pn_cuts_for_copies(&job.cuts, channels, s->channel_size);
-    return pn_parallel_for(tasks, 0, stage_channels, &job);
-}
-
-pn_status pn_staging_create(const pn_geometry *geometry, const void *input, pn_dtype dtype,
-                            pn_staging *staging) {
-    *staging = (pn_staging){geometry, pn_math_dtype(dtype),
-                            .depth = geometry->input_channels * pn_tap_count(geometry)};
-    pn_status status = fill(staging, input, dtype);
-    if (status != PN_OK) pn_staging_release(staging);
-    return status;
-}
-
-void pn_staging_release(pn_staging *staging) {
-    pn_block_release(staging->data);
-    pn_block_release(staging->taps);
+    PN_TRY(pn_block_create(s->bytes + PN_MAX_PANEL_BYTES, 1, &s->data));
+    memset((char *)s->data->data + s->bytes, 0, PN_MAX_PANEL_BYTES);
+    filling f = {s};
+    int64_t channels = g->images * g->groups * g->input_channels;
+    return pn_parallel_for(pn_cuts_for_copies(&f.cuts, channels, s->channel_size), 0, fill_part,
+                           &f);
 }
 
 static int64_t line_offset(const pn_staging *s, int64_t line) {
@@ -162,9 +164,7 @@ void pn_staging_locate_lines(const pn_staging *s, int64_t first, int64_t count,
             *positions++ = offset + y * s->lengths[2];
 }
 
-pn_patches pn_staging_patches(const pn_staging *s, int64_t group, const int64_t *positions,
-                              int64_t columns) {
+const void *pn_staging_group(const pn_staging *s, int64_t group) {
     int64_t offset = group * s->geometry->input_channels * s->channel_size;
-    const char *data = (const char *)s->data->data + offset * pn_dtype_size(s->dtype);
-    return (pn_patches){data, s->dtype, s->taps->data, positions, s->depth, columns};
+    return (const char *)s->data->data + offset * pn_dtype_size(s->dtype);
 }

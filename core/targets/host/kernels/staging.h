@@ -41,22 +41,28 @@ pn_phases pn_phases_of(const pn_window_axis *axis);
 // The j in [0, count) for which origin + j * stride is a position of the input.
 pn_interval pn_steps_inside(const pn_window_axis *axis, int64_t origin, int64_t count);
 
-// The copy is data[image][channel][phase...][length...].
+// The copy is data[image and channel][phase...][length...], and then PN_MAX_PANEL_BYTES of slack.
 typedef struct pn_staging {
     const pn_geometry *geometry;
+    pn_matrix input; // [image and channel, position]
     pn_dtype dtype;
     pn_phases phases[PN_MAX_SPATIAL_RANK];
     int64_t lengths[PN_MAX_SPATIAL_RANK];
-    int64_t phase_size, channel_size;
+    int64_t phase_size, channel_size, bytes;
     int64_t depth; // of a patch: one group's channels, times the taps
-    pn_block *data, *taps;
+    pn_block *taps, *data;
 } pn_staging;
 
-// Starts a parallel loop. The staging borrows `geometry`, and the caller releases it unless this
-// fails.
-pn_status pn_staging_create(const pn_geometry *geometry, const void *input, pn_dtype dtype,
+// Lays the copy out, but does not make it. The staging borrows `geometry` and `input`, and the
+// caller releases it unless this fails.
+pn_status pn_staging_create(const pn_geometry *geometry, void *input, pn_dtype dtype,
                             pn_staging *staging);
 void pn_staging_release(pn_staging *staging);
+
+// Makes the whole copy, in a parallel loop.
+pn_status pn_staging_fill(pn_staging *staging);
+// Or a task copies some channels for itself, into memory that has the same slack after them.
+void pn_staging_copy(const pn_staging *staging, void *to, pn_interval channels);
 
 // The offsets of `count` columns, which run over images and then output positions.
 void pn_staging_locate(const pn_staging *staging, int64_t first, int64_t count, int64_t *positions);
@@ -64,9 +70,14 @@ void pn_staging_locate(const pn_staging *staging, int64_t first, int64_t count, 
 void pn_staging_locate_lines(const pn_staging *staging, int64_t first, int64_t count,
                              int64_t *positions);
 
-// All the rows of one group, at the columns that `positions` locates. The result borrows both.
-// Group numbers run on into later images.
-pn_patches pn_staging_patches(const pn_staging *staging, int64_t group, const int64_t *positions,
-                              int64_t columns);
+// A group's first channel in the whole copy. Group numbers run on into later images.
+const void *pn_staging_group(const pn_staging *staging, int64_t group);
+
+// The patches of a group, at the columns that `positions` locates. The result only borrows.
+static inline pn_patches pn_staging_patches(const pn_staging *staging, const void *group,
+                                            const int64_t *positions, int64_t columns) {
+    return (pn_patches){group,     staging->dtype, staging->taps->data,
+                        positions, staging->depth, columns};
+}
 
 #endif

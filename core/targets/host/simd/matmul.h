@@ -68,11 +68,15 @@ typedef struct pn_tile_loops {
     void (*multiply_in_place)(const pn_matmul *product, const pn_upcoming *upcoming);
 } pn_tile_loops;
 
+enum { PN_SUMS_BYTES = 16 << 10 };
+
 // For very few rows: these read b once, in its own dtype. `a` has c's dtype and a column stride
 // of 1. An element's bits do not depend on where in c it falls.
 typedef struct pn_stream_loops {
-    void (*dot_columns)(const pn_matmul *product); // b has a row stride of 1
-    void (*sum_rows)(const pn_matmul *product);    // b has a column stride of 1
+    // b has a row stride of 1.
+    void (*dot_columns)(const pn_matmul *product);
+    // b has a column stride of 1, and c, rounded up to whole panels, has at most PN_SUMS_BYTES.
+    void (*sum_rows)(const pn_matmul *product);
 } pn_stream_loops;
 
 PN_ISA_DECLARE(pn_pack_loops, pn_pack_loops);

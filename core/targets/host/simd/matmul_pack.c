@@ -1,5 +1,6 @@
 // Copies that put a matrix into the layout and dtype that the micro-kernel reads. A source that is
-// dense along either axis moves a vector at a time; any other moves an element at a time.
+// dense along either axis moves a vector at a time, and so does one that takes every second column,
+// as strided convolutions do; any other moves an element at a time.
 #include "base/integer.h"
 #include "targets/host/simd/matmul.h"
 #include "targets/host/simd/reals.h"
@@ -17,6 +18,8 @@ enum { QUAD = 4, QUAD_BYTES = 16 };
 #endif
 #define LOW_HALVES(i) i, i + PN_LANES_F32, i + 1, i + 1 + PN_LANES_F32
 #define HIGH_HALVES(i) LOW_HALVES(i + 2)
+#define ALTERNATE(i) (2 * (i) + (2 * (i) >= PN_LANES_F32))
+#define ALTERNATES(i) ALTERNATE(i), ALTERNATE(i + 1), ALTERNATE(i + 2), ALTERNATE(i + 3)
 
 PN_INLINE pn_vf32 zip_low(pn_vf32 a, pn_vf32 b) {
     return __builtin_shufflevector(a, b, EACH_QUAD(LOW_HALVES));
@@ -24,6 +27,13 @@ PN_INLINE pn_vf32 zip_low(pn_vf32 a, pn_vf32 b) {
 
 PN_INLINE pn_vf32 zip_high(pn_vf32 a, pn_vf32 b) {
     return __builtin_shufflevector(a, b, EACH_QUAD(HIGH_HALVES));
+}
+
+// Every second element. The two loads overlap by one, so that neither passes the last that is used.
+PN_INLINE pn_vf32 load_alternate(const char *from, pn_dtype dtype) {
+    pn_vf32 low = pn_load_reals(from, dtype);
+    pn_vf32 high = pn_load_reals(from + (PN_LANES_F32 - 1) * pn_stored_size(dtype), dtype);
+    return __builtin_shufflevector(low, high, EACH_QUAD(ALTERNATES));
 }
 
 PN_INLINE pn_vf32 load_quads(const char *from, int64_t stride) {
@@ -76,29 +86,29 @@ typedef struct transfer {
     int64_t to_stride, row_stride, column_stride;
 } transfer;
 
-PN_INLINE void copy_elements(transfer t, int64_t first_row, int64_t rows, int64_t first_column,
-                             int64_t columns, pn_dtype dtype) {
-    if (first_column == columns) return;
+PN_INLINE void copy_elements(transfer t, int64_t first_row, int64_t rows, int64_t columns,
+                             pn_dtype dtype) {
     for (int64_t i = first_row; i < rows; i++)
-        for (int64_t j = first_column; j < columns; j++)
+        for (int64_t j = 0; j < columns; j++)
             pn_widen_real(t.to + i * t.to_stride + j * pn_widened_size(dtype),
                           t.from + i * t.row_stride + j * t.column_stride, dtype);
 }
 
-PN_INLINE void copy_vector(char *to, const char *from, int64_t column, pn_dtype dtype) {
+PN_INLINE void copy_vector(char *to, const char *from, int64_t column, int step, pn_dtype dtype) {
+    from += column * step * pn_stored_size(dtype);
     pn_store_reals(to + column * pn_widened_size(dtype),
-                   pn_load_reals(from + column * pn_stored_size(dtype), dtype));
+                   step == 1 ? pn_load_reals(from, dtype) : load_alternate(from, dtype));
 }
 
-// The last vector of a row overlaps the one before it.
-PN_INLINE void copy_dense_rows(transfer t, int64_t rows, int64_t columns, pn_dtype dtype) {
+// Columns are `step` elements apart, 1 or 2. The last vector of a row overlaps the one before it.
+PN_INLINE void copy_rows(transfer t, int64_t rows, int64_t columns, int step, pn_dtype dtype) {
     int64_t last = columns - pn_lanes(dtype);
     for (int64_t i = 0; i < rows; i++) {
         char *to = t.to + i * t.to_stride;
         const char *from = t.from + i * t.row_stride;
         for (int64_t j = 0; j < last; j += pn_lanes(dtype))
-            copy_vector(to, from, j, dtype);
-        copy_vector(to, from, last, dtype);
+            copy_vector(to, from, j, step, dtype);
+        copy_vector(to, from, last, step, dtype);
     }
 }
 
@@ -115,7 +125,7 @@ PN_INLINE void copy_dense_columns(transfer t, int64_t rows, int64_t columns, pn_
                 store_words(to + w * (height / QUAD) * t.to_stride, t.to_stride, words[w], dtype);
         }
     }
-    copy_elements(t, whole_rows, rows, 0, columns, dtype);
+    copy_elements(t, whole_rows, rows, columns, dtype);
 }
 
 PN_INLINE void copy_as(void *to, int64_t to_stride, pn_matrix from, int64_t rows, int64_t columns,
@@ -125,11 +135,13 @@ PN_INLINE void copy_as(void *to, int64_t to_stride, pn_matrix from, int64_t rows
                   from.column_stride * size};
     bool fills_a_vector = columns >= pn_lanes(dtype);
     if (fills_a_vector && from.column_stride == 1)
-        copy_dense_rows(t, rows, columns, dtype);
+        copy_rows(t, rows, columns, 1, dtype);
     else if (fills_a_vector && from.row_stride == 1 && dtype != PN_F64)
         copy_dense_columns(t, rows, columns, dtype);
+    else if (fills_a_vector && from.column_stride == 2 && dtype != PN_F64)
+        copy_rows(t, rows, columns, 2, dtype);
     else
-        copy_elements(t, 0, rows, 0, columns, dtype);
+        copy_elements(t, 0, rows, columns, dtype);
 }
 
 static void copy(void *to, int64_t to_stride, pn_matrix from, int64_t rows, int64_t columns){
@@ -146,7 +158,7 @@ PN_INLINE
                 int64_t first = i * b.row_stride + panel * PN_PANEL_VECTORS * lanes;
                 for (int v = 0; v < PN_PANEL_VECTORS; v++)
                     copy_vector(panels + (panel * depth + i) * PN_PANEL_BYTES,
-                                (const char *)b.data + first * size, v * lanes, dtype);
+                                (const char *)b.data + first * size, v * lanes, 1, dtype);
             }
 }
 

@@ -1,11 +1,12 @@
-// Products of very few rows, where the time goes to reading b. Both loops take a small band of b
-// in its own dtype, use it for every row of `a` while it is in the first-level cache, and prefetch
-// the next band meanwhile.
+// Products of very few rows, where the time goes to reading b. Both loops read it once, in its own
+// dtype, and use each piece for every row of `a` while it is at hand. They take b a band at a time,
+// with one line from each quarter of it: that makes four long sequential streams, which memory
+// serves much faster than it does four neighbouring lines.
 #include "base/integer.h"
 #include "targets/host/simd/matmul.h"
 #include "targets/host/simd/reals.h"
 
-enum { COLUMN_BAND = 4, ROW_BAND = 8 };
+enum { BAND = 4 };
 
 // The first `count` lanes, then zeros.
 __attribute__((noinline)) static pn_reals load_partial(const void *from, int64_t count,
@@ -33,17 +34,17 @@ PN_INLINE void store_or_add_total(void *to, pn_reals x, bool adds, pn_dtype dtyp
     pn_store_or_add_real(to, &lanes, adds, dtype);
 }
 
-// c[0, count) from one row of `a` and `count` columns of b, which are `stride` bytes apart.
-PN_INLINE void dot_band(char *c, const char *a, const char *b, int64_t stride, int64_t ahead,
-                        const pn_matmul *p, int count, pn_dtype dtype) {
+// `count` elements of c, `gap` columns apart, from one row of `a`.
+PN_INLINE void dot_band(char *c, const char *a, const char *b, int64_t gap, const pn_matmul *p,
+                        int count, pn_dtype dtype) {
     int64_t size = pn_stored_size(dtype), wide = pn_widened_size(dtype), lanes = pn_lanes(dtype);
-    pn_reals sums[COLUMN_BAND][2] = {0};
+    int64_t stride = gap * p->b.column_stride * size;
+    pn_reals sums[BAND][2] = {0};
     int64_t k = 0;
-    for (; k + 2 * lanes <= p->depth; k += 2 * lanes)
+    for (; k + 2 * lanes <= p->depth; k += 2 * lanes) {
 #pragma GCC unroll 4
         for (int j = 0; j < count; j++) {
             const char *column = b + j * stride + k * size;
-            __builtin_prefetch(column + ahead);
 #pragma GCC unroll 2
             for (int v = 0; v < 2; v++) {
                 pn_reals x = pn_load_reals(a + (k + v * lanes) * wide, pn_widened(dtype));
@@ -51,6 +52,7 @@ PN_INLINE void dot_band(char *c, const char *a, const char *b, int64_t stride, i
                 sums[j][v] = pn_fma_reals(x, y, sums[j][v], dtype);
             }
         }
+    }
 #pragma GCC unroll 4
     for (int j = 0; j < count; j++) {
         pn_reals sum = pn_add_reals(sums[j][0], sums[j][1], dtype);
@@ -59,77 +61,84 @@ PN_INLINE void dot_band(char *c, const char *a, const char *b, int64_t stride, i
             sum = pn_fma_reals(load_partial(a + rest * wide, some, pn_widened(dtype)),
                                load_partial(b + j * stride + rest * size, some, dtype), sum, dtype);
         }
-        store_or_add_total(c + j * wide, sum, p->accumulates, dtype);
+        store_or_add_total(c + j * gap * wide, sum, p->accumulates, dtype);
     }
 }
 
 PN_INLINE void dot_columns_as(const pn_matmul *p, pn_dtype dtype) {
     int64_t wide = pn_widened_size(dtype), stride = p->b.column_stride * pn_stored_size(dtype);
-    for (int64_t j = 0, count; j < p->columns; j += count) {
-        count = p->columns - j >= COLUMN_BAND ? COLUMN_BAND : 1;
+    int64_t gap = p->columns / BAND;
+    for (int64_t band = 0; band < gap + p->columns % BAND; band++) {
+        int64_t j = band < gap ? band : band + (BAND - 1) * gap;
         const char *b = (const char *)p->b.data + j * stride;
-        int64_t ahead = pn_least(COLUMN_BAND, p->columns - j - count) * stride;
         for (int64_t i = 0; i < p->rows; i++) {
             const char *a = (const char *)p->a.data + i * p->a.row_stride * wide;
             char *c = (char *)p->c.data + (i * p->c.row_stride + j) * wide;
-            if (count == COLUMN_BAND)
-                dot_band(c, a, b, stride, ahead, p, COLUMN_BAND, dtype);
+            if (band < gap)
+                dot_band(c, a, b, gap, p, BAND, dtype);
             else
-                dot_band(c, a, b, stride, ahead, p, 1, dtype);
+                dot_band(c, a, b, gap, p, 1, dtype);
         }
     }
 }
 
-// One row of c from `count` elements of `a` and as many rows of b, `stride` bytes apart.
-PN_INLINE void sum_band(char *c, const char *a, const char *b, int64_t stride, int64_t ahead,
-                        int64_t columns, int count, pn_dtype dtype) {
+// Adds `count` rows of b, `gap` rows apart and weighted by `a`, to two vectors of each row of sums.
+// Only the first `some` columns exist.
+PN_INLINE void sum_vectors(pn_reals *sums, const char *a, const char *b, int64_t gap,
+                           const pn_matmul *p, int count, int64_t some, pn_dtype dtype) {
     int64_t size = pn_stored_size(dtype), wide = pn_widened_size(dtype), lanes = pn_lanes(dtype);
-    pn_reals x[ROW_BAND];
-#pragma GCC unroll 8
-    for (int k = 0; k < count; k++)
-        x[k] = pn_broadcast_real(a + k * wide, dtype);
-    int64_t j = 0;
-    for (; j + 2 * lanes <= columns; j += 2 * lanes)
-#pragma GCC unroll 2
-        for (int v = 0; v < 2; v++) {
-            pn_reals sum = {0};
-#pragma GCC unroll 8
-            for (int k = 0; k < count; k++) {
-                const char *at = b + k * stride + (j + v * lanes) * size;
-                if (v == 0) __builtin_prefetch(at + ahead);
-                sum = pn_fma_reals(x[k], pn_load_reals(at, dtype), sum, dtype);
-            }
-            char *to = c + (j + v * lanes) * wide;
-            pn_store_reals(to, pn_add_reals(pn_load_reals(to, pn_widened(dtype)), sum, dtype));
+    pn_reals y[BAND][2] = {0};
+#pragma GCC unroll 4
+    for (int k = 0; k < count; k++) {
+        for (int v = 0; v < 2 && v * lanes < some; v++) {
+            const char *from = b + (k * gap * p->b.row_stride + v * lanes) * size;
+            int64_t left = some - v * lanes;
+            y[k][v] = left < lanes ? load_partial(from, left, dtype) : pn_load_reals(from, dtype);
         }
-    for (; j < columns; j += lanes) {
-        int64_t some = pn_least(lanes, columns - j);
-        pn_reals sum = {0};
-        for (int k = 0; k < count; k++)
-            sum = pn_fma_reals(pn_broadcast_real(a + k * wide, dtype),
-                               load_partial(b + k * stride + j * size, some, dtype), sum, dtype);
-        sum = pn_add_reals(load_partial(c + j * wide, some, pn_widened(dtype)), sum, dtype);
-        memcpy(c + j * wide, &sum, (size_t)(some * wide));
+    }
+    for (int64_t i = 0; i < p->rows; i++, sums += 2) {
+        pn_reals first = sums[0], second = sums[1];
+#pragma GCC unroll 4
+        for (int k = 0; k < count; k++) {
+            pn_reals x = pn_broadcast_real(a + (i * p->a.row_stride + k * gap) * wide, dtype);
+            first = pn_fma_reals(x, y[k][0], first, dtype);
+            second = pn_fma_reals(x, y[k][1], second, dtype);
+        }
+        sums[0] = first;
+        sums[1] = second;
     }
 }
 
-PN_INLINE void sum_rows_as(const pn_matmul *p, pn_dtype dtype) {
-    int64_t wide = pn_widened_size(dtype), stride = p->b.row_stride * pn_stored_size(dtype);
-    for (int64_t i = 0; i < p->rows && !p->accumulates; i++)
-        memset((char *)p->c.data + i * p->c.row_stride * wide, 0, (size_t)(p->columns * wide));
-    for (int64_t k = 0, count; k < p->depth; k += count) {
-        count = p->depth - k >= ROW_BAND ? ROW_BAND : 1;
-        const char *b = (const char *)p->b.data + k * stride;
-        int64_t ahead = pn_least(ROW_BAND, p->depth - k - count) * stride;
-        for (int64_t i = 0; i < p->rows; i++) {
-            const char *a = (const char *)p->a.data + (i * p->a.row_stride + k) * wide;
-            char *c = (char *)p->c.data + i * p->c.row_stride * wide;
-            if (count == ROW_BAND)
-                sum_band(c, a, b, stride, ahead, p->columns, ROW_BAND, dtype);
-            else
-                sum_band(c, a, b, stride, ahead, p->columns, 1, dtype);
+PN_INLINE void sum_band(pn_reals *sums, const pn_matmul *p, int64_t k, int64_t gap, int count,
+                        pn_dtype dtype) {
+    int64_t size = pn_stored_size(dtype), width = 2 * pn_lanes(dtype);
+    const char *a = (const char *)p->a.data + k * pn_widened_size(dtype);
+    const char *b = (const char *)p->b.data + k * p->b.row_stride * size;
+    int64_t j = 0;
+    for (; j + width <= p->columns; j += width, sums += 2 * p->rows)
+        sum_vectors(sums, a, b + j * size, gap, p, count, width, dtype);
+    if (j < p->columns) sum_vectors(sums, a, b + j * size, gap, p, count, p->columns - j, dtype);
+}
+
+// The sums are sums[pair of vectors][row][2]. They are rewritten all the time, so they are kept
+// together, and away from the cache lines of c that another thread may be writing.
+PN_INLINE void sum_rows_as(const pn_matmul *product, pn_dtype dtype) {
+    const pn_matmul p = *product; // a copy, which no store can be thought to change
+    int64_t wide = pn_widened_size(dtype), width = 2 * pn_lanes(dtype), gap = p.depth / BAND;
+    pn_reals sums[PN_SUMS_BYTES / PN_VECTOR_BYTES];
+    memset(sums, 0, (size_t)(p.rows * pn_round_up(p.columns, width) * wide));
+    for (int64_t k = 0; k < gap; k++)
+        sum_band(sums, &p, k, gap, BAND, dtype);
+    for (int64_t k = BAND * gap; k < p.depth; k++)
+        sum_band(sums, &p, k, gap, 1, dtype);
+
+    const char *from = (const char *)sums;
+    for (int64_t j = 0; j < p.columns; j += width)
+        for (int64_t i = 0; i < p.rows; i++, from += width * wide) {
+            char *to = (char *)p.c.data + (i * p.c.row_stride + j) * wide;
+            for (int64_t lane = 0; lane < pn_least(width, p.columns - j); lane++)
+                pn_store_or_add_real(to + lane * wide, from + lane * wide, p.accumulates, dtype);
         }
-    }
 }
 
 static void dot_columns(const pn_matmul *p) { PN_WITH_REAL_DTYPE(p->b.dtype, dot_columns_as, p) }

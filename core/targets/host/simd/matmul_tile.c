@@ -8,7 +8,8 @@
 
 enum { STEPS_PER_BEAT = 8, MAX_LINES_PER_BEAT = 8, HALF_TILE_ROWS = PN_TILE_ROWS / 2 };
 
-_Static_assert((int)PN_PANEL_BYTES <= PN_MAX_PANEL_BYTES, "callers size buffers by this");
+_Static_assert(PN_PANEL_VECTORS *PN_VECTOR_BYTES <= PN_MAX_PANEL_BYTES,
+               "callers size buffers by this");
 
 typedef struct prefetcher {
     const char *run;
@@ -121,7 +122,7 @@ PN_INLINE void multiply_tile(tile *t, int rows, int vectors, pn_dtype dtype) {
     int64_t left = t->depth;
     for (; left >= STEPS_PER_BEAT; left -= STEPS_PER_BEAT) {
         prefetch_one_beat(&ahead);
-#pragma GCC unroll 8
+#pragma GCC unroll 4
         for (int i = 0; i < STEPS_PER_BEAT; i++)
             step(sums, &at, t, rows, vectors, dtype);
     }
