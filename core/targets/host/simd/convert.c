@@ -1,6 +1,6 @@
-// The loops of PN_CONVERT. One function converts a vector between any two dtypes; given constant
-// dtypes, it folds to the few instructions of one loop. Bools pass through u8 and the half types
-// through f32, which leaves integers and the two wide floats.
+// The loops of PN_CONVERT. Three functions convert a vector of any dtype: to bool, to an integer
+// and to a float. Given constant dtypes, each folds to the few instructions of one loop. Bools pass
+// through u8 and the half types through f32, which leaves integers and the two wide floats.
 #include "base/dtype.h"
 #include "base/integer.h"
 #include "targets/host/simd/elementwise.h"
@@ -68,7 +68,8 @@ __attribute__((noinline)) static pn_vbits integer_from_large(pn_vbits x, int siz
 PN_INLINE pn_vbits float_from_integer(pn_vbits x, int from, bool is_signed, int to) {
     if (from == 4 && !is_signed && to == 4)
         return (pn_vbits) __builtin_convertvector((pn_vu32)x, pn_vf32);
-    if (from == 4 && !is_signed) return float_from_wide(pn_widen(x, 4, 8), true, to);
+    if (from == 4 && !is_signed)
+        return (pn_vbits)((pn_vf64)f64_from_i32((pn_vbits)((pn_vu32)x ^ 1U << 31)) + 0x1p31);
     if (from == 8 && pn_any(((pn_vu64)x + (is_signed ? 1U << 31 : 0)) >> (31 + is_signed) != 0))
         return float_from_wide(x, is_signed, to);
     x = resize(x, from, 4, is_signed);
@@ -123,12 +124,13 @@ PN_INLINE pn_vbits to_float(pn_vbits x, pn_dtype from, int size, pn_dtype to, in
 }
 
 // X(dtype, size, ...)
+// clang-format off
 #define SOURCES(X, ...)                                                                            \
     X(BOOL, 1, __VA_ARGS__)                                                                        \
     X(U8, 1, __VA_ARGS__) X(U16, 2, __VA_ARGS__) X(U32, 4, __VA_ARGS__) X(U64, 8, __VA_ARGS__)     \
-        X(I8, 1, __VA_ARGS__) X(I16, 2, __VA_ARGS__) X(I32, 4, __VA_ARGS__) X(I64, 8, __VA_ARGS__) \
-            X(F16, 2, __VA_ARGS__) X(BF16, 2, __VA_ARGS__) X(F32, 4, __VA_ARGS__)                  \
-                X(F64, 8, __VA_ARGS__)
+    X(I8, 1, __VA_ARGS__) X(I16, 2, __VA_ARGS__) X(I32, 4, __VA_ARGS__) X(I64, 8, __VA_ARGS__)     \
+    X(F16, 2, __VA_ARGS__) X(BF16, 2, __VA_ARGS__) X(F32, 4, __VA_ARGS__) X(F64, 8, __VA_ARGS__)
+// clang-format on
 
 // A step's widest lanes: a float passes through 32 bits at least.
 #define WIDEST(FROM, from_size, TO, to_size)                                                       \

@@ -124,9 +124,8 @@ PN_INLINE void fold_columns(pn_fold fold, pn_dtype dtype, int64_t *accumulators,
 }
 
 #define ON_NUMBERS(X, FOLD) X(FOLD, I32) X(FOLD, I64) X(FOLD, F32) X(FOLD, F64)
-#define LOOPS(X)                                                                                   \
-    ON_NUMBERS(X, SUM)                                                                             \
-    ON_NUMBERS(X, PRODUCT) ON_NUMBERS(X, MAX) ON_NUMBERS(X, MIN) X(MAX, BOOL) X(MIN, BOOL)
+#define ON_MATH(X, FOLD) ON_NUMBERS(X, FOLD) X(FOLD, BOOL)
+#define LOOPS(X) ON_NUMBERS(X, SUM) ON_NUMBERS(X, PRODUCT) ON_MATH(X, MAX) ON_MATH(X, MIN)
 
 #define DEFINE_LOOPS(FOLD, T)                                                                      \
     static void rows_##FOLD##_##T(void *accumulators, const void *x, int64_t rows,                 \

@@ -86,24 +86,45 @@ PN_INLINE pn_vbits pn_load_low(const void *from, int bytes) {
 }
 
 PN_INLINE void pn_store_low(void *to, pn_vbits x, int bytes) {
-    long long word = x[0];
-    if (bytes <= 8) memcpy(to, &word, (size_t)bytes);
+    if (bytes == PN_VECTOR_BYTES)
+        pn_store_u8(to, (pn_vu8)x);
+    else if (bytes <= 8)
+        memcpy(to, &(long long){x[0]}, (size_t)bytes);
 #if defined(PN_X86)
     else if (bytes == 16)
         _mm_storeu_si128(to, pn_low_16(x));
-#endif
-#if defined(PN_BUILD_AVX512)
-    else if (bytes == 32)
-        _mm256_storeu_si256(to, pn_low_half(x));
-#endif
     else
-        pn_store_u8(to, (pn_vu8)x);
+        memcpy(to, (pn_half_bits[]){pn_low_half(x)}, sizeof(pn_half_bits));
+#endif
 }
 
-// Out of line, since a copy in each of several hundred loops would only crowd the cache.
-__attribute__((noinline, unused)) static void pn_copy_tail(void *to, const void *from,
-                                                           int64_t bytes) {
-    pn_copy_short(to, from, bytes);
+// Where the two loads overlap, they bring the same bits to the same places.
+PN_INLINE long long pn_load_both_ends(const uint8_t *from, int64_t bytes, int end) {
+    uint64_t low = 0, high = 0;
+    memcpy(&low, from, (size_t)end);
+    memcpy(&high, from + bytes - end, (size_t)end);
+    return (long long)(low | high << 8 * (bytes - end));
+}
+
+// 1 to 8 bytes.
+PN_INLINE long long pn_load_short_word(const uint8_t *from, int64_t bytes) {
+    if (bytes >= 4) return pn_load_both_ends(from, bytes, 4);
+    return bytes >= 2 ? pn_load_both_ends(from, bytes, 2) : pn_load_both_ends(from, bytes, 1);
+}
+
+// These two are out of line, since a copy in each of several hundred loops would crowd the cache.
+__attribute__((noinline, unused)) static pn_vbits pn_load_tail(const uint8_t *from, int64_t bytes) {
+    if (bytes <= 8) return (pn_vbits){pn_load_short_word(from, bytes)};
+    if (bytes <= 16 || PN_VECTOR_BYTES == 16)
+        return (pn_vbits){pn_load_short_word(from, 8), pn_load_short_word(from + 8, bytes - 8)};
+    pn_vbits x = {0};
+    memcpy(&x, from, (size_t)bytes);
+    return x;
+}
+
+__attribute__((noinline, unused)) static void pn_store_tail(void *to, const pn_vbits *x,
+                                                            int64_t bytes) {
+    pn_copy_short(to, x, bytes);
 }
 
 // These touch only `count` elements: at least one, and at most a vector. The other lanes are zero.
@@ -114,9 +135,7 @@ PN_INLINE pn_vbits pn_load_some(const void *from, int64_t count, int size) {
 #if defined(PN_BUILD_AVX2)
     if (size >= 4) return _mm256_maskload_epi32(from, pn_first_bytes(count * size));
 #endif
-    pn_vbits x = {0};
-    pn_copy_tail(&x, from, count * size);
-    return x;
+    return pn_load_tail(from, count * size);
 #endif
 }
 
@@ -130,7 +149,7 @@ PN_INLINE void pn_store_some(void *to, pn_vbits x, int64_t count, int size) {
         return;
     }
 #endif
-    pn_copy_tail(to, &x, count * size);
+    pn_store_tail(to, &x, count * size);
 #endif
 }
 

@@ -82,28 +82,28 @@
 #define COUNT_OPERANDS(NAME, name, operands, dtypes) OPERANDS_OF_##NAME = operands,
 enum { PN_MAP_OPS(COUNT_OPERANDS) };
 
-// For each kind of step: its operand, its result, its lanes, and the size of a result's element.
-#define VECTORS_OPERAND(x) x
+// For each kind of step: how it sees an operand, what it gives, and its lanes and result size.
+#define VECTORS_OPERAND(name, V, x) V name = (V)x
 #define VECTORS_RESULT(V, y) (pn_vbits)(y)
 #define VECTORS_SHAPE(size) PN_VECTOR_BYTES / size, size
-#define SCALARS_OPERAND(x) (x)[0]
+#define SCALARS_OPERAND(name, V, x) __typeof__(((V)x)[0]) name = ((V)x)[0]
 #define SCALARS_RESULT(V, y) (pn_vbits)((V){y})
 #define SCALARS_SHAPE(size) 1, size
-#define TEST_OPERAND(x) x
-#define TEST_RESULT(V, y) pn_bools_of_mask((pn_vbits)(y), sizeof a[0])
+#define TEST_OPERAND VECTORS_OPERAND
+#define TEST_RESULT(V, y) pn_bools_of_mask((pn_vbits)(y), LANE_SIZE(V))
 #define TEST_SHAPE(size) PN_VECTOR_BYTES / size, 1
+#define LANE_SIZE(V) (int)sizeof((V){0}[0])
 
 #define DEFINE_LOOP(OP, T, t, KIND, formula)                                                       \
     PN_INLINE pn_vbits step_##OP##_##T(pn_vbits x, pn_vbits y, pn_vbits z) {                       \
-        __attribute__((unused)) __typeof__(KIND##_OPERAND(                                         \
-            (pn_v##t)x)) a = KIND##_OPERAND((pn_v##t)x),                                           \
-                         b = KIND##_OPERAND((pn_v##t)y);                                           \
+        KIND##_OPERAND(a, pn_v##t, x);                                                             \
+        KIND##_OPERAND(b, pn_v##t, y);                                                             \
+        (void)b;                                                                                   \
         return KIND##_RESULT(pn_v##t, formula);                                                    \
     }                                                                                              \
     static void loop_##OP##_##T(void *out, const pn_span *in, int64_t count) {                     \
-        enum { SIZE = sizeof (pn_v##t){0}[0] };                                                    \
-        pn_run_steps(step_##OP##_##T, KIND##_SHAPE(SIZE), SIZE, OPERANDS_OF_##OP > 1 ? SIZE : 0,   \
-                     0, out, in, count);                                                           \
+        const int size = LANE_SIZE(pn_v##t), b_size = OPERANDS_OF_##OP > 1 ? size : 0;             \
+        pn_run_steps(step_##OP##_##T, KIND##_SHAPE(size), size, b_size, 0, out, in, count);        \
     }
 LOOPS(DEFINE_LOOP)
 
@@ -136,17 +136,19 @@ static void select_bool(void *out, const pn_span *in, int64_t count) {
 #define ENTRY(OP, T, t, KIND, formula) [PN_##OP][PN_##T] = loop_##OP##_##T,
 #define MOVING_ENTRIES(T, size) [PN_COPY][PN_##T] = copy_##size, [PN_SELECT][PN_##T] = select_##size
 
-const pn_map_loops PN_ISA_TABLE(pn_map_loops) = {{[PN_SELECT][PN_BOOL] = select_bool,
-                                                  MOVING_ENTRIES(U8, 1),
-                                                  MOVING_ENTRIES(U16, 2),
-                                                  MOVING_ENTRIES(U32, 4),
-                                                  MOVING_ENTRIES(U64, 8),
-                                                  MOVING_ENTRIES(I8, 1),
-                                                  MOVING_ENTRIES(I16, 2),
-                                                  MOVING_ENTRIES(I32, 4),
-                                                  MOVING_ENTRIES(I64, 8),
-                                                  MOVING_ENTRIES(F16, 2),
-                                                  MOVING_ENTRIES(BF16, 2),
-                                                  MOVING_ENTRIES(F32, 4),
-                                                  MOVING_ENTRIES(F64, 8),
-                                                  LOOPS(ENTRY)}};
+const pn_map_loops PN_ISA_TABLE(pn_map_loops) = {{
+    [PN_SELECT][PN_BOOL] = select_bool,
+    MOVING_ENTRIES(U8, 1),
+    MOVING_ENTRIES(U16, 2),
+    MOVING_ENTRIES(U32, 4),
+    MOVING_ENTRIES(U64, 8),
+    MOVING_ENTRIES(I8, 1),
+    MOVING_ENTRIES(I16, 2),
+    MOVING_ENTRIES(I32, 4),
+    MOVING_ENTRIES(I64, 8),
+    MOVING_ENTRIES(F16, 2),
+    MOVING_ENTRIES(BF16, 2),
+    MOVING_ENTRIES(F32, 4),
+    MOVING_ENTRIES(F64, 8),
+    LOOPS(ENTRY) // the rest
+}};
