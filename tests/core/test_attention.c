@@ -22,6 +22,7 @@ typedef struct variant {
     bool is_causal, has_nan;
 } variant;
 
+enum { MOST_KEYS = 1024 };
 enum { Q, K, V, OUT, LOGSUMEXP, GRAD_OUT, MASK, OPERAND_COUNT };
 enum { NEW_OUT, NEW_LOGSUMEXP, GRAD_Q, GRAD_K, GRAD_V, RESULT_COUNT };
 
@@ -162,12 +163,12 @@ static void pose(problem *p, shape s, variant v) {
     }
 
     create_results(p->expected, s, PN_F64, 0);
-    double *weights = test_allocate(s.keys, sizeof *weights);
+    if (s.keys > MOST_KEYS) abort();
+    static double weights[MOST_KEYS];
     for (int64_t b = 0; b < s.batch; b++)
         for (int64_t h = 0; h < s.heads; h++)
             for (int64_t i = 0; i < s.queries; i++)
                 solve_query(p, b, h, i, weights);
-    free(weights);
 }
 
 static void run(const problem *p, pn_array *results, int threads) {
@@ -210,14 +211,34 @@ static void check_case(shape s, variant v) {
     case_number++;
 }
 
+// Scores far beyond exp's range, whose peak comes in a middle block: that key alone has weight.
+static void test_huge_scores(void) {
+    enum { KEYS = 700, PEAK = 400, MOST_QUERIES = 20 };
+    float one = 1, k[KEYS], v[KEYS], out[MOST_QUERIES] = {0}, logsumexp[MOST_QUERIES] = {0};
+    for (int i = 0; i < KEYS; i++) {
+        k[i] = (float)(50000 - 200 * abs(i - PEAK));
+        v[i] = (float)i;
+    }
+    for (int queries = 1; queries <= MOST_QUERIES; queries += MOST_QUERIES - 1) {
+        const pn_array in[] = {{&one, PN_F32, 4, {1, 1, queries, 1}},
+                               {k, PN_F32, 4, {1, 1, KEYS, 1}, {0, 0, 1}},
+                               {v, PN_F32, 4, {1, 1, KEYS, 1}, {0, 0, 1}}};
+        const pn_array results[] = {{out, PN_F32, 4, {1, queries, 1, 1}},
+                                    {logsumexp, PN_F32, 3, {1, 1, queries}}};
+        CHECK_OK(pn_host_attention(&(pn_launch){0, &(pn_attention){1}, 3, in, results}));
+        for (int i = 0; i < queries; i++)
+            CHECK(out[i] == PEAK && logsumexp[i] == 50000);
+    }
+}
+
 int main(void) {
     static const shape shapes[] = {
-        {1, 1, 1, 1, 1, 1, 1},     {2, 9, 3, 1, 40, 64, 64},  {1, 4, 2, 3, 601, 19, 35},
-        {2, 2, 2, 4, 3, 8, 8},     {2, 3, 3, 7, 7, 32, 32},   {1, 4, 1, 33, 20, 5, 70},
-        {2, 2, 1, 70, 131, 17, 3}, {1, 2, 1, 140, 300, 8, 9}, {1, 1, 1, 300, 270, 4, 16},
-        {1, 2, 1, 2, 0, 4, 4},     {1, 2, 2, 70, 0, 4, 4},    {1, 2, 1, 0, 5, 4, 4},
-        {1, 2, 1, 2, 9, 0, 4},     {1, 2, 1, 20, 9, 0, 4},    {1, 2, 1, 2, 9, 4, 0},
-        {1, 2, 1, 20, 9, 4, 0},
+        {1, 1, 1, 1, 1, 1, 1},      {2, 9, 3, 1, 40, 64, 64},  {1, 4, 2, 3, 601, 19, 35},
+        {2, 2, 2, 4, 3, 8, 8},      {2, 3, 3, 7, 7, 32, 32},   {2, 3, 3, 9, 9, 32, 32},
+        {1, 4, 1, 33, 20, 5, 70},   {2, 2, 1, 70, 131, 17, 3}, {1, 2, 1, 140, 300, 8, 9},
+        {1, 1, 1, 300, 270, 4, 16}, {1, 2, 1, 2, 0, 4, 4},     {1, 2, 2, 70, 0, 4, 4},
+        {1, 2, 1, 0, 5, 4, 4},      {1, 2, 1, 2, 9, 0, 4},     {1, 2, 1, 20, 9, 0, 4},
+        {1, 2, 1, 2, 9, 4, 0},      {1, 2, 1, 20, 9, 4, 0},
     };
     static const pn_dtype dtypes[] = {PN_F32, PN_BF16, PN_F32, PN_F16, PN_F32};
     for (int i = 0; i < PN_LENGTH(shapes); i++)
@@ -227,6 +248,7 @@ int main(void) {
                                             (masking)(j / 2), .is_causal = j % 2});
     check_case((shape){3, 2, 2, 1, 600, 8, 8}, (variant){PN_F32, .has_nan = true});
     check_case((shape){3, 2, 2, 21, 300, 8, 8}, (variant){PN_F32, .has_nan = true});
+    on_each_isa(test_huge_scores);
     CHECK_OK(pn_pool_resize(1));
     return finish_tests();
 }

@@ -6,7 +6,7 @@
 
 #include "base/integer.h"
 
-enum { MOST_QUERIES_BY_ROWS = 4, MOST_QUERIES_PER_TASK = 256, TASKS_PER_THREAD = 4 };
+enum { MOST_QUERIES_DECODED = 8, MOST_QUERIES_PER_TASK = 256, TASKS_PER_THREAD = 4 };
 
 typedef struct forward {
     pn_attention_problem problem;
@@ -96,8 +96,8 @@ static int64_t choose_queries_per_task(const pn_attention_problem *p) {
 pn_status pn_host_attention(const pn_launch *launch) {
     forward f = {pn_attention_problem_of(launch, 3), &launch->results[0], &launch->results[1]};
     const pn_attention_problem *p = &f.problem;
-    if (p->queries <= MOST_QUERIES_BY_ROWS || p->keys == 0)
-        return pn_attend_by_rows(p, f.out, f.logsumexp);
+    if (p->queries <= MOST_QUERIES_DECODED || p->keys == 0)
+        return pn_attend_by_decoding(p, f.out, f.logsumexp);
 
     int64_t queries = f.queries_per_task = choose_queries_per_task(p), floats = 0;
     f.tasks_per_head = pn_divide_up(p->queries, queries);

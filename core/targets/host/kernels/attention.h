@@ -75,6 +75,10 @@ void pn_pack_queries(const pn_attention_problem *p, float *panels, pn_matrix x, 
 void pn_unpack_queries(const pn_attention_problem *p, pn_matrix x, float *panels, int64_t queries,
                        int64_t depth);
 
+// Copies x[rows, columns] to `room`, as f32 rows that zeros pad to `width`.
+pn_matrix pn_copy_padded(const pn_attention_problem *p, float *room, pn_matrix x, int64_t rows,
+                         int64_t columns, int64_t width);
+
 // x[rows, columns] as f32 rows that lie close together: x itself, or else a copy in `room`.
 pn_matrix pn_stage_rows(const pn_attention_problem *p, float *room, pn_matrix x, int64_t rows,
                         int64_t columns);
@@ -105,7 +109,7 @@ pn_status pn_share_units(int64_t units, double work_of_each, int64_t scratch_flo
                          void *context);
 
 // The forward pass for queries too few to fill a panel.
-pn_status pn_attend_by_rows(const pn_attention_problem *p, const pn_array *out,
-                            const pn_array *logsumexp);
+pn_status pn_attend_by_decoding(const pn_attention_problem *p, const pn_array *out,
+                                const pn_array *logsumexp);
 
 #endif

@@ -13,6 +13,9 @@
 // Rows of scores are a cache line longer than they need be, to spread over the cache's sets.
 enum { QUERY_BLOCK = PN_WIDEST_PANEL, SCORE_STRIDE = QUERY_BLOCK + 16 };
 
+_Static_assert(QUERY_BLOCK <= (int64_t)PN_KEY_BLOCK,
+               "a block of `out` fits where values are staged");
+
 typedef struct backward {
     pn_attention_problem problem;
     const pn_array *out, *logsumexp, *grad_out, *grad_q, *grad_k, *grad_v;
@@ -37,23 +40,7 @@ static pn_matrix rows_at(visit v, int64_t at, int64_t depth) {
 
 static void copy_to_rows(visit v, int64_t at, pn_matrix x, int64_t rows, int64_t depth) {
     pn_matrix to = rows_at(v, at, depth);
-    if (depth < to.row_stride) pn_zero_rows(to, rows, to.row_stride);
-    v.b->problem.packing->copy(to.data, to.row_stride, x, rows, depth);
-}
-
-// Each query's mean gradient of a probability is the dot product of `out` and its gradient.
-static void find_expected(visit v, pn_score_block block) {
-    const backward *b = v.b;
-    const pn_attention_problem *p = &b->problem;
-    float *out = v.scratch + b->at.values; // no values are staged yet
-    float *restrict expected = v.scratch + b->at.expected;
-    const float *grad_out = v.scratch + b->at.grad_out;
-    pn_pack_queries(p, out, pn_head_rows(b->out, block.batch, block.head, block.first_query),
-                    block.queries, p->value_depth, 1);
-    for (int64_t first = 0; first < block.queries; first += p->panel)
-        for (int64_t row = 0; row < p->value_depth; row++, out += p->panel, grad_out += p->panel)
-            for (int64_t i = 0; i < p->panel; i++)
-                expected[first + i] += out[i] * grad_out[i];
+    pn_copy_padded(&v.b->problem, to.data, x, rows, depth, to.row_stride);
 }
 
 static void prepare_queries(visit v, pn_score_block block) {
@@ -67,11 +54,16 @@ static void prepare_queries(visit v, pn_score_block block) {
     const int64_t *strides = b->logsumexp->strides;
     const float *logsumexp = (const float *)b->logsumexp->data + block.batch * strides[0] +
                              block.head * strides[1] + block.first_query * strides[2];
-    for (int64_t i = 0; i < QUERY_BLOCK; i++) {
+    for (int64_t i = 0; i < QUERY_BLOCK; i++)
         v.scratch[b->at.logsumexp + i] = i < block.queries ? logsumexp[i * strides[2]] : 0;
-        v.scratch[b->at.expected + i] = 0;
-    }
-    find_expected(v, block);
+
+    float *out = v.scratch + b->at.values; // no values are staged yet
+    pn_pack_queries(p, out, pn_head_rows(b->out, block.batch, block.head, block.first_query),
+                    block.queries, p->value_depth, 1);
+    for (int64_t i = 0, at = 0; i < block.queries; i += p->panel, at = i * p->value_depth)
+        p->softmax->expect(v.scratch + b->at.expected + i,
+                           (pn_query_columns){out + at, p->value_depth, p->panel, p->panel},
+                           v.scratch + b->at.grad_out + at);
 
     if (!v.makes_grad_kv) return;
     copy_to_rows(v, b->at.query_rows, q, block.queries, p->depth);

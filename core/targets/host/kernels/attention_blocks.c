@@ -55,13 +55,20 @@ void pn_unpack_queries(const pn_attention_problem *p, pn_matrix x, float *panels
                          pn_least(p->panel, queries - i), depth);
 }
 
+pn_matrix pn_copy_padded(const pn_attention_problem *p, float *room, pn_matrix x, int64_t rows,
+                         int64_t columns, int64_t width) {
+    pn_matrix to = pn_row_major(room, PN_F32, width);
+    if (columns < width) pn_zero_rows(to, rows, width);
+    p->packing->copy(room, width, x, rows, columns);
+    return to;
+}
+
 pn_matrix pn_stage_rows(const pn_attention_problem *p, float *room, pn_matrix x, int64_t rows,
                         int64_t columns) {
     // Distant rows crowd into a few sets of the cache, which matters once they are read again.
     bool is_close = x.row_stride <= columns && x.column_stride <= 1;
     if (x.dtype == PN_F32 && (is_close || p->queries <= p->panel)) return x;
-    p->packing->copy(room, columns, x, rows, columns);
-    return pn_row_major(room, PN_F32, columns);
+    return pn_copy_padded(p, room, x, rows, columns, columns);
 }
 
 void pn_multiply_tiles(const pn_attention_problem *p, pn_matmul product) {

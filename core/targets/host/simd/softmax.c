@@ -67,6 +67,15 @@ static void finish(pn_softmax_state state, pn_query_columns sums) {
     }
 }
 
+static void expect(float *expected, pn_query_columns out, const float *grad_out) {
+    for (int64_t j = 0; j < out.columns; j += PN_LANES_F32) {
+        pn_vf32 sum = {0};
+        for (int64_t i = 0, at = j; i < out.rows; i++, at += out.stride)
+            sum = pn_fma_f32(pn_load_f32(out.data + at), pn_load_f32(grad_out + at), sum);
+        pn_store_f32(expected + j, sum);
+    }
+}
+
 static void differentiate(pn_query_columns scores, float *gradients, const float *logsumexp,
                           const float *expected, float scale) {
     for (int64_t j = 0; j < scores.columns; j += PN_LANES_F32) {
@@ -102,4 +111,6 @@ static void weigh_run(float *scores, int64_t count, pn_softmax_state state) {
     *state.totals = total[0];
 }
 
-const pn_softmax_loops PN_ISA_TABLE(pn_softmax_loops) = {absorb, finish, differentiate, weigh_run};
+const pn_softmax_loops PN_ISA_TABLE(pn_softmax_loops) = {
+    absorb, finish, expect, differentiate, weigh_run,
+};

@@ -29,8 +29,11 @@ typedef struct pn_softmax_loops {
     // Divides `sums` by the totals, and turns each peak into a logsumexp. A query with no weight
     // gets zeros.
     void (*finish)(pn_softmax_state state, pn_query_columns sums);
+    // Each query's mean gradient of a probability, which is the dot product of its output and that
+    // output's gradient. The two are laid out alike.
+    void (*expect)(float *expected, pn_query_columns out, const float *grad_out);
     // Turns scores into probabilities, and the gradients of those, which are laid out alike, into
-    // `scale` times the scores'. `expected` is each query's mean gradient.
+    // `scale` times the scores'.
     void (*differentiate)(pn_query_columns scores, float *gradients, const float *logsumexp,
                           const float *expected, float scale);
     // Turns a dense run of one query's scores into weights, and sets its state afresh.
