@@ -11,20 +11,21 @@ static pn_geometry geometry_of(const pn_convolution *attributes, const pn_array 
     const pn_window *window = &attributes->window;
     pn_geometry g = {input->sizes[0], attributes->groups, weight->sizes[1],
                      weight->sizes[0] / attributes->groups};
-    int spatial_rank = input->rank - 2;
-    for (int axis = 0; axis < PN_MAX_SPATIAL_RANK; axis++) {
-        int i = axis - PN_MAX_SPATIAL_RANK + spatial_rank;
-        if (i < 0)
+    int absent = PN_MAX_SPATIAL_RANK - (input->rank - 2);
+    for (int axis = 0, i = 0; axis < PN_MAX_SPATIAL_RANK; axis++) {
+        if (axis < absent) {
             g.axes[axis] = (pn_window_axis){1, 1, 1, 1, 1, 0};
-        else
-            g.axes[axis] = (pn_window_axis){
-                .input = input->sizes[2 + i],
-                .output = output->sizes[2 + i],
-                .taps = weight->sizes[2 + i],
-                .stride = window->strides[i],
-                .dilation = window->dilations[i],
-                .padding = window->padding[i],
-            };
+            continue;
+        }
+        g.axes[axis] = (pn_window_axis){
+            .input = input->sizes[2 + i],
+            .output = output->sizes[2 + i],
+            .taps = weight->sizes[2 + i],
+            .stride = window->strides[i],
+            .dilation = window->dilations[i],
+            .padding = window->padding[i],
+        };
+        i++;
     }
     return g;
 }
