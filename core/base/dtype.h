@@ -39,6 +39,5 @@ static inline int64_t pn_real_to_integer(double real) {
 
 // The bytes of `number` converted to `dtype`, at the start of a word whose rest is zero.
 int64_t pn_number_encode(pn_number number, pn_dtype dtype);
-pn_number pn_number_decode(const void *element, pn_dtype dtype);
 
 #endif

@@ -12,6 +12,9 @@ __attribute__((format(printf, 1, 2))) void pn_set_error_message(const char *form
 // Sets the message and yields `status`. A macro, so that analysers see which status comes back.
 #define pn_fail(status, ...) (pn_set_error_message(__VA_ARGS__), (status))
 
+// For the core's own small allocations.
+#define pn_out_of_memory() pn_fail(PN_OUT_OF_MEMORY, "out of host memory")
+
 #define PN_TRY(expression)                                                                         \
     do {                                                                                           \
         pn_status pn_tried = (expression);                                                         \

@@ -71,6 +71,8 @@ typedef enum pn_primitive {
 
 enum { PN_MAX_RESULTS = 3 };
 
+#define PN_WORDS(attributes) ((int)(sizeof(attributes) / sizeof(int64_t)))
+
 // Sets of dtypes, one bit each.
 enum {
     PN_ON_BOOL = 1 << PN_BOOL,

@@ -1,0 +1,184 @@
+// The life of a value. Each is one allocation, with its sizes, attributes and operands behind it.
+#include "ir/value.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/dtype.h"
+#include "base/integer.h"
+#include "base/status.h"
+
+pn_value *pn_placeholder(void) {
+    static const int64_t ones[] = {1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1};
+    _Static_assert(PN_LENGTH(ones) == PN_MAX_RANK, "one size for each axis");
+    static pn_value placeholder = {
+        .primitive = PN_CONSTANT, .dtype = PN_F32, .count = 1, .sizes = ones, .attributes = ones};
+    return &placeholder;
+}
+
+pn_value *pn_builder_fail(pn_builder *b, pn_status status, const char *format, ...) {
+    if (b->status != PN_OK) return pn_placeholder();
+    char message[PN_MESSAGE_BYTES];
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(message, sizeof message, format, arguments);
+    va_end(arguments);
+    b->status = pn_fail(status, "%s", message);
+    return pn_placeholder();
+}
+
+static pn_value *allocate(const pn_value *description, int64_t count) {
+    const pn_value *d = description;
+    size_t words = (size_t)d->rank + (size_t)d->attribute_words;
+    pn_value *value = malloc(sizeof *value + words * sizeof(int64_t) +
+                             (size_t)d->operand_count * sizeof(pn_value *));
+    if (!value) return NULL;
+    int64_t *sizes = (int64_t *)(value + 1), *attributes = sizes + d->rank;
+    *value = *d;
+    value->count = count;
+    value->sizes = sizes;
+    value->attributes = attributes;
+    value->operands = (pn_value **)(sizes + words);
+    value->holders = 1;
+    value->position = -1;
+    for (int i = 0; i < d->rank; i++)
+        sizes[i] = d->sizes[i];
+    if (d->attribute_words > 0)
+        memcpy(attributes, d->attributes, (size_t)d->attribute_words * sizeof(int64_t));
+    for (int i = 0; i < d->operand_count; i++) {
+        value->operands[i] = d->operands[i];
+        value->operands[i]->users++;
+    }
+    return value;
+}
+
+static pn_value *append(pn_builder *b, const pn_value *description, int64_t count) {
+    if (b->status != PN_OK) return pn_placeholder();
+    pn_value *value = allocate(description, count);
+    if (!value) return pn_builder_fail(b, PN_OUT_OF_MEMORY, "out of host memory");
+    value->previous = b->last;
+    *(b->last ? &b->last->next : &b->first) = value;
+    b->last = value;
+    b->pending_count++;
+    b->fresh_count++;
+    return value;
+}
+
+static pn_value *append_empty(pn_builder *b, const pn_value *description) {
+    static const int64_t zeros[PN_MAX_RANK];
+    pn_value shell = {.primitive = PN_CONSTANT,
+                      .dtype = description->dtype,
+                      .attributes = zeros,
+                      .attribute_words = 1};
+    pn_value *constant = append(b, &shell, 1);
+    shell.primitive = PN_READ;
+    shell.rank = shell.attribute_words = description->rank;
+    shell.sizes = description->sizes;
+    shell.operands = &constant;
+    shell.operand_count = 1;
+    return append(b, &shell, 0);
+}
+
+pn_value *pn_record(pn_builder *b, const pn_value *description) {
+    if (b->status != PN_OK) return pn_placeholder();
+    if (description->rank > PN_MAX_RANK)
+        return pn_refuse(b, "more than %d dimensions", PN_MAX_RANK);
+    // Sizes must fit even beside a zero, so that any product of some of them is safe.
+    int64_t bytes = pn_dtype_size(description->dtype), count = 1;
+    for (int i = 0; i < description->rank; i++) {
+        int64_t size = description->sizes[i];
+        if (size < 0 || !pn_multiply(bytes, pn_greatest(size, 1), &bytes))
+            return pn_refuse(b, "a size is negative, or the sizes overflow");
+        count *= size;
+    }
+    if (count == 0) return append_empty(b, description);
+    if (description->primitive != PN_READ && bytes > b->largest_bytes)
+        return pn_builder_fail(b, PN_OUT_OF_MEMORY,
+                               "out of memory: %" PRId64 " bytes were needed, with a limit of "
+                               "%" PRId64,
+                               bytes, b->largest_bytes);
+    return append(b, description, count);
+}
+
+pn_status pn_input_create(pn_builder *b, pn_buffer *buffer, pn_dtype dtype, int rank,
+                          const int64_t *sizes, pn_value **input) {
+    pn_value description = {
+        .primitive = PN_INPUT, .dtype = dtype, .rank = rank, .sizes = sizes, .buffer = buffer};
+    *input = allocate(&description, pn_product(sizes, rank));
+    if (*input) return PN_OK;
+    b->release_buffer(b->context, buffer);
+    return pn_out_of_memory();
+}
+
+static void unlink_pending(pn_builder *b, pn_value *value) {
+    if (value->primitive == PN_INPUT) return;
+    *(value->previous ? &value->previous->next : &b->first) = value->next;
+    *(value->next ? &value->next->previous : &b->last) = value->previous;
+    b->pending_count--;
+}
+
+// The dead form a stack, linked through `next`: recursion would overflow on a long chain.
+static pn_value *push_if_dead(pn_builder *b, pn_value *value, pn_value *dead) {
+    if (value->holders > 0 || value->users > 0) return dead;
+    unlink_pending(b, value);
+    value->next = dead;
+    return value;
+}
+
+static pn_value *drop_operands(pn_builder *b, pn_value *value, pn_value *dead) {
+    for (int i = 0; i < value->operand_count; i++) {
+        value->operands[i]->users--;
+        dead = push_if_dead(b, value->operands[i], dead);
+    }
+    value->operand_count = 0;
+    return dead;
+}
+
+static void free_dead(pn_builder *b, pn_value *dead) {
+    while (dead) {
+        pn_value *value = dead;
+        dead = drop_operands(b, value, value->next);
+        if (value->buffer) b->release_buffer(b->context, value->buffer);
+        free(value);
+    }
+}
+
+void pn_value_release(pn_builder *b, pn_value *value) {
+    if (!value) return;
+    value->holders--;
+    free_dead(b, push_if_dead(b, value, NULL));
+}
+
+pn_status pn_builder_finish(pn_builder *b) {
+    pn_status status = b->status;
+    // Newest first, so each release leaves the older fresh values alone.
+    for (pn_value *value = b->last; b->fresh_count > 0; b->fresh_count--) {
+        pn_value *previous = value->previous;
+        value->is_owed = value->primitive == PN_CHECK && status == PN_OK;
+        value->users += value->is_owed;
+        pn_value_release(b, value);
+        value = previous;
+    }
+    b->status = PN_OK;
+    return status;
+}
+
+void pn_value_settle(pn_builder *b, pn_value *value, pn_buffer *buffer) {
+    value->users -= value->is_owed;
+    unlink_pending(b, value);
+    value->primitive = PN_INPUT;
+    value->variant = value->attribute_words = 0;
+    value->buffer = buffer;
+    free_dead(b, drop_operands(b, value, NULL));
+}
+
+void pn_builder_drop_checks(pn_builder *b) {
+    // Nothing pending is newer than the last value, so it can only be a check that nothing uses.
+    while (b->last) {
+        b->last->users--;
+        free_dead(b, push_if_dead(b, b->last, NULL));
+    }
+}

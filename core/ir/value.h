@@ -1,0 +1,81 @@
+// Values, and the builder that records them.
+//
+// A value lives while something holds it or another value uses it, so work that nobody can read any
+// more is dropped before it runs. The builder holds each new value until pn_builder_finish, which
+// is why a lowering never releases anything. Neither is safe to share between threads.
+//
+// Failure is sticky. Once the builder has a status, every function that makes a value returns
+// pn_placeholder() instead, so a formula needs no checks between its steps.
+#ifndef PN_IR_VALUE_H
+#define PN_IR_VALUE_H
+
+#include "ir/primitive.h"
+
+// Defined by each target.
+typedef struct pn_buffer pn_buffer;
+
+typedef struct pn_value {
+    pn_primitive primitive;
+    int variant;
+    pn_dtype dtype;
+    int rank;
+    int64_t count; // of elements
+    const int64_t *sizes;
+    const void *attributes;
+    int attribute_words, operand_count;
+    struct pn_value **operands;
+    int64_t argument;
+    pn_buffer *buffer; // of a PN_INPUT, which owns it
+
+    int holders, users;
+    bool is_owed;                     // a PN_CHECK that counts as its own user until it has run
+    int position;                     // in the graph that is being captured, or else -1
+    struct pn_value *previous, *next; // among the pending values
+} pn_value;
+
+typedef struct pn_builder {
+    // Set by the owner.
+    void (*release_buffer)(void *context, pn_buffer *buffer);
+    void *context;
+    unsigned attention_dtypes; // for all other dtypes, attention is recorded as its expansion
+    int64_t largest_bytes;     // a larger value is out of memory at once
+
+    pn_status status;
+    pn_value *first, *last; // the pending values, oldest first: all but the inputs
+    int pending_count;
+    int fresh_count; // how many of the newest the builder still holds
+} pn_builder;
+
+// Rank 0, but with PN_MAX_RANK sizes of 1 for code that expects more.
+pn_value *pn_placeholder(void);
+
+// Fails the builder, unless it has failed already. Returns the placeholder.
+__attribute__((format(printf, 3, 4))) pn_value *pn_builder_fail(pn_builder *b, pn_status status,
+                                                                const char *format, ...);
+#define pn_refuse(b, ...) pn_builder_fail(b, PN_REFUSED, __VA_ARGS__)
+
+// Lets go of the fresh values, and returns and clears the status. A PN_CHECK from a successful
+// recording stays pending even if nothing uses it, as its fault is still owed to the user.
+pn_status pn_builder_finish(pn_builder *b);
+
+// Copies `description`, up to and including `argument`, into a new pending value; the count is
+// derived. An empty result is recorded as a view of a constant, so no target ever meets one.
+pn_value *pn_record(pn_builder *b, const pn_value *description);
+
+// The caller holds `*input`. It takes over `buffer`, even on failure.
+pn_status pn_input_create(pn_builder *b, pn_buffer *buffer, pn_dtype dtype, int rank,
+                          const int64_t *sizes, pn_value **input);
+
+// Turns a pending value into the PN_INPUT that owns `buffer`.
+void pn_value_settle(pn_builder *b, pn_value *value, pn_buffer *buffer);
+// Once every held value has settled: drops the checks, which are all that can remain.
+void pn_builder_drop_checks(pn_builder *b);
+
+static inline pn_value *pn_value_hold(pn_value *value) {
+    value->holders++;
+    return value;
+}
+// Accepts NULL.
+void pn_value_release(pn_builder *b, pn_value *value);
+
+#endif
