@@ -1,0 +1,226 @@
+// Runs a plan's steps in order, and finds each its memory.
+#include "targets/host/frame.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/dtype.h"
+#include "base/integer.h"
+#include "base/status.h"
+#include "base/strides.h"
+#include "targets/host/kernels/kernels.h"
+#include "targets/host/tile.h"
+#include "targets/host/walk.h"
+
+enum { FEW_OPERANDS = 8 };
+
+static const struct {
+    pn_kernel *run;
+    bool needs_dense_operands;
+} kernels[PN_PRIMITIVE_COUNT] = {
+    [PN_CONCATENATE] = {pn_host_concatenate, false},
+    [PN_SCAN] = {pn_host_scan, true},
+    [PN_GATHER] = {pn_host_gather, true},
+    [PN_SCATTER] = {pn_host_scatter, true},
+    [PN_WINDOW] = {pn_host_window, true},
+    [PN_DOT] = {pn_host_dot, false},
+    [PN_CONVOLUTION] = {pn_host_convolution, true},
+    [PN_ATTENTION] = {pn_host_attention, false},
+    [PN_ATTENTION_BACKWARD] = {pn_host_attention_backward, false},
+};
+
+static const pn_node *node_at(const pn_frame *frame, int64_t node) {
+    return &frame->plan->graph->nodes[node];
+}
+
+void *pn_frame_address(const pn_frame *frame, int64_t node) {
+    int source = pn_source_of(frame->plan->graph, node);
+    const pn_node *n = node_at(frame, source);
+    char *data = n->primitive == PN_CONSTANT ? (char *)n->attributes
+                 : n->primitive == PN_SCALAR ? (char *)&frame->arguments[source]
+                                             : frame->blocks[source]->data;
+    return source == node ? data : data + frame->arguments[node] * pn_dtype_size(n->dtype);
+}
+
+static void describe(pn_array *array, void *data, pn_dtype dtype, int rank, const int64_t *sizes) {
+    array->data = data;
+    array->dtype = dtype;
+    array->rank = rank;
+    for (int axis = 0; axis < rank; axis++)
+        array->sizes[axis] = sizes[axis];
+    pn_row_major_strides(rank, sizes, array->strides);
+}
+
+void pn_frame_array(const pn_frame *frame, int64_t node, pn_array *array) {
+    const pn_node *n = node_at(frame, node);
+    describe(array, pn_frame_address(frame, node), n->dtype, n->rank, n->sizes);
+    for (int axis = 0; axis < n->rank && n->primitive == PN_READ; axis++)
+        if (n->sizes[axis] != 1) array->strides[axis] = ((const int64_t *)n->attributes)[axis];
+}
+
+pn_status pn_frame_allocate(pn_frame *frame, int node) {
+    const pn_node *n = node_at(frame, node);
+    return pn_block_create(n->count, pn_dtype_size(n->dtype), &frame->blocks[node]);
+}
+
+bool pn_frame_inherit(pn_frame *frame, int node, int donor) {
+    if (!frame->blocks[donor] || pn_block_is_shared(frame->blocks[donor])) return false;
+    frame->blocks[node] = pn_block_retain(frame->blocks[donor]);
+    return true;
+}
+
+// Copies `array` into a new block, and makes it describe the copy.
+static pn_status copy_to_block(pn_array *array, pn_block **block) {
+    PN_TRY(
+        pn_block_create(pn_product(array->sizes, array->rank), pn_dtype_size(array->dtype), block));
+    pn_array from = *array;
+    describe(array, (*block)->data, from.dtype, from.rank, from.sizes);
+    return pn_array_copy(array, &from);
+}
+
+static pn_status copy_first_operand(pn_frame *frame, int node) {
+    pn_array array;
+    pn_frame_array(frame, node_at(frame, node)->operands[0], &array);
+    return copy_to_block(&array, &frame->blocks[node]);
+}
+
+pn_status pn_frame_start_update(pn_frame *frame, const pn_step *step) {
+    int base = pn_source_of(frame->plan->graph, node_at(frame, step->root)->operands[0]);
+    if (step->may_overwrite && pn_frame_inherit(frame, step->root, base)) return PN_OK;
+    return copy_first_operand(frame, step->root);
+}
+
+// For a node with the very bytes of its first operand.
+static pn_status share_first_operand(pn_frame *frame, int node) {
+    int64_t operand = node_at(frame, node)->operands[0];
+    pn_block *block = frame->blocks[pn_source_of(frame->plan->graph, operand)];
+    if (!block || !pn_is_whole_source(frame->plan->graph, operand))
+        return copy_first_operand(frame, node);
+    frame->blocks[node] = pn_block_retain(block);
+    return PN_OK;
+}
+
+static pn_status run_check(pn_frame *frame, int node) {
+    const pn_node *n = node_at(frame, node);
+    PN_TRY(share_first_operand(frame, node));
+    pn_array valid;
+    pn_block *copy = NULL;
+    pn_frame_array(frame, n->operands[1], &valid);
+    pn_status status = PN_OK;
+    if (!pn_is_row_major(valid.rank, valid.sizes, valid.strides))
+        status = copy_to_block(&valid, &copy);
+    const char *invalid = status == PN_OK ? memchr(valid.data, 0, (size_t)n->count) : NULL;
+    if (invalid) {
+        int64_t at = (invalid - (char *)valid.data) * pn_dtype_size(n->dtype);
+        pn_number culprit = pn_number_decode((char *)frame->blocks[node]->data + at, n->dtype);
+        frame->faults[node] = pn_fault_from_check(n->attributes, culprit.integer);
+    }
+    pn_block_release(copy);
+    return status;
+}
+
+// A kernel fills every result of a compound, even one that has no node because nothing reads it.
+static int describe_extra_results(const pn_node *node, const pn_array *operands,
+                                  pn_array *results) {
+    if (node->primitive == PN_ATTENTION) {
+        describe(&results[1], NULL, node->dtype, 3, operands[0].sizes);
+        return 1;
+    }
+    if (node->primitive != PN_ATTENTION_BACKWARD) return 0;
+    for (int i = 1; i <= 2; i++) {
+        const int64_t *sizes = operands[i].sizes;
+        describe(&results[i], NULL, node->dtype, 4,
+                 (int64_t[]){sizes[0], sizes[2], sizes[1], sizes[3]});
+    }
+    return 2;
+}
+
+// `spares` receives the blocks that live only for this step: one for each result, then operand.
+static pn_status launch(pn_frame *frame, const pn_step *step, pn_array *operands,
+                        pn_block **spares) {
+    const pn_node *node = node_at(frame, step->root);
+    bool is_update = node->primitive == PN_SCATTER;
+    PN_TRY(is_update ? pn_frame_start_update(frame, step) : pn_frame_allocate(frame, step->root));
+    for (int i = 0; i < node->operand_count; i++) {
+        pn_array *x = &operands[i];
+        pn_frame_array(frame, is_update && i == 0 ? step->root : node->operands[i], x);
+        if (kernels[node->primitive].needs_dense_operands &&
+            !pn_is_row_major(x->rank, x->sizes, x->strides))
+            PN_TRY(copy_to_block(x, &spares[PN_MAX_RESULTS + i]));
+    }
+    pn_array results[PN_MAX_RESULTS];
+    pn_frame_array(frame, step->root, &results[0]);
+    for (int i = describe_extra_results(node, operands, results); i > 0; i--) {
+        PN_TRY(pn_block_create(pn_product(results[i].sizes, results[i].rank),
+                               pn_dtype_size(node->dtype), &spares[i]));
+        results[i].data = spares[i]->data;
+    }
+    const pn_placement *placements = frame->plan->placements;
+    for (int m = placements[step->root].next_member; m != PN_NO_NODE; m = placements[m].next_member)
+        frame->blocks[m] = pn_block_retain(spares[node_at(frame, m)->variant]);
+    return kernels[node->primitive].run(
+        &(pn_launch){node->variant, node->attributes, node->operand_count, operands, results});
+}
+
+static pn_status run_kernel(pn_frame *frame, const pn_step *step) {
+    int count = node_at(frame, step->root)->operand_count;
+    pn_array few[FEW_OPERANDS];
+    pn_array *operands = count <= FEW_OPERANDS ? few : calloc((size_t)count, sizeof *operands);
+    if (!operands) return pn_out_of_memory();
+    // Only concatenation has more than a few operands, and it needs no spares.
+    pn_block *spares[PN_MAX_RESULTS + FEW_OPERANDS] = {NULL};
+    pn_status status = launch(frame, step, operands, spares);
+    for (int i = 0; i < PN_LENGTH(spares); i++)
+        if (spares[i]) pn_block_release(spares[i]);
+    if (operands != few) free(operands);
+    return status;
+}
+
+static pn_status run_step(pn_frame *frame, const pn_step *step) {
+    if (step->tiles) return pn_tile_run(frame, step);
+    switch (node_at(frame, step->root)->primitive) {
+    case PN_BITCAST: return share_first_operand(frame, step->root);
+    case PN_CHECK: return run_check(frame, step->root);
+    default: return run_kernel(frame, step);
+    }
+}
+
+// The fault of an operand that could not be computed, if there is one.
+static pn_fault *missing_operand(const pn_frame *frame, const pn_step *step) {
+    const pn_plan *plan = frame->plan;
+    for (int m = step->first_member; m != PN_NO_NODE; m = plan->placements[m].next_member)
+        for (int i = 0; i < node_at(frame, m)->operand_count; i++) {
+            int source = pn_source_of(plan->graph, node_at(frame, m)->operands[i]);
+            if (frame->faults[source] && !frame->blocks[source]) return frame->faults[source];
+        }
+    return NULL;
+}
+
+static void release_block(pn_frame *frame, int node) {
+    pn_block_release(frame->blocks[node]);
+    frame->blocks[node] = NULL;
+}
+
+static void abandon(pn_frame *frame, const pn_step *step, pn_fault *fault) {
+    for (int m = step->first_member; m != PN_NO_NODE; m = frame->plan->placements[m].next_member) {
+        release_block(frame, m);
+        frame->faults[m] = pn_fault_retain(fault);
+    }
+    pn_fault_release(fault);
+}
+
+void pn_frame_run(pn_frame *frame) {
+    const pn_plan *plan = frame->plan;
+    bool has_gaps = false;
+    for (int i = 0; i < plan->graph->node_count; i++)
+        has_gaps |= frame->faults[i] && !frame->blocks[i];
+    for (const pn_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
+        pn_fault *fault = has_gaps ? pn_fault_retain(missing_operand(frame, step)) : NULL;
+        pn_status status = fault ? PN_OK : run_step(frame, step);
+        if (status != PN_OK) fault = pn_fault_create(status);
+        if (fault) abandon(frame, step, fault);
+        has_gaps |= fault != NULL;
+        for (int n = step->first_release; n != PN_NO_NODE; n = plan->placements[n].next_release)
+            release_block(frame, n);
+    }
+}

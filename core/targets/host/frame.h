@@ -1,0 +1,34 @@
+// One run of a plan: the memory and the fault of each node.
+#ifndef PN_HOST_FRAME_H
+#define PN_HOST_FRAME_H
+
+#include "ir/fault.h"
+#include "targets/host/array.h"
+#include "targets/host/memory.h"
+#include "targets/host/plan.h"
+
+// The arrays belong to the caller, and have one entry for each node. The frame owns one reference
+// to each block and fault in them.
+typedef struct pn_frame {
+    const pn_plan *plan;
+    const int64_t *arguments;
+    pn_block **blocks;
+    pn_fault **faults;
+} pn_frame;
+
+// Runs every step that it can. Each block is released after its last use, which leaves the
+// outputs'. A node that could not be computed has no block, and has a fault instead.
+void pn_frame_run(pn_frame *frame);
+
+// The rest is for steps.
+
+// Where a node's first element is.
+void *pn_frame_address(const pn_frame *frame, int64_t node);
+void pn_frame_array(const pn_frame *frame, int64_t node, pn_array *array);
+pn_status pn_frame_allocate(pn_frame *frame, int node);
+// Gives `node` the block of `donor`, unless something outside the frame shares that block.
+bool pn_frame_inherit(pn_frame *frame, int node, int donor);
+// Gives a step's root the contents of its first operand, to update: in place if possible.
+pn_status pn_frame_start_update(pn_frame *frame, const pn_step *step);
+
+#endif

@@ -1,0 +1,267 @@
+// The host target: the CPU's own cores, behind target.h. Running a program only queues a job. Its
+// output buffers are promises, which the job fills with blocks of memory when it finishes.
+#include "targets/target.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/dtype.h"
+#include "base/integer.h"
+#include "base/status.h"
+#include "targets/host/frame.h"
+#include "targets/host/isa.h"
+#include "targets/host/pool.h"
+#include "targets/host/queue.h"
+
+enum {
+    OPERATOR_BOUND = 96, // small enough that the kernels run while Python records what follows
+    NODE_BOUND = 16384,
+    QUEUE_DEPTH = 16,  // how far Python may run ahead, which bounds what waiting jobs keep alive
+    BRIEF_WORK = 8192, // see pn_plan.work
+    REMEMBERED_FAULTS = 16,
+};
+
+struct pn_buffer {
+    atomic_int references;
+    pn_ticket ready; // once that job has finished, the buffer has a block, a fault, or both
+    int64_t bytes;
+    pn_block *block;
+    pn_fault *fault;
+};
+
+typedef struct host_program {
+    pn_program base;
+    atomic_int references;
+    pn_plan plan;
+} host_program;
+
+// One allocation, with its arrays behind it.
+typedef struct host_job {
+    pn_job base;
+    host_program *program;
+    pn_frame frame;
+    pn_buffer **inputs, **outputs;
+} host_job;
+
+// Faults that may not have been raised yet, oldest first.
+static struct {
+    pthread_mutex_t lock;
+    int count;
+    pn_fault *faults[REMEMBERED_FAULTS];
+} owed = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+static void forget_raised_faults(void) {
+    int kept = 0;
+    for (int i = 0; i < owed.count; i++)
+        if (pn_fault_was_raised(owed.faults[i]))
+            pn_fault_release(owed.faults[i]);
+        else
+            owed.faults[kept++] = owed.faults[i];
+    owed.count = kept;
+}
+
+static void remember_fault(pn_fault *fault) {
+    pthread_mutex_lock(&owed.lock);
+    forget_raised_faults();
+    bool is_new = owed.count < REMEMBERED_FAULTS && !pn_fault_was_raised(fault);
+    for (int i = 0; i < owed.count; i++)
+        is_new &= owed.faults[i] != fault;
+    if (is_new) owed.faults[owed.count++] = pn_fault_retain(fault);
+    pthread_mutex_unlock(&owed.lock);
+}
+
+static pn_status synchronize(pn_target *target) {
+    pn_queue_wait(pn_queue_last_ticket());
+    pthread_mutex_lock(&owed.lock);
+    forget_raised_faults();
+    pn_status status = owed.count > 0 ? pn_fault_raise(owed.faults[0]) : PN_OK;
+    pthread_mutex_unlock(&owed.lock);
+    return status;
+}
+
+static pn_buffer *create_buffer(int64_t bytes, int references) {
+    pn_buffer *buffer = malloc(sizeof *buffer);
+    if (buffer) *buffer = (pn_buffer){.references = references, .bytes = bytes};
+    return buffer;
+}
+
+static void release_buffer(pn_target *target, pn_buffer *buffer) {
+    if (--buffer->references > 0) return;
+    pn_block_release(buffer->block);
+    pn_fault_release(buffer->fault);
+    free(buffer);
+}
+
+static pn_status upload(pn_target *target, const void *data, pn_dtype dtype, int rank,
+                        const int64_t *sizes, pn_buffer **buffer) {
+    int64_t count = pn_product(sizes, rank), size = pn_dtype_size(dtype);
+    pn_block *block;
+    if (pn_block_create(count, size, &block) != PN_OK) {
+        pn_queue_wait(pn_queue_last_ticket()); // finished work frees memory
+        PN_TRY(pn_block_create(count, size, &block));
+    }
+    *buffer = create_buffer(count * size, 1);
+    if (!*buffer) {
+        pn_block_release(block);
+        return pn_out_of_memory();
+    }
+    (*buffer)->block = block;
+    memcpy(block->data, data, (size_t)(count * size));
+    return PN_OK;
+}
+
+static pn_status download(pn_target *target, pn_buffer *buffer, void *data) {
+    pn_queue_wait(buffer->ready);
+    if (buffer->fault) return pn_fault_raise(buffer->fault);
+    memcpy(data, buffer->block->data, (size_t)buffer->bytes);
+    return PN_OK;
+}
+
+static void release_program(pn_target *target, pn_program *base) {
+    host_program *program = (host_program *)base;
+    if (--program->references > 0) return;
+    pn_plan_free(&program->plan);
+    pn_graph_free(base->graph);
+    free(program);
+}
+
+static pn_status compile(pn_target *target, pn_graph *graph, pn_program **compiled) {
+    host_program *program = malloc(sizeof *program);
+    if (!program) {
+        pn_graph_free(graph);
+        return pn_out_of_memory();
+    }
+    *program = (host_program){.base.graph = graph, .references = 1};
+    pn_status status = pn_plan_create(&program->plan, graph);
+    program->base.kernel_count = program->plan.step_count;
+    if (status == PN_OK)
+        *compiled = &program->base;
+    else
+        release_program(target, &program->base);
+    return status;
+}
+
+// If the job had the only reference to an input, the frame is left with the only one to its block,
+// and may write into it.
+static void take_inputs(host_job *job) {
+    const pn_graph *graph = job->program->base.graph;
+    pn_buffer **input = job->inputs;
+    for (int i = 0; i < graph->node_count; i++) {
+        if (graph->nodes[i].primitive != PN_INPUT) continue;
+        if ((*input)->block) job->frame.blocks[i] = pn_block_retain((*input)->block);
+        job->frame.faults[i] = pn_fault_retain((*input)->fault);
+        release_buffer(NULL, *input++);
+    }
+}
+
+static void deliver_outputs(host_job *job) {
+    const pn_graph *graph = job->program->base.graph;
+    pn_fault **faults = job->frame.faults;
+    bool has_faults = false;
+    for (int i = 0; i < graph->node_count; i++) {
+        if (faults[i]) remember_fault(faults[i]);
+        has_faults |= faults[i] != NULL;
+    }
+    if (has_faults) pn_faults_spread(graph, faults);
+    pn_buffer **output = job->outputs;
+    for (int i = 0; i < graph->node_count; i++) {
+        if (graph->nodes[i].is_output) {
+            (*output)->block = job->frame.blocks[i];
+            (*output)->fault = faults[i];
+            release_buffer(NULL, *output++);
+        } else if (faults[i]) {
+            pn_fault_release(faults[i]);
+        }
+    }
+}
+
+static void run_job(pn_job *base) {
+    host_job *job = (host_job *)base;
+    take_inputs(job);
+    pn_frame_run(&job->frame);
+    deliver_outputs(job);
+    release_program(NULL, &job->program->base);
+    free(job);
+}
+
+static host_job *create_job(host_program *program, const int64_t *arguments) {
+    const pn_graph *graph = program->base.graph;
+    size_t nodes = (size_t)graph->node_count;
+    size_t pointers = 2 * nodes + (size_t)graph->input_count + (size_t)graph->output_count;
+    host_job *job = calloc(1, sizeof *job + nodes * sizeof(int64_t) + pointers * sizeof(void *));
+    if (!job) return NULL;
+    job->base.run = run_job;
+    job->program = program;
+    job->frame.plan = &program->plan;
+    job->frame.arguments = memcpy(job + 1, arguments, nodes * sizeof(int64_t));
+    job->frame.blocks = (pn_block **)(job->frame.arguments + nodes);
+    job->frame.faults = (pn_fault **)(job->frame.blocks + nodes);
+    job->inputs = (pn_buffer **)(job->frame.faults + nodes);
+    job->outputs = job->inputs + graph->input_count;
+    return job;
+}
+
+// Each has two references: the caller's and the job's.
+static pn_status create_outputs(const pn_graph *graph, pn_buffer **outputs) {
+    for (int i = 0, made = 0; i < graph->node_count; i++) {
+        const pn_node *node = &graph->nodes[i];
+        if (!node->is_output) continue;
+        outputs[made] = create_buffer(node->count * pn_dtype_size(node->dtype), 2);
+        if (outputs[made++]) continue;
+        while (made > 0)
+            free(outputs[--made]);
+        return pn_out_of_memory();
+    }
+    return PN_OK;
+}
+
+static pn_status run(pn_target *target, pn_program *base, const int64_t *arguments,
+                     pn_buffer *const *inputs, pn_buffer **outputs) {
+    host_program *program = (host_program *)base;
+    const pn_graph *graph = base->graph;
+    host_job *job = create_job(program, arguments);
+    if (!job || create_outputs(graph, outputs) != PN_OK) {
+        free(job);
+        return pn_out_of_memory();
+    }
+    program->references++;
+    for (int i = 0, taken = 0; i < graph->node_count; i++) {
+        if (graph->nodes[i].primitive != PN_INPUT) continue;
+        if (!graph->nodes[i].is_donated) inputs[taken]->references++;
+        job->inputs[taken] = inputs[taken];
+        taken++;
+    }
+    for (int i = 0; i < graph->output_count; i++)
+        job->outputs[i] = outputs[i];
+    pn_ticket ticket = pn_queue_submit(&job->base, program->plan.work < BRIEF_WORK);
+    for (int i = 0; i < graph->output_count; i++)
+        outputs[i]->ready = ticket;
+    if (ticket > QUEUE_DEPTH) pn_queue_wait(ticket - QUEUE_DEPTH);
+    return PN_OK;
+}
+
+pn_status pn_host_open(const pn_target_options *options, pn_target **target) {
+    static pn_target host = {
+        .name = "host",
+        .attention_dtypes = 1 << PN_F32 | 1 << PN_BF16 | 1 << PN_F16,
+        .operator_bound = OPERATOR_BOUND,
+        .node_bound = NODE_BOUND,
+        .upload = upload,
+        .download = download,
+        .release_buffer = release_buffer,
+        .compile = compile,
+        .run = run,
+        .release_program = release_program,
+        .synchronize = synchronize,
+    };
+    pn_queue_wait(pn_queue_last_ticket());
+    PN_TRY(pn_pool_resize(options->threads));
+    pn_memory_set_limit(options->memory_bytes);
+    host.memory_bytes = options->memory_bytes;
+    (void)snprintf(host.description, sizeof host.description, "%s, %d thread%s",
+                   pn_isa_name(pn_isa_current()), options->threads,
+                   options->threads == 1 ? "" : "s");
+    *target = &host;
+    return PN_OK;
+}

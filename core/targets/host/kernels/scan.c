@@ -1,0 +1,89 @@
+// Running folds. The operand is [outer, length, inner]; a block of columns is carried down the
+// middle axis in accumulators of 64 bits, as PyTorch's CPU kernel does.
+#include "targets/host/kernels/kernels.h"
+
+#include "base/dtype.h"
+#include "base/integer.h"
+#include "targets/host/pool.h"
+#include "targets/host/simd/loops.h"
+
+enum { TILE = 512, TASK_ELEMENTS = 8192 };
+
+typedef union wide {
+    double real;
+    int64_t integer;
+} wide;
+
+typedef struct scan {
+    const char *x;
+    char *out;
+    pn_fold fold;
+    bool is_real;
+    int64_t outer, length, inner, element_bytes, per_task;
+    wide identity;
+    pn_map_loop *widen, *narrow;
+} scan;
+
+static inline double fold_reals(pn_fold fold, double a, double b) {
+    if (fold == PN_FOLD_SUM) return a + b;
+    if (fold == PN_FOLD_PRODUCT) return a * b;
+    return a != a || (fold == PN_FOLD_MAX ? a > b : a < b) ? a : b;
+}
+
+static inline int64_t fold_integers(pn_fold fold, int64_t a, int64_t b) {
+    if (fold == PN_FOLD_SUM) return (int64_t)((uint64_t)a + (uint64_t)b);
+    if (fold == PN_FOLD_PRODUCT) return (int64_t)((uint64_t)a * (uint64_t)b);
+    return fold == PN_FOLD_MAX ? pn_greatest(a, b) : pn_least(a, b);
+}
+
+static void carry_down(const scan *s, wide *carried, wide *tile, int64_t rows, int64_t width) {
+    for (int64_t row = 0; row < rows; row++)
+        for (int64_t j = 0; j < width; j++, tile++) {
+            if (s->is_real)
+                tile->real = fold_reals(s->fold, carried[j].real, tile->real);
+            else
+                tile->integer = fold_integers(s->fold, carried[j].integer, tile->integer);
+            carried[j] = *tile;
+        }
+}
+
+static void scan_columns(void *context, int64_t task, void *scratch) {
+    const scan *s = context;
+    wide *carried = scratch, *tile = carried + TILE;
+    int64_t blocks = pn_divide_up(s->inner, TILE), rows_per_tile = pn_greatest(TILE / s->inner, 1);
+    int64_t end = pn_least((task + 1) * s->per_task, s->outer * blocks);
+    for (int64_t unit = task * s->per_task; unit < end; unit++) {
+        int64_t column = unit % blocks * TILE, width = pn_least(TILE, s->inner - column);
+        for (int64_t j = 0; j < width; j++)
+            carried[j] = s->identity;
+        for (int64_t row = 0; row < s->length; row += rows_per_tile) {
+            int64_t rows = pn_least(rows_per_tile, s->length - row);
+            int64_t at = ((unit / blocks * s->length + row) * s->inner + column) * s->element_bytes;
+            s->widen(tile, &(pn_span){s->x + at, false}, rows * width);
+            carry_down(s, carried, tile, rows, width);
+            s->narrow(s->out + at, &(pn_span){tile, false}, rows * width);
+        }
+    }
+}
+
+pn_status pn_host_scan(const pn_launch *launch) {
+    const pn_array *x = &launch->operands[0];
+    int axis = (int)*(const int64_t *)launch->attributes;
+    pn_fold fold = (pn_fold)launch->variant;
+    pn_dtype wide_dtype = pn_is_float(x->dtype) ? PN_F64 : PN_I64;
+    scan s = {.x = x->data,
+              .out = launch->results[0].data,
+              .fold = fold,
+              .is_real = pn_is_float(x->dtype),
+              .outer = pn_product(x->sizes, axis),
+              .length = x->sizes[axis],
+              .inner = pn_product(x->sizes + axis + 1, x->rank - axis - 1),
+              .element_bytes = pn_dtype_size(x->dtype),
+              .identity.integer = pn_number_encode(pn_fold_identity(fold, x->dtype), wide_dtype),
+              .widen = PN_ISA_SELECT(pn_convert_loops)->convert[wide_dtype][x->dtype],
+              .narrow = PN_ISA_SELECT(pn_convert_loops)->convert[x->dtype][wide_dtype]};
+    s.per_task = pn_divide_up(TASK_ELEMENTS, s.length * pn_least(s.inner, TILE));
+    int64_t units = s.outer * pn_divide_up(s.inner, TILE);
+    return pn_parallel_for(pn_divide_up(units, s.per_task), sizeof(wide[2 * TILE]), scan_columns,
+                           &s);
+}

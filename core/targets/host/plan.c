@@ -1,0 +1,159 @@
+// Fusion. The tile machine sees an array as a flat range, so an elementwise node can join any step
+// that consumes its elements one for one, whatever the shapes. Going backwards through the graph,
+// each such node joins the earliest step that uses it, and is stored as well if anything else needs
+// it. Since no user runs earlier than that step, this can never make a cycle. Views are not nodes
+// to place at all: each user reads through them.
+#include "targets/host/plan.h"
+
+#include <limits.h>
+#include <stdlib.h>
+
+#include "base/status.h"
+#include "targets/host/tile.h"
+
+enum { NEVER = INT_MAX, STEP_OVERHEAD = 256 };
+
+// What the later nodes, already placed, want of a node. The fields name steps.
+typedef struct demand {
+    int first_streamed; // the earliest to consume it one for one, in tiles
+    int first_loaded;   // the earliest to need it in memory
+    int overwritten;    // the earliest that would like to update it in place
+    int member_count;   // of the step that this node is the root of
+    int first_member, first_release;
+} demand;
+
+static bool is_elementwise(const pn_node *node) {
+    return node->primitive == PN_MAP || node->primitive == PN_CONVERT ||
+           node->primitive == PN_IOTA || node->primitive == PN_RANDOM_BITS;
+}
+
+static bool runs_in_tiles(const pn_node *node) {
+    return is_elementwise(node) || node->primitive == PN_REDUCE || node->primitive == PN_WRITE;
+}
+
+static bool is_computed(const pn_node *node) {
+    return node->primitive != PN_INPUT && node->primitive != PN_READ &&
+           node->primitive != PN_CONSTANT && node->primitive != PN_SCALAR;
+}
+
+static bool updates_first_operand(const pn_node *node) {
+    return node->primitive == PN_WRITE || node->primitive == PN_SCATTER;
+}
+
+static bool streams_operand(const pn_graph *graph, const pn_node *node, int i) {
+    if (!runs_in_tiles(node) || !pn_is_whole_source(graph, node->operands[i])) return false;
+    if (node->primitive == PN_WRITE) return i == 1;
+    return node->primitive == PN_REDUCE || graph->nodes[node->operands[i]].count == node->count;
+}
+
+// Delaying a small read past a write to the same array would force a copy of the whole array.
+static bool would_block_a_write(const pn_graph *graph, const demand *demands, const pn_node *node,
+                                int step) {
+    for (int i = 0; i < node->operand_count; i++) {
+        int source = pn_source_of(graph, node->operands[i]);
+        if (demands[source].overwritten <= step && 2 * node->count <= graph->nodes[source].count)
+            return true;
+    }
+    return false;
+}
+
+static int choose_step(const pn_graph *graph, const demand *demands, int index) {
+    const pn_node *node = &graph->nodes[index];
+    if (node->primitive == PN_RESULT) return (int)node->operands[0];
+    int step = demands[index].first_streamed;
+    bool can_join = is_elementwise(node) && step < demands[index].first_loaded &&
+                    demands[step].member_count < PN_MAX_FUSED_NODES &&
+                    !would_block_a_write(graph, demands, node, step);
+    return can_join ? step : index;
+}
+
+static void lower_to(int *step, int earlier) { *step = earlier < *step ? earlier : *step; }
+
+static void place(pn_plan *plan, demand *demands, int index) {
+    const pn_graph *graph = plan->graph;
+    const pn_node *node = &graph->nodes[index];
+    pn_placement *placement = &plan->placements[index];
+    int step = choose_step(graph, demands, index);
+    placement->step = step;
+    placement->is_stored = step == index || node->is_output || placement->last_use != step;
+    placement->next_member = demands[step].first_member;
+    demands[step].first_member = index;
+    demands[step].member_count++;
+    if (placement->last_use < step) placement->last_use = step;
+    if (node->is_output) placement->last_use = NEVER;
+    plan->step_count += step == index;
+
+    for (int i = 0; i < node->operand_count && node->primitive != PN_RESULT; i++) {
+        int source = pn_source_of(graph, node->operands[i]);
+        demand *wanted = &demands[source];
+        lower_to(streams_operand(graph, node, i) ? &wanted->first_streamed : &wanted->first_loaded,
+                 step);
+        if (i == 0 && updates_first_operand(node)) lower_to(&wanted->overwritten, step);
+        if (plan->placements[source].last_use < step) plan->placements[source].last_use = step;
+    }
+}
+
+static void schedule_release(pn_plan *plan, demand *demands, int index) {
+    pn_placement *placement = &plan->placements[index];
+    if (!placement->is_stored || placement->last_use == NEVER) return;
+    placement->next_release = demands[placement->last_use].first_release;
+    demands[placement->last_use].first_release = index;
+}
+
+static bool may_overwrite(const pn_plan *plan, const pn_step *step) {
+    const pn_graph *graph = plan->graph;
+    const pn_node *root = &graph->nodes[step->root];
+    if (!updates_first_operand(root) || !pn_is_whole_source(graph, root->operands[0])) return false;
+    int base = pn_source_of(graph, root->operands[0]), uses = 0;
+    for (int m = step->first_member; m != PN_NO_NODE; m = plan->placements[m].next_member)
+        for (int i = 0; i < graph->nodes[m].operand_count; i++)
+            uses += pn_source_of(graph, graph->nodes[m].operands[i]) == base;
+    return uses == 1 && plan->placements[base].last_use == step->root;
+}
+
+static double estimate_work(const pn_graph *graph, const pn_node *node) {
+    double work = (double)node->count;
+    for (int i = 0; i < node->operand_count; i++)
+        work += (double)graph->nodes[node->operands[i]].count;
+    return work;
+}
+
+static pn_status make_steps(pn_plan *plan, const demand *demands) {
+    const pn_graph *graph = plan->graph;
+    plan->steps = pn_arena_new(&plan->arena, pn_step, plan->step_count);
+    if (!plan->steps) return PN_OUT_OF_MEMORY;
+    pn_step *step = plan->steps;
+    for (int i = 0; i < graph->node_count; i++) {
+        if (plan->placements[i].step != i) continue;
+        *step = (pn_step){i, demands[i].first_member, demands[i].first_release};
+        step->may_overwrite = may_overwrite(plan, step);
+        if (runs_in_tiles(&graph->nodes[i])) PN_TRY(pn_tile_compile(plan, step));
+        plan->work += STEP_OVERHEAD + estimate_work(graph, &graph->nodes[i]);
+        step++;
+    }
+    return PN_OK;
+}
+
+pn_status pn_plan_create(pn_plan *plan, const pn_graph *graph) {
+    *plan = (pn_plan){.graph = graph};
+    plan->placements = pn_arena_new(&plan->arena, pn_placement, graph->node_count);
+    demand *demands = calloc((size_t)graph->node_count, sizeof *demands);
+    if (!plan->placements || !demands) {
+        free(demands);
+        return pn_out_of_memory();
+    }
+    for (int i = 0; i < graph->node_count; i++) {
+        demands[i] = (demand){NEVER, NEVER, NEVER, 0, PN_NO_NODE, PN_NO_NODE};
+        plan->placements[i] = (pn_placement){PN_NO_NODE, PN_NO_NODE, PN_NO_NODE, PN_NO_NODE,
+                                             graph->nodes[i].primitive == PN_INPUT};
+    }
+    for (int i = graph->node_count - 1; i >= 0; i--) {
+        if (is_computed(&graph->nodes[i])) place(plan, demands, i);
+        schedule_release(plan, demands, i);
+    }
+    pn_status status = make_steps(plan, demands);
+    free(demands);
+    return status;
+}
+
+void pn_plan_free(pn_plan *plan) { pn_arena_clear(&plan->arena); }

@@ -1,0 +1,53 @@
+// A plan: a graph as a list of steps, each one kernel. Planning does no arithmetic and generates no
+// code, so a new shape costs next to nothing. A plan borrows its graph, and owns everything else.
+#ifndef PN_HOST_PLAN_H
+#define PN_HOST_PLAN_H
+
+#include "base/arena.h"
+#include "ir/graph.h"
+
+enum { PN_NO_NODE = -1, PN_MAX_FUSED_NODES = 48 };
+
+// Steps are named by the index of their root, the last node that they compute, and run in that
+// order.
+typedef struct pn_placement {
+    int step;        // that computes this node. Views, numbers and inputs have PN_NO_NODE.
+    int next_member; // the next node of that step
+    int last_use;    // the step after which its memory is released
+    int next_release;
+    bool is_stored; // it gets memory; otherwise it exists only a tile at a time
+} pn_placement;
+
+typedef struct pn_step {
+    int root, first_member, first_release;
+    struct pn_tile_program *tiles; // NULL if the root has a kernel of its own
+    // The result may start as the memory of the root's first operand, which has no other use left.
+    bool may_overwrite;
+} pn_step;
+
+typedef struct pn_plan {
+    const pn_graph *graph;
+    pn_placement *placements; // one for each node
+    pn_step *steps;
+    int step_count;
+    double work; // roughly, in elements touched
+    pn_arena arena;
+} pn_plan;
+
+// The caller frees the plan, even on failure.
+pn_status pn_plan_create(pn_plan *plan, const pn_graph *graph);
+void pn_plan_free(pn_plan *plan);
+
+// The node whose memory or tiles `node` stands for: its base if it is a view, or else itself.
+static inline int pn_source_of(const pn_graph *graph, int64_t node) {
+    const pn_node *n = &graph->nodes[node];
+    return (int)(n->primitive == PN_READ ? n->operands[0] : node);
+}
+
+// Whether `node` is all of its source, in order.
+static inline bool pn_is_whole_source(const pn_graph *graph, int64_t node) {
+    const pn_node *n = &graph->nodes[node];
+    return n->primitive != PN_READ || pn_node_is_reshape(graph, n);
+}
+
+#endif

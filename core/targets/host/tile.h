@@ -1,0 +1,64 @@
+// The tile machine: an interpreter whose registers are tiles small enough for the L1 cache, and
+// whose instructions are precompiled SIMD loops. A program computes a flat range of elements, a
+// tile at a time, and may end by folding them or by writing them through a view.
+#ifndef PN_HOST_TILE_H
+#define PN_HOST_TILE_H
+
+#include "targets/host/frame.h"
+#include "targets/host/walk.h"
+
+enum { PN_TILE_BYTES = 4096, PN_MAX_INSTRUCTIONS = 4 * PN_MAX_FUSED_NODES };
+
+typedef enum pn_opcode {
+    PN_LOAD_DENSE,
+    PN_LOAD_UNIFORM,
+    PN_LOAD_STRIDED,
+    PN_MAKE_IOTA,
+    PN_MAKE_RANDOM,
+    PN_APPLY,
+} pn_opcode;
+
+typedef struct pn_instruction {
+    pn_opcode opcode;
+    int node;
+    int element_bytes;
+    int input_count, inputs[3]; // earlier instructions
+    int tile;                   // its register, unless it is stored or reads memory where it lies
+    bool is_stored;
+    int donor; // a node whose memory the stored result may take over, or PN_NO_NODE
+    union {
+        pn_map_loop *loop;
+        const pn_walk *walk;
+    };
+} pn_instruction;
+
+// Lives in its plan's arena.
+typedef struct pn_tile_program {
+    int64_t count;
+    int64_t tile_length;
+    int64_t row_length; // tiles are cut at its multiples, so that strided rows are read in place
+    int tile_count;     // registers, of which the last is a spare
+    int result;         // the instruction that a reduction or a write consumes
+    const pn_walk *destination; // of a write
+    int instruction_count;
+    pn_instruction instructions[];
+} pn_tile_program;
+
+// Sets `step->tiles`.
+pn_status pn_tile_compile(pn_plan *plan, pn_step *step);
+pn_status pn_tile_run(pn_frame *frame, const pn_step *step);
+
+// A program bound to one frame's memory.
+typedef struct pn_tile_machine {
+    const pn_tile_program *program;
+    const pn_node *root;
+    void *result;
+    void *memory[PN_MAX_INSTRUCTIONS]; // what each instruction loads from or stores to
+} pn_tile_machine;
+
+// Runs the instructions on one tile, and returns the last consumed. `scratch` holds the registers.
+pn_span pn_tile_evaluate(const pn_tile_machine *machine, int64_t first, int64_t count,
+                         void *scratch);
+pn_status pn_tile_reduce(const pn_tile_machine *machine, const pn_node *operand);
+
+#endif

@@ -1,0 +1,192 @@
+// Turns the nodes of one step into a tile program: one instruction for each node and each load,
+// then registers for those that need them, and memory to reuse for those that are stored.
+#include "targets/host/tile.h"
+
+#include "base/dtype.h"
+#include "base/integer.h"
+#include "base/status.h"
+
+// Below this, gathering rows into a full tile beats running the instructions on each row.
+enum { SHORTEST_ROW = 256 };
+
+typedef struct compiler {
+    pn_plan *plan;
+    const pn_step *step;
+    int count, result;
+    pn_instruction code[PN_MAX_INSTRUCTIONS];
+    int last_reader[PN_MAX_INSTRUCTIONS];
+} compiler;
+
+static const pn_node *node_at(const compiler *c, int64_t node) {
+    return &c->plan->graph->nodes[node];
+}
+
+static pn_status make_walk(compiler *c, const pn_node *shape, const int64_t *strides,
+                           const pn_walk **walk) {
+    pn_walk *made = pn_arena_new(&c->plan->arena, pn_walk, 1);
+    if (!made) return PN_OUT_OF_MEMORY;
+    pn_walk_prepare(made, shape->dtype, shape->rank, shape->sizes, strides);
+    *walk = made;
+    return PN_OK;
+}
+
+static pn_instruction *append(compiler *c, pn_opcode opcode, int node) {
+    c->last_reader[c->count] = c->count;
+    c->code[c->count] =
+        (pn_instruction){.opcode = opcode,
+                         .node = node,
+                         .element_bytes = (int)pn_dtype_size(node_at(c, node)->dtype),
+                         .donor = PN_NO_NODE};
+    return &c->code[c->count++];
+}
+
+// A copy that is not stored is only another name for its operand.
+static bool is_elided(const compiler *c, int node) {
+    const pn_placement *placement = &c->plan->placements[node];
+    return placement->step == c->step->root && !placement->is_stored &&
+           node_at(c, node)->primitive == PN_MAP && node_at(c, node)->variant == PN_COPY;
+}
+
+// Finds the instruction that yields an operand, adding a load if there is none.
+static pn_status fetch(compiler *c, int64_t operand, int *found) {
+    const pn_graph *graph = c->plan->graph;
+    int node = (int)operand;
+    for (;; node = (int)node_at(c, node)->operands[0]) {
+        if (pn_is_whole_source(graph, node)) node = pn_source_of(graph, node);
+        if (!is_elided(c, node)) break;
+    }
+    for (*found = c->count - 1; *found >= 0; --*found)
+        if (c->code[*found].node == node) return PN_OK;
+    *found = c->count;
+    const pn_node *n = node_at(c, node);
+    if (node_at(c, pn_source_of(graph, node))->count == 1)
+        append(c, PN_LOAD_UNIFORM, node);
+    else if (n->primitive != PN_READ)
+        append(c, PN_LOAD_DENSE, node);
+    else
+        return make_walk(c, n, n->attributes, &append(c, PN_LOAD_STRIDED, node)->walk);
+    return PN_OK;
+}
+
+static pn_status compile_node(compiler *c, int index) {
+    const pn_node *node = node_at(c, index);
+    int inputs[3] = {0};
+    for (int i = 0; i < node->operand_count; i++)
+        PN_TRY(fetch(c, node->operands[i], &inputs[i]));
+    pn_opcode opcode = node->primitive == PN_IOTA          ? PN_MAKE_IOTA
+                       : node->primitive == PN_RANDOM_BITS ? PN_MAKE_RANDOM
+                                                           : PN_APPLY;
+    pn_instruction *instruction = append(c, opcode, index);
+    instruction->is_stored = c->plan->placements[index].is_stored;
+    instruction->input_count = node->operand_count;
+    for (int i = 0; i < node->operand_count; i++) {
+        instruction->inputs[i] = inputs[i];
+        c->last_reader[inputs[i]] = c->count - 1;
+    }
+    if (opcode != PN_APPLY) return PN_OK;
+    pn_dtype from = node_at(c, node->operands[node->operand_count - 1])->dtype;
+    instruction->loop = node->primitive == PN_MAP
+                            ? PN_ISA_SELECT(pn_map_loops)->map[node->variant][from]
+                            : PN_ISA_SELECT(pn_convert_loops)->convert[node->dtype][from];
+    return PN_OK;
+}
+
+static bool needs_tile(const pn_instruction *instruction) {
+    return !instruction->is_stored && instruction->opcode != PN_LOAD_DENSE &&
+           instruction->opcode != PN_LOAD_UNIFORM;
+}
+
+// Returns how many tiles are used. An input's tile is free for the result if their sizes agree.
+static int assign_tiles(compiler *c) {
+    int owners[PN_MAX_INSTRUCTIONS], tile_count = 0;
+    for (int i = 0; i < c->count; i++) {
+        if (!needs_tile(&c->code[i])) continue;
+        int tile = 0;
+        for (; tile < tile_count; tile++) {
+            int last = c->last_reader[owners[tile]];
+            if (last < i ||
+                (last == i && c->code[owners[tile]].element_bytes == c->code[i].element_bytes))
+                break;
+        }
+        tile_count += tile == tile_count;
+        owners[tile] = i;
+        c->code[i].tile = tile;
+    }
+    return tile_count;
+}
+
+// Whether instruction `load` is all that will ever read its node again.
+static bool is_last_access(const compiler *c, int load) {
+    const pn_graph *graph = c->plan->graph;
+    const pn_node *root = node_at(c, c->step->root);
+    int node = c->code[load].node;
+    if (c->plan->placements[node].last_use != c->step->root) return false;
+    if (root->primitive == PN_WRITE && pn_source_of(graph, root->operands[0]) == node) return false;
+    for (int i = 0; i < c->count; i++)
+        if (i != load && pn_source_of(graph, c->code[i].node) == node) return false;
+    return true;
+}
+
+// A stored result may replace a dying operand, tile by tile, once that tile has been read.
+static void assign_donors(compiler *c) {
+    for (int load = 0; load < c->count; load++) {
+        if (c->code[load].opcode != PN_LOAD_DENSE || !is_last_access(c, load)) continue;
+        for (int i = c->last_reader[load]; i < c->count; i++) {
+            pn_instruction *heir = &c->code[i];
+            if (heir->is_stored && heir->donor == PN_NO_NODE &&
+                heir->element_bytes == c->code[load].element_bytes) {
+                heir->donor = c->code[load].node;
+                break;
+            }
+        }
+    }
+}
+
+static void consider_rows(pn_tile_program *program, const pn_walk *walk) {
+    int64_t length = walk->sizes[walk->rank - 1];
+    if (length >= SHORTEST_ROW && length < program->row_length) program->row_length = length;
+}
+
+static pn_status finish(compiler *c, pn_tile_program *program) {
+    const pn_node *root = node_at(c, c->step->root);
+    bool is_write = root->primitive == PN_WRITE;
+    const pn_node *range = is_write                       ? node_at(c, root->operands[1])
+                           : root->primitive == PN_REDUCE ? node_at(c, root->operands[0])
+                                                          : root;
+    program->count = program->row_length = range->count;
+    program->tile_length = PN_TILE_BYTES / 4;
+    program->tile_count = assign_tiles(c) + 1;
+    program->result = c->result;
+    program->instruction_count = c->count;
+    assign_donors(c);
+    for (int i = 0; i < c->count; i++) {
+        program->instructions[i] = c->code[i];
+        if (c->code[i].element_bytes == 8 && c->code[i].opcode != PN_LOAD_UNIFORM)
+            program->tile_length = PN_TILE_BYTES / 8;
+        if (c->code[i].opcode == PN_LOAD_STRIDED) consider_rows(program, c->code[i].walk);
+    }
+    if (!is_write) return PN_OK;
+    PN_TRY(make_walk(c, range, root->attributes, &program->destination));
+    consider_rows(program, program->destination);
+    return PN_OK;
+}
+
+pn_status pn_tile_compile(pn_plan *plan, pn_step *step) {
+    compiler c; // too large to clear for every step
+    c.plan = plan;
+    c.step = step;
+    c.count = 0;
+    for (int m = step->first_member; m != step->root; m = plan->placements[m].next_member)
+        if (!is_elided(&c, m)) PN_TRY(compile_node(&c, m));
+    const pn_node *root = node_at(&c, step->root);
+    if (root->primitive == PN_REDUCE || root->primitive == PN_WRITE) {
+        PN_TRY(fetch(&c, root->operands[root->operand_count - 1], &c.result));
+        c.last_reader[c.result] = c.count;
+    } else {
+        PN_TRY(compile_node(&c, step->root));
+        c.result = c.count - 1;
+    }
+    size_t bytes = sizeof(pn_tile_program) + (size_t)c.count * sizeof(pn_instruction);
+    step->tiles = pn_arena_allocate(&plan->arena, 1, bytes);
+    return step->tiles ? finish(&c, step->tiles) : PN_OUT_OF_MEMORY;
+}

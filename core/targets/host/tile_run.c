@@ -1,0 +1,104 @@
+// The tile machine's interpreter, and the loop that shares an elementwise program between threads.
+#include "targets/host/tile.h"
+
+#include "base/dtype.h"
+#include "base/integer.h"
+#include "base/status.h"
+#include "targets/host/pool.h"
+
+// Instructions times elements: a few microseconds, so that sharing a loop always pays.
+enum { TASK_WORK = 96 << 10 };
+
+pn_span pn_tile_evaluate(const pn_tile_machine *machine, int64_t first, int64_t count,
+                         void *scratch) {
+    const pn_tile_program *program = machine->program;
+    pn_span spans[PN_MAX_INSTRUCTIONS];
+    for (int i = 0; i < program->instruction_count; i++) {
+        const pn_instruction *instruction = &program->instructions[i];
+        char *memory = machine->memory[i];
+        void *out = instruction->is_stored ? memory + first * instruction->element_bytes
+                                           : (char *)scratch + instruction->tile * PN_TILE_BYTES;
+        pn_span in[3] = {{NULL}};
+        for (int j = 0; j < instruction->input_count; j++)
+            in[j] = spans[instruction->inputs[j]];
+        spans[i] = (pn_span){out, false};
+        switch (instruction->opcode) {
+        case PN_LOAD_DENSE: spans[i].data = memory + first * instruction->element_bytes; break;
+        case PN_LOAD_UNIFORM: spans[i] = (pn_span){memory, true}; break;
+        case PN_LOAD_STRIDED:
+            spans[i] = pn_walk_load(instruction->walk, memory, first, count, out);
+            break;
+        case PN_MAKE_IOTA: PN_ISA_SELECT(pn_source_loops)->iota(out, first, count); break;
+        case PN_MAKE_RANDOM:
+            PN_ISA_SELECT(pn_source_loops)
+                ->random_bits(out, (uint64_t)pn_number_decode(in[0].data, PN_I64).integer,
+                              (uint64_t)pn_number_decode(in[1].data, PN_I64).integer, first, count);
+            break;
+        case PN_APPLY: instruction->loop(out, in, count); break;
+        }
+    }
+    return spans[program->result];
+}
+
+typedef struct sweep {
+    const pn_tile_machine *machine;
+    int64_t per_task;
+} sweep;
+
+static void run_tiles(void *context, int64_t index, void *scratch) {
+    const sweep *s = context;
+    const pn_tile_program *program = s->machine->program;
+    int64_t first = index * s->per_task, end = pn_least(first + s->per_task, program->count);
+    int64_t row_end = (first / program->row_length + 1) * program->row_length;
+    while (first < end) {
+        int64_t count = pn_least(program->tile_length, pn_least(end, row_end) - first);
+        pn_span result = pn_tile_evaluate(s->machine, first, count, scratch);
+        if (program->destination)
+            pn_walk_store(program->destination, s->machine->result, first, count, result);
+        first += count;
+        if (first == row_end) row_end += program->row_length;
+    }
+}
+
+static pn_status sweep_range(const pn_tile_machine *machine) {
+    const pn_tile_program *program = machine->program;
+    int64_t wanted = TASK_WORK / (program->instruction_count + 1);
+    int64_t unit = program->row_length < wanted ? program->row_length : program->tile_length;
+    sweep s = {machine, pn_round_up(wanted, unit)};
+    return pn_parallel_for(pn_divide_up(program->count, s.per_task),
+                           (int64_t)program->tile_count * PN_TILE_BYTES, run_tiles, &s);
+}
+
+static pn_status bind(pn_tile_machine *machine, pn_frame *frame) {
+    const pn_tile_program *program = machine->program;
+    for (int i = 0; i < program->instruction_count; i++) {
+        const pn_instruction *instruction = &program->instructions[i];
+        if (instruction->is_stored &&
+            (instruction->donor == PN_NO_NODE ||
+             !pn_frame_inherit(frame, instruction->node, instruction->donor)))
+            PN_TRY(pn_frame_allocate(frame, instruction->node));
+        bool has_memory = instruction->is_stored || instruction->opcode <= PN_LOAD_STRIDED;
+        machine->memory[i] = has_memory ? pn_frame_address(frame, instruction->node) : NULL;
+    }
+    return PN_OK;
+}
+
+pn_status pn_tile_run(pn_frame *frame, const pn_step *step) {
+    const pn_node *nodes = frame->plan->graph->nodes, *root = &nodes[step->root];
+    pn_tile_machine machine; // too large to clear for every step
+    machine.program = step->tiles;
+    machine.root = root;
+    machine.result = NULL;
+    PN_TRY(bind(&machine, frame));
+    if (root->primitive == PN_REDUCE) {
+        PN_TRY(pn_frame_allocate(frame, step->root));
+        machine.result = pn_frame_address(frame, step->root);
+        return pn_tile_reduce(&machine, &nodes[root->operands[0]]);
+    }
+    if (root->primitive == PN_WRITE) {
+        PN_TRY(pn_frame_start_update(frame, step));
+        machine.result = (char *)pn_frame_address(frame, step->root) +
+                         frame->arguments[step->root] * pn_dtype_size(root->dtype);
+    }
+    return sweep_range(&machine);
+}
