@@ -50,6 +50,9 @@ typedef struct pn_number {
     };
 } pn_number;
 
+// The number in one element of an array.
+pn_number pn_number_decode(const void *element, pn_dtype dtype);
+
 #ifdef __cplusplus
 }
 #endif

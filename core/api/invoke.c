@@ -1,0 +1,149 @@
+// Joins a lowering to the runtime. A lowering only turns values into values; this is where they are
+// loaded from storages, and where each form of an operator puts them: in a new storage, in place,
+// in an out= tensor, or in each item of a list.
+#include "ponte/operator.h"
+
+#include <string.h>
+
+#include "api/lock.h"
+#include "base/status.h"
+#include "base/strides.h"
+#include "ops/call.h"
+
+static pn_value *load(pn_call *call, const pn_tensor *tensor) {
+    return pn_storage_load(call->context, call->b, tensor);
+}
+
+// As PyTorch defines it: it only looks at tensors without gaps.
+static bool partly_overlap(const pn_tensor *x, const pn_tensor *y) {
+    if (x->address != y->address || !pn_is_dense(x->rank, x->sizes, x->strides) ||
+        !pn_is_dense(y->rank, y->sizes, y->strides))
+        return false;
+    int64_t x_size = pn_dtype_size(x->dtype), y_size = pn_dtype_size(y->dtype);
+    int64_t x_start = x->offset * x_size, y_start = y->offset * y_size;
+    int64_t x_end = x_start + pn_product(x->sizes, x->rank) * x_size;
+    int64_t y_end = y_start + pn_product(y->sizes, y->rank) * y_size;
+    if (x_start != y_start || x_end != y_end) return x_start < y_end && y_start < x_end;
+    return x->rank != y->rank ||
+           memcmp(x->strides, y->strides, (size_t)x->rank * sizeof *x->strides) != 0;
+}
+
+static void store_in_destination(pn_call *call, const pn_tensor *destination, pn_value *value) {
+    for (int i = 0; i < PN_MAX_ARGS && value->count > 0; i++)
+        if (call->args[i].kind == PN_ARG_TENSOR &&
+            partly_overlap(&call->args[i].tensor, destination))
+            pn_refuse(call->b, "the destination partly overlaps an argument");
+    pn_storage_store(call->context, call->b, destination, value);
+}
+
+static void store_in_new_storage(pn_call *call, const pn_outcome *outcome, pn_value *value,
+                                 pn_result *result) {
+    result->dtype = value->dtype;
+    result->rank = value->rank;
+    for (int axis = 0; axis < value->rank; axis++) {
+        result->sizes[axis] = value->sizes[axis];
+        result->strides[axis] = outcome->strides[axis];
+    }
+    if (!pn_multiply(pn_extent(value->rank, value->sizes, outcome->strides),
+                     pn_dtype_size(value->dtype), &result->bytes))
+        result->bytes = INT64_MAX;
+    call->b->status = pn_storage_create(call->context, call->b, result->bytes, &result->address);
+    if (call->b->status != PN_OK) return;
+    result->kind = PN_RESULT_NEW;
+    pn_tensor tensor = {result->address, 0, value->dtype, value->rank, value->sizes,
+                        result->strides};
+    pn_storage_store(call->context, call->b, &tensor, value);
+}
+
+static void deliver(pn_call *call, const pn_outcome *outcome, const pn_tensor *destination,
+                    bool is_out, pn_result *result) {
+    pn_builder *b = call->b;
+    pn_value *value = outcome->value;
+    if (!value && destination) pn_refuse(b, "a destination has no result");
+    if (!value || b->status != PN_OK) return;
+    if (destination && value->dtype != destination->dtype)
+        pn_refuse(b, "the destination has another dtype than the result");
+    bool fits = destination && pn_has_shape(value, destination->rank, destination->sizes);
+    if (destination && !fits && !is_out) pn_refuse(b, "the result does not fit in place");
+    if (b->status != PN_OK) return;
+    if (fits) {
+        store_in_destination(call, destination, value);
+        result->kind = PN_RESULT_STORED;
+    } else {
+        store_in_new_storage(call, outcome, value, result);
+    }
+}
+
+// Runs the lowering once, for `count` results from `first` on.
+static void lower(pn_stream *stream, const pn_operator *op, const pn_invocation *invocation,
+                  pn_reads *reads, int first, int count) {
+    pn_call call; // too large to clear for every operator
+    const pn_arg *destinations = invocation->destinations ? invocation->destinations + first : NULL;
+    pn_call_begin(&call, &stream->builder, op);
+    call.load = load;
+    call.reads = reads;
+    call.context = &stream->storages;
+    call.destination = destinations ? &destinations->tensor : NULL;
+    call.default_dtype = invocation->default_dtype;
+    call.generator = invocation->generator;
+    for (int i = 0; i < invocation->arg_count; i++) {
+        const pn_arg *arg = &invocation->args[i];
+        call.args[i] =
+            invocation->is_foreach && arg->kind == PN_ARG_LIST ? arg->items[first] : *arg;
+    }
+    op->lower(&call);
+    if (call.result_count != count)
+        pn_builder_fail(call.b, PN_FAILED, "%s gave %d results", op->overloads, call.result_count);
+    for (int i = 0; i < call.update_count && call.b->status == PN_OK; i++)
+        pn_storage_store(call.context, call.b, call.updates[i].tensor, call.updates[i].value);
+    for (int i = 0; i < count && call.b->status == PN_OK; i++)
+        deliver(&call, &call.results[i], destinations ? &destinations[i].tensor : NULL,
+                invocation->is_out, &invocation->results[first + i]);
+}
+
+static bool is_well_formed(const pn_invocation *invocation) {
+    if (invocation->arg_count > PN_MAX_ARGS) return false;
+    for (int i = 0; i < invocation->arg_count && invocation->is_foreach; i++)
+        if (invocation->args[i].kind == PN_ARG_LIST &&
+            invocation->args[i].count != invocation->result_count)
+            return false;
+    for (int i = 0; i < invocation->result_count && invocation->destinations; i++)
+        if (invocation->destinations[i].kind != PN_ARG_TENSOR) return false;
+    return true;
+}
+
+static pn_status record(pn_stream *stream, const pn_operator *op, const pn_invocation *invocation,
+                        pn_reads *reads) {
+    reads->asked = 0;
+    reads->question = NULL;
+    if (!is_well_formed(invocation)) return pn_fail(PN_REFUSED, "the arguments do not match");
+    pn_generator before = invocation->generator ? *invocation->generator : (pn_generator){0};
+    if (!invocation->is_foreach) lower(stream, op, invocation, reads, 0, invocation->result_count);
+    for (int i = 0; invocation->is_foreach && i < invocation->result_count; i++)
+        lower(stream, op, invocation, reads, i, 1);
+    pn_status status = pn_storages_commit(&stream->storages, &stream->builder);
+    if (status == PN_OK)
+        stream->statistics.ops++;
+    else if (invocation->generator)
+        *invocation->generator = before;
+    return status;
+}
+
+pn_status pn_invoke(const pn_operator *op, const pn_invocation *invocation) {
+    pn_stream *stream;
+    for (int i = 0; i < invocation->result_count; i++)
+        invocation->results[i].kind = PN_RESULT_ABSENT;
+    PN_TRY(pn_lock(&stream));
+    pn_reads reads = {0};
+    pn_status status = record(stream, op, invocation, &reads);
+    while (reads.question && !invocation->is_foreach) {
+        PN_TRY(pn_unlock_and_read(reads.question, &reads.answers[reads.answer_count++]));
+        PN_TRY(pn_lock(&stream));
+        status = record(stream, op, invocation, &reads);
+    }
+    pn_value_release(&stream->builder, reads.question);
+    status = status == PN_OK ? pn_unlock_after_operator() : pn_unlock(status);
+    for (int i = 0; i < invocation->result_count && status != PN_OK; i++)
+        if (invocation->results[i].kind == PN_RESULT_NEW) pn_free(invocation->results[i].address);
+    return status;
+}

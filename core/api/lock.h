@@ -1,0 +1,16 @@
+// The process's one stream, and the lock that the public functions take to use it.
+#ifndef PN_API_LOCK_H
+#define PN_API_LOCK_H
+
+#include "runtime/stream.h"
+
+// On success the caller has the stream until it unlocks.
+pn_status pn_lock(pn_stream **stream);
+// Returns `status`.
+pn_status pn_unlock(pn_status status);
+// Unlocks after recording something, having first done what the thread's eager mode asks.
+pn_status pn_unlock_after_operator(void);
+// Unlocks, waits for a value that pn_dense gave, copies it out, and releases the caller's hold.
+pn_status pn_unlock_and_read(pn_value *value, void *to);
+
+#endif

@@ -1,0 +1,3 @@
+#include "ops/call.h"
+
+const pn_operator pn_compare_operators[] = {{0}};

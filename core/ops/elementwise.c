@@ -1,0 +1,105 @@
+// What every elementwise operator shares. The formula is recorded with the axes in the result's
+// memory order, so that a transposed or channels-last tensor is still walked front to back.
+#include "ops/elementwise.h"
+
+#include <string.h>
+
+#include "base/strides.h"
+#include "ops/promotion.h"
+
+typedef struct geometry {
+    int rank, order[PN_MAX_RANK];
+    int64_t sizes[PN_MAX_RANK];
+    bool is_permuted;
+} geometry;
+
+static bool is_plain(const pn_tensor *t, int rank, const int64_t *sizes) {
+    return t->rank == rank && memcmp(t->sizes, sizes, (size_t)rank * sizeof *sizes) == 0 &&
+           pn_is_row_major(rank, sizes, t->strides);
+}
+
+static void measure(pn_call *c, const char *roles, geometry *g) {
+    const pn_tensor *tensors[PN_MAX_ARGS];
+    int count = 0;
+    bool has_numbers = false;
+    g->rank = 0;
+    for (int i = 0; roles[i]; i++) {
+        const pn_tensor *t = &c->args[i].tensor;
+        if (roles[i] == '-') continue;
+        has_numbers |= roles[i] == 'x' && pn_is_given(c, i) && c->args[i].kind != PN_ARG_TENSOR;
+        if (c->args[i].kind != PN_ARG_TENSOR) continue;
+        tensors[count++] = t;
+        if (!pn_broadcast_shapes(&g->rank, g->sizes, t->rank, t->sizes))
+            pn_refuse(c->b, "the shapes do not broadcast");
+    }
+    bool all_plain = !has_numbers;
+    for (int i = 0; i < count && all_plain; i++)
+        all_plain = is_plain(tensors[i], g->rank, g->sizes);
+    pn_order_following(all_plain ? 0 : count, tensors, g->rank, g->sizes, g->order);
+    g->is_permuted = false;
+    for (int axis = 0; axis < g->rank; axis++)
+        g->is_permuted |= g->order[axis] != axis;
+}
+
+static pn_dtype promoted_dtype(pn_call *c, const char *roles, unsigned flags) {
+    unsigned operands = 0;
+    for (int i = 0; roles[i]; i++)
+        operands |= (unsigned)(roles[i] == 'x') << i;
+    pn_dtype dtype = pn_result_type(c, operands);
+    if ((flags & PN_TO_FLOAT) == PN_TO_FLOAT && !pn_is_float(dtype)) dtype = c->default_dtype;
+    unsigned kind = dtype == PN_BOOL ? PN_BOOLS : pn_is_float(dtype) ? PN_FLOATS : PN_INTEGERS;
+    if (!(flags & kind)) pn_refuse(c->b, "the operator does not take %s", pn_dtype_name(dtype));
+    return dtype;
+}
+
+static pn_value *parameter(pn_call *c, int i, pn_dtype dtype, pn_dtype math) {
+    const pn_arg *arg = &c->args[i];
+    if (arg->kind == PN_ARG_TENSOR) return pn_refuse(c->b, "a parameter is a tensor");
+    pn_dtype own = arg->number.dtype;
+    if (own == PN_F64 ? !pn_is_float(dtype) : own == PN_BOOL && dtype != PN_BOOL)
+        return pn_refuse(c->b, "a parameter is of the wrong kind for %s", pn_dtype_name(dtype));
+    return pn_convert(c->b, pn_filler_at(c, i, pn_is_half(dtype) ? math : dtype), math);
+}
+
+static pn_value *operand(pn_call *c, int i, char role, const geometry *g, pn_dtype dtype,
+                         unsigned flags) {
+    pn_builder *b = c->b;
+    pn_dtype math = flags & PN_NO_WIDENING ? dtype : pn_math_dtype(dtype);
+    if (role == 'p') return parameter(c, i, dtype, math);
+    const pn_arg *arg = &c->args[i];
+    bool is_scalar = arg->kind != PN_ARG_TENSOR || arg->tensor.rank == 0;
+    if (role == 'x' && is_scalar && (flags & PN_EXACT_NUMBERS) && pn_is_half(dtype))
+        return pn_operand_at(c, i, math);
+    if (role == 'x' && arg->kind == PN_ARG_NUMBER)
+        return pn_convert(b, pn_operand_at(c, i, dtype), math);
+    pn_value *x = pn_tensor_at(c, i);
+    if (role == 'm' ? x->dtype != PN_BOOL : (flags & PN_SAME_DTYPE) && x->dtype != dtype)
+        return pn_refuse(b, "argument %d cannot be %s", i, pn_dtype_name(x->dtype));
+    // Broadcasting comes first because a view of a conversion would have to be stored.
+    if (x->rank > 0) x = pn_broadcast(b, x, g->rank, g->sizes);
+    if (x->rank > 0 && g->is_permuted) x = pn_permute(b, x, g->order);
+    return role == 'm' ? x : pn_convert(b, pn_convert(b, x, dtype), math);
+}
+
+void pn_apply_formula(pn_call *c, pn_formula *formula, const char *roles, unsigned flags) {
+    pn_builder *b = c->b;
+    geometry g;
+    measure(c, roles, &g);
+    pn_dtype dtype = promoted_dtype(c, roles, flags);
+    pn_value *x[PN_MAX_ARGS];
+    for (int i = 0; roles[i]; i++) {
+        bool is_absent = roles[i] == '-' || !pn_is_given(c, i);
+        x[i] = is_absent ? NULL : operand(c, i, roles[i], &g, dtype, flags);
+    }
+    if (b->status != PN_OK) return;
+    pn_value *y = formula ? formula(b, x, c->args) : pn_map(b, flags >> PN_MAP_OP_SHIFT, x);
+    y = pn_convert(b, y, flags & PN_GIVES_BOOL ? PN_BOOL : dtype);
+    if (c->destination && pn_can_cast(y->dtype, c->destination->dtype))
+        y = pn_convert(b, y, c->destination->dtype);
+    if (y->rank == g.rank && g.is_permuted) y = pn_unpermute(b, y, g.order);
+    pn_return_in_order(c, pn_broadcast(b, y, g.rank, g.sizes), g.order);
+}
+
+void pn_lower_elementwise(pn_call *c) {
+    pn_apply_formula(c, c->op->formula, c->op->roles, c->op->flags);
+}

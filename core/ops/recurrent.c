@@ -1,0 +1,3 @@
+#include "ops/call.h"
+
+const pn_operator pn_recurrent_operators[] = {{0}};

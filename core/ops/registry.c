@@ -1,0 +1,39 @@
+// Every family of operators.
+#include "ops/call.h"
+
+#define FAMILIES(X)                                                                                \
+    X(activation)                                                                                  \
+    X(arithmetic)                                                                                  \
+    X(attention)                                                                                   \
+    X(compare)                                                                                     \
+    X(convolution)                                                                                 \
+    X(copy)                                                                                        \
+    X(factory)                                                                                     \
+    X(indexing)                                                                                    \
+    X(loss)                                                                                        \
+    X(math)                                                                                        \
+    X(matmul)                                                                                      \
+    X(normalization)                                                                               \
+    X(pooling)                                                                                     \
+    X(random)                                                                                      \
+    X(recurrent)                                                                                   \
+    X(reduction)                                                                                   \
+    X(scatter)                                                                                     \
+    X(shape)                                                                                       \
+    X(softmax)
+
+#define DECLARE(name) extern const pn_operator pn_##name##_operators[];
+#define LIST(name) pn_##name##_operators,
+FAMILIES(DECLARE)
+
+const pn_operator *pn_operator_at(int index) {
+    static const pn_operator *const families[] = {FAMILIES(LIST)};
+    for (int family = 0; family < PN_LENGTH(families); family++)
+        for (const pn_operator *op = families[family]; op->overloads; op++)
+            if (index-- == 0) return op;
+    return NULL;
+}
+
+const char *pn_operator_overloads(const pn_operator *op) { return op->overloads; }
+
+bool pn_operator_is_elementwise(const pn_operator *op) { return op->roles != NULL; }

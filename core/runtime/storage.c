@@ -1,0 +1,118 @@
+// PyTorch sometimes rebuilds a storage from a bare address, so an address must lead back to its
+// handle. It is made of a tag, the slot and a byte offset. The tag lies outside what a processor
+// maps, so code that mistakes one for real memory stops at once and corrupts nothing.
+#include "runtime/storage.h"
+
+#include <inttypes.h>
+
+#include "base/status.h"
+#include "base/strides.h"
+#include "ir/build.h"
+
+enum { OFFSET_BITS = 38, SLOT_BITS = 24 };
+static const uint64_t tag = (uint64_t)1 << (OFFSET_BITS + SLOT_BITS);
+static const int64_t offset_mask = ((int64_t)1 << OFFSET_BITS) - 1;
+
+static int64_t slot_of(const void *address) {
+    return (int64_t)(((uintptr_t)address ^ tag) >> OFFSET_BITS);
+}
+
+pn_status pn_storage_create(pn_storages *table, pn_builder *b, int64_t bytes, void **address) {
+    *address = NULL;
+    if (bytes == 0) return PN_OK;
+    int64_t limit = pn_least(b->largest_bytes, offset_mask);
+    if (bytes < 0 || bytes > limit)
+        return pn_fail(PN_OUT_OF_MEMORY,
+                       "out of memory: %" PRIu64 " bytes were needed, with a limit of %" PRId64,
+                       (uint64_t)bytes, limit);
+    int64_t slot = table->first_free - 1;
+    if (slot >= 0) {
+        table->first_free = table->slots.items[slot].next_free;
+    } else {
+        if (table->slots.count >> SLOT_BITS)
+            return pn_fail(PN_OUT_OF_MEMORY, "more than %d tensors are alive", 1 << SLOT_BITS);
+        PN_TRY(pn_list_reserve(&table->slots, 1));
+        slot = table->slots.count++;
+    }
+    table->slots.items[slot] = (pn_storage){.bytes = bytes};
+    *address = (void *)(tag | (uint64_t)slot << OFFSET_BITS); // NOLINT(performance-no-int-to-ptr)
+    return PN_OK;
+}
+
+void pn_storage_destroy(pn_storages *table, pn_builder *b, const void *address) {
+    if (!address) return;
+    pn_storage *storage = &table->slots.items[slot_of(address)];
+    pn_value_release(b, storage->value);
+    *storage = (pn_storage){.next_free = table->first_free};
+    table->first_free = slot_of(address) + 1;
+}
+
+// Finds a tensor's storage, and its first element there. NULL if it is empty, or on failure.
+static pn_storage *locate(pn_storages *table, pn_builder *b, const pn_tensor *tensor,
+                          int64_t *offset) {
+    int64_t extent = pn_extent(tensor->rank, tensor->sizes, tensor->strides);
+    if (extent == 0 || b->status != PN_OK) return NULL;
+    int64_t slot = slot_of(tensor->address), size = pn_dtype_size(tensor->dtype);
+    int64_t start = (int64_t)(uintptr_t)tensor->address & offset_mask;
+    pn_storage *storage = slot < table->slots.count ? &table->slots.items[slot] : NULL;
+    if (!storage || extent < 0 || tensor->offset < 0 ||
+        tensor->offset > (storage->bytes - start) / size - extent) {
+        pn_builder_fail(b, PN_FAILED, "a tensor reaches outside its storage, which may be freed");
+        return NULL;
+    }
+    if (start % size != 0) pn_refuse(b, "a storage starts in the middle of an element");
+    *offset = start / size + tensor->offset;
+    return b->status == PN_OK ? storage : NULL;
+}
+
+static pn_value *contents(pn_builder *b, const pn_storage *storage, pn_dtype dtype) {
+    int64_t size = pn_dtype_size(dtype);
+    pn_value *value = storage->value;
+    if (!value) return pn_zeros(b, dtype, PN_SIZES(pn_divide_up(storage->bytes, size)));
+    if (value->dtype == dtype) return value;
+    int64_t bytes = value->count * pn_dtype_size(value->dtype);
+    if (bytes % size != 0)
+        value = pn_write(b, pn_zeros(b, PN_U8, PN_SIZES(pn_round_up(bytes, size))), 0,
+                         (int64_t[]){1}, pn_bitcast(b, value, PN_U8));
+    return pn_bitcast(b, value, dtype);
+}
+
+pn_value *pn_storage_load(pn_storages *table, pn_builder *b, const pn_tensor *tensor) {
+    int64_t offset;
+    const pn_storage *storage = locate(table, b, tensor, &offset);
+    if (!storage || !storage->value) return pn_zeros(b, tensor->dtype, tensor->rank, tensor->sizes);
+    return pn_read(b, contents(b, storage, tensor->dtype), offset, tensor->rank, tensor->sizes,
+                   tensor->strides);
+}
+
+void pn_storage_store(pn_storages *table, pn_builder *b, const pn_tensor *tensor, pn_value *value) {
+    int64_t offset, strides[PN_MAX_RANK];
+    pn_storage *storage = locate(table, b, tensor, &offset);
+    if (!storage) return;
+    int order[PN_MAX_RANK];
+    pn_memory_order(tensor->rank, tensor->sizes, tensor->strides, order);
+    for (int i = 0; i < tensor->rank; i++)
+        strides[i] = tensor->strides[order[i]];
+    value = pn_permute(b, value, order);
+    if (value->count * pn_dtype_size(tensor->dtype) != storage->bytes ||
+        !pn_is_row_major(value->rank, value->sizes, strides))
+        value = pn_write(b, contents(b, storage, tensor->dtype), offset, strides, value);
+    value = pn_dense(b, value);
+    if (pn_list_reserve(&table->journal, 1) != PN_OK)
+        pn_builder_fail(b, PN_OUT_OF_MEMORY, "out of host memory");
+    if (b->status != PN_OK) return;
+    table->journal.items[table->journal.count++] =
+        (pn_undo){storage - table->slots.items, storage->value};
+    storage->value = pn_value_hold(value);
+}
+
+pn_status pn_storages_commit(pn_storages *table, pn_builder *b) {
+    pn_status status = pn_builder_finish(b);
+    while (table->journal.count > 0) {
+        pn_undo undo = table->journal.items[--table->journal.count];
+        pn_storage *storage = &table->slots.items[undo.slot];
+        pn_value_release(b, status == PN_OK ? undo.value : storage->value);
+        if (status != PN_OK) storage->value = undo.value;
+    }
+    return status;
+}

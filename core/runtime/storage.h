@@ -1,0 +1,38 @@
+// Storages. Each is a handle to its current value: a write makes a new value and moves the handle,
+// so every view sees it. The table owns one hold on each value. Zeroed, a table is empty.
+#ifndef PN_RUNTIME_STORAGE_H
+#define PN_RUNTIME_STORAGE_H
+
+#include "base/list.h"
+#include "ir/value.h"
+#include "ponte/device.h"
+
+typedef struct pn_storage {
+    pn_value *value; // of any dtype and shape, with at least `bytes`; NULL until first written
+    int64_t bytes;   // zero for a free slot
+    int64_t next_free;
+} pn_storage;
+
+// Where a handle was before a write that may yet be undone.
+typedef struct pn_undo {
+    int64_t slot;
+    pn_value *value;
+} pn_undo;
+
+typedef struct pn_storages {
+    PN_LIST(pn_storage) slots;
+    int64_t first_free; // one more than the slot, or zero for none
+    PN_LIST(pn_undo) journal;
+} pn_storages;
+
+pn_status pn_storage_create(pn_storages *table, pn_builder *b, int64_t bytes, void **address);
+void pn_storage_destroy(pn_storages *table, pn_builder *b, const void *address);
+
+// These fail through the builder. `value` has the tensor's dtype and shape.
+pn_value *pn_storage_load(pn_storages *table, pn_builder *b, const pn_tensor *tensor);
+void pn_storage_store(pn_storages *table, pn_builder *b, const pn_tensor *tensor, pn_value *value);
+
+// Finishes the builder. The stores since the last call stand if it succeeded, or else are undone.
+pn_status pn_storages_commit(pn_storages *table, pn_builder *b);
+
+#endif

@@ -1,0 +1,118 @@
+// Deferral. A flush always takes everything that is pending, so a loop that does the same things
+// cuts the same graphs, and finds their programs in the cache.
+#include "runtime/stream.h"
+
+#include <stdlib.h>
+
+#include "base/hash.h"
+#include "base/status.h"
+#include "base/strides.h"
+#include "ir/build.h"
+#include "runtime/dump.h"
+
+// Pending work keeps its inputs alive, and of those only uploads are new memory.
+enum { UPLOAD_BOUND_BYTES = 32 << 20 };
+
+static void release_buffer(void *context, pn_buffer *buffer) {
+    pn_target *target = context;
+    target->release_buffer(target, buffer);
+}
+
+void pn_stream_open(pn_stream *stream, pn_target *target, const char *dump_folder) {
+    *stream = (pn_stream){.target = target,
+                          .dump_folder = dump_folder,
+                          .builder = {.release_buffer = release_buffer,
+                                      .context = target,
+                                      .attention_dtypes = target->attention_dtypes,
+                                      .largest_bytes = target->memory_bytes}};
+}
+
+void pn_stream_close(pn_stream *stream) {
+    pn_builder_drop_checks(&stream->builder);
+    pn_programs_clear(&stream->programs, stream->target);
+    pn_capture_free(&stream->capture);
+    free((void *)stream->buffers.items);
+    free(stream->storages.slots.items);
+    free(stream->storages.journal.items);
+}
+
+static pn_status find_program(pn_stream *stream, pn_program **program) {
+    const pn_capture *capture = &stream->capture;
+    uint64_t hash = pn_hash_words(capture->words.items, capture->words.count);
+    *program = pn_programs_find(&stream->programs, capture, hash);
+    if (*program) {
+        stream->statistics.cache_hits++;
+        return PN_OK;
+    }
+    pn_graph *graph;
+    PN_TRY(pn_graph_decode(capture, &graph));
+    if (stream->dump_folder &&
+        pn_dump_graph(stream->dump_folder, graph, stream->graphs_compiled, hash) != PN_OK) {
+        pn_graph_free(graph);
+        return PN_BAD_SETTING;
+    }
+    PN_TRY(stream->target->compile(stream->target, graph, program));
+    stream->graphs_compiled++;
+    stream->statistics.compilations++;
+    return pn_programs_add(&stream->programs, stream->target, *program, hash);
+}
+
+static pn_status run_pending(pn_stream *stream) {
+    pn_capture *capture = &stream->capture;
+    pn_program *program;
+    PN_TRY(pn_capture_pending(capture, &stream->builder));
+    PN_TRY(find_program(stream, &program));
+    PN_TRY(pn_list_reserve(&stream->buffers, capture->inputs.count + capture->outputs.count + 1));
+    pn_buffer **inputs = stream->buffers.items, **outputs = inputs + capture->inputs.count;
+    for (int64_t i = 0; i < capture->inputs.count; i++)
+        inputs[i] = capture->inputs.items[i]->buffer;
+    PN_TRY(stream->target->run(stream->target, program, capture->arguments.items, inputs, outputs));
+
+    for (int64_t i = 0; i < capture->inputs.count; i++)
+        if (capture->inputs.items[i]->holders == 0) capture->inputs.items[i]->buffer = NULL;
+    for (int64_t i = 0; i < capture->outputs.count; i++)
+        pn_value_settle(&stream->builder, capture->outputs.items[i], outputs[i]);
+    pn_builder_drop_checks(&stream->builder);
+    stream->statistics.flushes++;
+    stream->statistics.kernels += program->kernel_count;
+    return PN_OK;
+}
+
+pn_status pn_stream_flush(pn_stream *stream) {
+    if (stream->builder.pending_count > 0) PN_TRY(run_pending(stream));
+    stream->pending_operators = stream->pending_upload_bytes = 0;
+    return PN_OK;
+}
+
+pn_status pn_stream_bound(pn_stream *stream) {
+    bool is_full = ++stream->pending_operators >= stream->target->operator_bound ||
+                   stream->builder.pending_count >= stream->target->node_bound ||
+                   stream->pending_upload_bytes >= UPLOAD_BOUND_BYTES;
+    return is_full ? pn_stream_flush(stream) : PN_OK;
+}
+
+pn_status pn_stream_upload(pn_stream *stream, const pn_tensor *to, const void *from) {
+    pn_target *target = stream->target;
+    if (pn_extent(to->rank, to->sizes, to->strides) == 0) return PN_OK;
+    pn_buffer *buffer;
+    pn_status status = target->upload(target, from, to->dtype, to->rank, to->sizes, &buffer);
+    if (status == PN_OUT_OF_MEMORY) { // pending work may be all that keeps some inputs alive
+        PN_TRY(pn_stream_flush(stream));
+        status = target->upload(target, from, to->dtype, to->rank, to->sizes, &buffer);
+    }
+    PN_TRY(status);
+    pn_value *input;
+    PN_TRY(pn_input_create(&stream->builder, buffer, to->dtype, to->rank, to->sizes, &input));
+    stream->pending_upload_bytes += input->count * pn_dtype_size(to->dtype);
+    pn_storage_store(&stream->storages, &stream->builder, to, input);
+    status = pn_storages_commit(&stream->storages, &stream->builder);
+    pn_value_release(&stream->builder, input);
+    return status;
+}
+
+pn_status pn_stream_hold(pn_stream *stream, const pn_tensor *tensor, pn_value **value) {
+    pn_builder *b = &stream->builder;
+    pn_value *dense = pn_dense(b, pn_storage_load(&stream->storages, b, tensor));
+    *value = b->status == PN_OK && dense->count > 0 ? pn_value_hold(dense) : NULL;
+    return pn_builder_finish(b);
+}

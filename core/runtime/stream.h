@@ -1,0 +1,37 @@
+// A stream: the storages, the work that is pending on them, and the target that will do it. It owns
+// all of these but the target. The caller keeps two threads from using one stream at once.
+#ifndef PN_RUNTIME_STREAM_H
+#define PN_RUNTIME_STREAM_H
+
+#include "runtime/programs.h"
+#include "runtime/storage.h"
+
+typedef struct pn_stream {
+    pn_target *target;
+    const char *dump_folder; // borrowed; NULL for none
+    pn_builder builder;
+    pn_storages storages;
+    pn_statistics statistics;
+
+    pn_programs programs;
+    pn_capture capture;
+    PN_LIST(pn_buffer *) buffers;
+    int64_t graphs_compiled;
+    int64_t pending_operators, pending_upload_bytes;
+} pn_stream;
+
+void pn_stream_open(pn_stream *stream, pn_target *target, const char *dump_folder);
+// Every storage must have been destroyed.
+void pn_stream_close(pn_stream *stream);
+
+// Hands all pending work to the target. On failure it is all still pending.
+pn_status pn_stream_flush(pn_stream *stream);
+// Call after each operator. Flushes if the pending work has reached a bound.
+pn_status pn_stream_bound(pn_stream *stream);
+
+pn_status pn_stream_upload(pn_stream *stream, const pn_tensor *to, const void *from);
+// Gives a dense value with the tensor's elements, which the caller holds. NULL if there are none,
+// or on failure.
+pn_status pn_stream_hold(pn_stream *stream, const pn_tensor *tensor, pn_value **value);
+
+#endif

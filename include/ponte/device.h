@@ -1,0 +1,70 @@
+// The device: its memory, transfers and settings. Any thread may call any of these.
+//
+// Device memory is named by addresses, which support arithmetic but must never be dereferenced.
+// Work is deferred: a function that reads, or that says it waits, is where it gets done.
+#ifndef PONTE_DEVICE_H
+#define PONTE_DEVICE_H
+
+#include "ponte/types.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+// A strided view of an allocation. It borrows everything. `offset` and `strides` count elements.
+typedef struct pn_tensor {
+    const void *address;
+    int64_t offset;
+    pn_dtype dtype;
+    int rank;
+    const int64_t *sizes, *strides;
+} pn_tensor;
+
+typedef enum pn_eager_mode { PN_FUSED, PN_STRICT, PN_DEBUG, PN_DEFAULT_MODE } pn_eager_mode;
+
+typedef enum pn_fallback_policy {
+    PN_FALLBACK_WARN,
+    PN_FALLBACK_ALLOW,
+    PN_FALLBACK_ERROR,
+} pn_fallback_policy;
+
+// The strings live as long as the process.
+typedef struct pn_device_info {
+    const char *target, *description;
+    const char *dump_folder; // or NULL
+    int64_t memory_bytes;
+    pn_eager_mode eager_mode;
+    pn_fallback_policy fallback;
+} pn_device_info;
+
+typedef struct pn_statistics {
+    int64_t ops, kernels, flushes, host_reads, compilations, cache_hits;
+} pn_statistics;
+
+// Reads the PONTE_* variables and opens the target; `threads` applies unless they say otherwise.
+// It must succeed before anything else is used. After that it only fills `info`.
+pn_status pn_start(int threads, pn_device_info *info);
+
+// The caller frees `*address`, which is NULL for zero bytes. New memory reads as zeros.
+pn_status pn_allocate(int64_t bytes, void **address);
+void pn_free(void *address);
+pn_status pn_copy_bytes(void *to, const void *from, int64_t bytes);
+
+// The host side of a transfer is the tensor's elements in row-major order. An upload has captured
+// them when it returns. A download waits, and raises any fault that the tensor carries.
+pn_status pn_upload(const pn_tensor *to, const void *from);
+pn_status pn_download(const pn_tensor *from, void *to);
+
+// Waits for all work, then raises the earliest fault that has not been raised yet.
+pn_status pn_synchronize(void);
+
+// Sets the calling thread's mode, and returns what it was. PN_DEFAULT_MODE follows PONTE_EAGER.
+pn_eager_mode pn_set_eager_mode(pn_eager_mode mode);
+
+void pn_read_statistics(pn_statistics *statistics);
+void pn_reset_statistics(void);
+
+#ifdef __cplusplus
+}
+#endif
+#endif
