@@ -1,0 +1,21 @@
+enable_language(CXX)
+find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
+
+# Found without importing it, which is slow and would load any installed Ponte.
+execute_process(
+  COMMAND ${Python_EXECUTABLE} -c
+          "import importlib.util as u; print(u.find_spec('torch').submodule_search_locations[0])"
+  OUTPUT_VARIABLE torch_folder OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+Python_add_library(_bridge MODULE WITH_SOABI ${sources})
+set_target_properties(_bridge PROPERTIES
+  CXX_STANDARD 20 CXX_STANDARD_REQUIRED ON CXX_VISIBILITY_PRESET hidden CXX_SCAN_FOR_MODULES OFF
+  INSTALL_RPATH "$ORIGIN/../torch/lib")
+target_compile_definitions(_bridge PRIVATE AT_PER_OPERATOR_HEADERS)
+target_compile_options(_bridge PRIVATE -O2)
+target_include_directories(_bridge SYSTEM PRIVATE ${torch_folder}/include)
+target_link_directories(_bridge PRIVATE ${torch_folder}/lib)
+target_link_libraries(_bridge PRIVATE ponte_core c10 torch_cpu torch_python)
+install(TARGETS _bridge DESTINATION torch_ponte)
+install(FILES ../python/_torch_ponte_autoload.py DESTINATION .)

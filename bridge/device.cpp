@@ -1,0 +1,155 @@
+// There is one device with one stream, so most of PyTorch's questions have one answer.
+#include "device.h"
+
+#include <ATen/Parallel.h>
+#include <ATen/detail/PrivateUse1HooksInterface.h>
+#include <c10/core/AutogradState.h>
+#include <c10/core/CPUAllocator.h>
+#include <c10/core/CachingDeviceAllocator.h>
+#include <c10/core/impl/DeviceGuardImplInterface.h>
+
+#include <atomic>
+
+#include "generator.h"
+
+namespace ponte {
+namespace {
+
+std::atomic<bool> started{false};
+
+c10::Device only_device() { return {device_type, 0}; }
+c10::Stream only_stream() { return c10::Stream(c10::Stream::DEFAULT, only_device()); }
+
+// Recording is cheap, so backward has no use for a thread of its own. And once autograd has started
+// one, backward fails in forked children, even on CPU tensors.
+void keep_backward_on_this_thread() {
+    c10::AutogradState::get_tls_state().set_multithreading_enabled(false);
+}
+
+void synchronize() {
+    if (started) check(pn_synchronize());
+}
+
+struct Guard final : c10::impl::DeviceGuardImplInterface {
+    c10::DeviceType type() const override { return device_type; }
+    // Autograd starts a thread for every device that it hears of, used or not.
+    c10::DeviceIndex deviceCount() const noexcept override { return started ? 1 : 0; }
+
+    c10::Device getDevice() const override { return only_device(); }
+    void setDevice(c10::Device device) const override { check_device(device); }
+    void uncheckedSetDevice(c10::Device) const noexcept override {}
+    c10::Device exchangeDevice(c10::Device device) const override {
+        check_device(device);
+        return only_device();
+    }
+
+    c10::Stream getStream(c10::Device) const override {
+        // Autograd asks this before it picks a thread, even on one that has used nothing else.
+        if (started) keep_backward_on_this_thread();
+        return only_stream();
+    }
+    c10::Stream getDefaultStream(c10::Device device) const override { return getStream(device); }
+    c10::Stream getNewStream(c10::Device device, int) const override { return getStream(device); }
+    c10::Stream exchangeStream(c10::Stream stream) const override {
+        return getStream(stream.device());
+    }
+
+    // In one stream everything is already in order, so an event only needs to be waited for.
+    void record(void **, const c10::Stream &, c10::DeviceIndex, c10::EventFlag) const override {}
+    void block(void *, const c10::Stream &) const override {}
+    bool queryEvent(void *) const override { return synchronize(), true; }
+    bool queryStream(const c10::Stream &) const override { return synchronize(), true; }
+    void synchronizeEvent(void *) const override { synchronize(); }
+    void synchronizeStream(const c10::Stream &) const override { synchronize(); }
+    void synchronizeDevice(c10::DeviceIndex) const override { synchronize(); }
+};
+
+struct Allocator final : c10::DeviceAllocator {
+    c10::DataPtr allocate(size_t bytes) override {
+        use_device();
+        void *address = nullptr;
+        check(pn_allocate(static_cast<int64_t>(bytes), &address));
+        return adopt(address);
+    }
+    c10::DeleterFnPtr raw_deleter() const override { return pn_free; }
+    void copy_data(void *to, const void *from, size_t bytes) const override {
+        check(pn_copy_bytes(to, from, static_cast<int64_t>(bytes)));
+    }
+
+    // PyTorch then reports that there are no memory statistics, rather than wrong ones.
+    bool initialized() override { return false; }
+    c10::CachingDeviceAllocator::DeviceStats getDeviceStats(c10::DeviceIndex) override {
+        return {};
+    }
+    void resetAccumulatedStats(c10::DeviceIndex) override {}
+    void resetPeakStats(c10::DeviceIndex) override {}
+    void emptyCache(c10::MempoolId_t) override {}
+    void recordStream(const c10::DataPtr &, c10::Stream) override {}
+};
+
+struct Hooks final : at::PrivateUse1HooksInterface {
+    bool isBuilt() const override { return true; }
+    bool isAvailable() const override { return true; }
+    bool hasPrimaryContext(c10::DeviceIndex) const override { return started; }
+    c10::DeviceIndex deviceCount() const override { return 1; }
+    c10::DeviceIndex getCurrentDevice() const override { return 0; }
+    at::Device getDeviceFromPtr(void *) const override { return only_device(); }
+
+    const at::Generator &getDefaultGenerator(c10::DeviceIndex) const override {
+        return default_generator();
+    }
+    at::Generator getNewGenerator(c10::DeviceIndex) const override { return new_generator(); }
+
+    // An upload copies at once, so ordinary memory is as good as pinned.
+    c10::Allocator *getPinnedMemoryAllocator() const override { return c10::GetCPUAllocator(); }
+
+    void resizePrivateUse1Bytes(const c10::Storage &storage, size_t bytes) const override {
+        TORCH_CHECK(storage.resizable(), "Trying to resize storage that is not resizable");
+        c10::DataPtr data = allocator()->allocate(bytes);
+        allocator()->copy_data(data.get(), storage.data(), std::min(bytes, storage.nbytes()));
+        storage.set_data_ptr_noswap(std::move(data));
+        storage.set_nbytes(bytes);
+    }
+};
+
+} // namespace
+
+void register_device() {
+    c10::impl::registerDeviceGuard(device_type, new Guard);
+    c10::SetAllocator(device_type, allocator());
+    at::RegisterPrivateUse1HooksInterface(new Hooks);
+}
+
+const pn_device_info &use_device() {
+    static const pn_device_info info = [] {
+        pn_device_info opened{};
+        check(pn_start(at::get_num_threads(), &opened));
+        started = true;
+        return opened;
+    }();
+    keep_backward_on_this_thread();
+    return info;
+}
+
+bool is_started() { return started; }
+
+void check_device(c10::Device device) {
+    TORCH_CHECK(device.index() <= 0, "invalid device ordinal: there is no ", device, ", only ",
+                only_device());
+}
+
+void raise(pn_status status) {
+    TORCH_CHECK_INDEX(status != PN_BAD_INDEX, pn_error_message());
+    TORCH_CHECK_WITH(OutOfMemoryError, status != PN_OUT_OF_MEMORY, "Ponte ran ",
+                     pn_error_message());
+    TORCH_CHECK(false, pn_error_message());
+}
+
+c10::Allocator *allocator() {
+    static auto *const instance = new Allocator; // never destroyed: tensors outlive static objects
+    return instance;
+}
+
+c10::DataPtr adopt(void *address) { return {address, address, pn_free, only_device()}; }
+
+} // namespace ponte

@@ -1,0 +1,30 @@
+// The device as PyTorch sees it: its guard, hooks and allocator. All of them are static.
+#pragma once
+
+#include <c10/core/Allocator.h>
+
+#include "ponte/device.h"
+
+namespace ponte {
+
+constexpr c10::DeviceType device_type = c10::DeviceType::PrivateUse1;
+
+void register_device();
+
+// Starts the core if this is the first use. Call it before anything that touches the device.
+const pn_device_info &use_device();
+bool is_started();
+// Throws unless `device` names one that exists.
+void check_device(c10::Device device);
+
+// Throws the exception that PyTorch uses for a failure of this kind.
+[[noreturn]] void raise(pn_status status);
+inline void check(pn_status status) {
+    if (status != PN_OK) raise(status);
+}
+
+c10::Allocator *allocator();
+// Takes over an address from the core.
+c10::DataPtr adopt(void *address);
+
+} // namespace ponte

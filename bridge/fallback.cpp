@@ -1,0 +1,217 @@
+// Each device storage gets one CPU mirror, and each tensor becomes the same view of that mirror. So
+// the CPU's kernel sees the strides, offsets and aliasing that the user made, and judges them as it
+// always does. Nothing is written back until it has succeeded.
+#include "fallback.h"
+
+#include <ATen/native/Resize.h>
+#include <ATen/ops/empty_strided.h>
+#include <c10/core/CPUAllocator.h>
+
+#include <mutex>
+
+#include "device.h"
+#include "generator.h"
+#include "operators.h"
+#include "transfer.h"
+
+namespace ponte {
+namespace {
+
+struct Ledger {
+    std::mutex lock;
+    std::map<std::string, int64_t> counts;
+    std::map<std::string, SourceLine> warned; // never cleared: warnings point into it
+    SourceLine (*locate)() = nullptr;
+};
+
+Ledger &ledger() {
+    static auto *const instance = new Ledger;
+    return *instance;
+}
+
+// True the first time for each operator.
+bool count(const std::string &name) {
+    const std::scoped_lock lock(ledger().lock);
+    ledger().counts[name]++;
+    return !ledger().warned.contains(name);
+}
+
+void account_for(const c10::OperatorHandle &op, const std::string &reason) {
+    const std::string name = c10::toString(op.operator_name());
+    const pn_fallback_policy policy = use_device().fallback;
+    TORCH_CHECK_NOT_IMPLEMENTED(policy != PN_FALLBACK_ERROR, name, " would run on the CPU (",
+                                reason, "), which PONTE_FALLBACK=error forbids");
+    if (!count(name) || policy != PN_FALLBACK_WARN) return;
+    SourceLine found = ledger().locate(); // takes the GIL, so no lock may be held
+    std::unique_lock lock(ledger().lock);
+    const auto [entry, is_new] = ledger().warned.emplace(name, std::move(found));
+    lock.unlock();
+    if (!is_new) return;
+    const SourceLine &where = entry->second;
+    c10::warn(c10::Warning(c10::UserWarning(), {"", where.file.c_str(), where.line},
+                           c10::str(name, " ran on the CPU (", reason,
+                                    "). torch.ponte.stats() counts these, and PONTE_FALLBACK=allow "
+                                    "silences this warning."),
+                           true));
+}
+
+bool is_index_list(const c10::Argument &argument) { return argument.type()->str() == "Tensor?[]"; }
+
+bool is_written(const c10::Argument &argument) {
+    // Batch norm's schemas do not admit to updating the running statistics.
+    return (argument.alias_info() && argument.alias_info()->isWrite()) ||
+           argument.name().starts_with("running_");
+}
+
+// Rebuilds a value, with `change` applied to every defined tensor in it.
+template <typename Change> c10::IValue map_tensors(const c10::IValue &value, Change change) {
+    if (value.isTensor()) return value.toTensor().defined() ? change(value.toTensor()) : value;
+    if (!value.isList()) return value;
+    c10::impl::GenericList list(value.toList().elementType());
+    for (const c10::IValue &item : value.toListRef())
+        list.push_back(map_tensors(item, change));
+    return list;
+}
+
+class Mirrors {
+public:
+    c10::IValue to_cpu(const c10::OperatorHandle &op, const c10::Argument &argument,
+                       const c10::IValue &value) {
+        if (value.isDevice()) return c10::Device(at::kCPU);
+        if (argument.real_type()->str() == "Generator?")
+            return cpu_generator_from(value.isNone() ? default_generator() : value.toGenerator());
+        return map_tensors(value, [&](const at::Tensor &tensor) -> c10::IValue {
+            if (tensor.is_privateuseone()) return mirror(tensor, is_written(argument));
+            const bool is_welcome = tensor.is_cpu() && !is_written(argument) &&
+                                    (tensor.dim() == 0 || is_index_list(argument) ||
+                                     argument.name().ends_with("lengths"));
+            TORCH_CHECK(is_welcome,
+                        "Expected all tensors to be on the same device, but found at least two "
+                        "devices, ",
+                        device_type, ":0 and ", tensor.device(), "! (when checking argument '",
+                        argument.name(), "' of ", op.operator_name(), ")");
+            return tensor;
+        });
+    }
+
+    void write_back() const {
+        for (const auto &[tensor, host] : written_) {
+            if (tensor.sizes() != host.sizes() || tensor.strides() != host.strides()) {
+                if (host.storage().nbytes() > tensor.storage().nbytes())
+                    at::native::resize_bytes_nocuda(tensor.storage(),
+                                                    static_cast<int64_t>(host.storage().nbytes()));
+                tensor.unsafeGetTensorImpl()->set_sizes_and_strides(host.sizes(), host.strides());
+            }
+            copy_lazy_bits(tensor, host);
+            upload_span(tensor, host);
+        }
+    }
+
+    c10::IValue to_device(const c10::IValue &value) const {
+        return map_tensors(value, [&](const at::Tensor &host) -> c10::IValue {
+            for (const auto &[tensor, mirrored] : written_)
+                if (host.is_same(mirrored)) return tensor;
+            const at::Tensor tensor =
+                at::empty_strided(host.sizes(), host.strides(), host.options().device(device_type));
+            copy_lazy_bits(tensor, host);
+            upload_span(tensor, host);
+            return tensor;
+        });
+    }
+
+private:
+    at::Tensor mirror(const at::Tensor &tensor, bool will_be_written) {
+        TORCH_CHECK_NOT_IMPLEMENTED(tensor.layout() == at::kStrided && !tensor.is_nested(),
+                                    "Ponte has no sparse or nested tensors");
+        // Only the spans in use are filled, so the rest of a large mirror is never even mapped.
+        c10::Storage &storage = storages_[tensor.storage().unsafeGetStorageImpl()];
+        if (!storage)
+            storage = c10::Storage(c10::Storage::use_byte_size_t(), tensor.storage().nbytes(),
+                                   c10::GetCPUAllocator(), true);
+        at::Tensor &host = tensors_[tensor.unsafeGetTensorImpl()];
+        if (!host.defined()) {
+            host = at::detail::make_tensor<c10::TensorImpl>(
+                c10::Storage(storage), c10::DispatchKeySet(c10::DispatchKey::CPU), tensor.dtype());
+            at::native::setStrided(host, tensor.sizes(), tensor.strides(), tensor.storage_offset());
+            copy_lazy_bits(host, tensor);
+            download_span(tensor, host);
+        }
+        if (will_be_written) written_.emplace_back(tensor, host);
+        return host;
+    }
+
+    std::map<const c10::StorageImpl *, c10::Storage> storages_;
+    std::map<const c10::TensorImpl *, at::Tensor> tensors_;
+    std::vector<std::pair<at::Tensor, at::Tensor>> written_;
+};
+
+void check_result(const c10::OperatorHandle &op, const c10::Argument &result,
+                  const c10::IValue &value) {
+    TORCH_CHECK_NOT_IMPLEMENTED(!result.alias_info() || result.alias_info()->isWrite(),
+                                op.operator_name(), " makes a view that Ponte does not have");
+    map_tensors(value, [&](const at::Tensor &tensor) {
+        TORCH_CHECK_NOT_IMPLEMENTED(
+            tensor.layout() == at::kStrided && !tensor.is_nested() && !tensor.is_quantized(),
+            op.operator_name(),
+            " makes a sparse, nested or quantized tensor, which Ponte does not "
+            "have; move its arguments to the CPU");
+        return c10::IValue(tensor);
+    });
+}
+
+void run_unlowered(const c10::OperatorHandle &op, torch::jit::Stack *stack) {
+    run_on_cpu(op, *stack, "it has no lowering");
+}
+
+} // namespace
+
+// NOLINTNEXTLINE(performance-unnecessary-value-param): the core's message would not last
+void run_on_cpu(const c10::OperatorHandle &op, torch::jit::Stack &stack, std::string reason) {
+    use_device();
+    const c10::FunctionSchema &schema = op.schema();
+    const size_t count = schema.arguments().size();
+    Mirrors mirrors;
+    torch::jit::Stack cpu;
+    for (size_t i = 0; i < count; i++)
+        cpu.push_back(mirrors.to_cpu(op, schema.arguments()[i], torch::jit::peek(stack, i, count)));
+    op.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), &cpu);
+    for (size_t i = 0; i < cpu.size(); i++)
+        check_result(op, schema.returns()[i], cpu[i]);
+    account_for(op, reason);
+    mirrors.write_back();
+    torch::jit::drop(stack, count);
+    for (const c10::IValue &result : cpu)
+        stack.push_back(mirrors.to_device(result));
+}
+
+bool upload_cpu_indices(const c10::OperatorHandle &op, torch::jit::Stack &stack) {
+    const std::vector<c10::Argument> &arguments = op.schema().arguments();
+    bool found = false;
+    for (size_t i = 0; i < arguments.size(); i++) {
+        if (!is_index_list(arguments[i])) continue;
+        c10::IValue &list = torch::jit::peek(stack, i, arguments.size());
+        list = map_tensors(list, [&](const at::Tensor &index) -> c10::IValue {
+            found |= index.is_cpu();
+            return index.is_cpu() ? index.to(device_type) : index;
+        });
+    }
+    return found;
+}
+
+void register_fallback(torch::Library &all_namespaces) {
+    all_namespaces.fallback(torch::CppFunction::makeFromBoxedFunction<run_unlowered>());
+}
+
+std::map<std::string, int64_t> fallback_counts() {
+    const std::scoped_lock lock(ledger().lock);
+    return ledger().counts;
+}
+
+void reset_fallback_counts() {
+    const std::scoped_lock lock(ledger().lock);
+    ledger().counts.clear();
+}
+
+void set_source_locator(SourceLine (*locate)()) { ledger().locate = locate; }
+
+} // namespace ponte

@@ -1,0 +1,28 @@
+// The CPU fallback. It also gives bad arguments their exceptions: a call that a lowering refused is
+// replayed here, and either raises what PyTorch raises, or succeeds and is counted.
+#pragma once
+
+#include <ATen/core/dispatch/Dispatcher.h>
+
+#include <map>
+#include <string>
+
+namespace ponte {
+
+// `reason` says why the device did not run it.
+void run_on_cpu(const c10::OperatorHandle &op, torch::jit::Stack &stack, std::string reason);
+
+// As on CUDA, a device tensor may be indexed with CPU tensors. False if there were none.
+bool upload_cpu_indices(const c10::OperatorHandle &op, torch::jit::Stack &stack);
+
+std::map<std::string, int64_t> fallback_counts();
+void reset_fallback_counts();
+
+struct SourceLine {
+    std::string file;
+    uint32_t line;
+};
+// Sets how a warning finds the user's line.
+void set_source_locator(SourceLine (*locate)());
+
+} // namespace ponte

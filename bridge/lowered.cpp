@@ -1,0 +1,143 @@
+// The one kernel behind every lowered operator. It turns the stack into the core's arguments, and
+// the core's results into tensors. Which arguments are written to is read from the schema, once.
+#include "lowered.h"
+
+#include <ATen/native/Resize.h>
+#include <c10/core/DefaultDtype.h>
+
+#include <array>
+
+#include "device.h"
+#include "fallback.h"
+#include "generator.h"
+
+namespace ponte {
+namespace {
+
+using Results = c10::SmallVector<pn_result, 3>;
+
+bool is_written(const c10::Argument &argument) {
+    return argument.alias_info() && argument.alias_info()->isWrite();
+}
+
+at::Tensor make_tensor(const pn_result &result) {
+    if (result.kind == PN_RESULT_ABSENT) return {};
+    auto storage =
+        c10::make_intrusive<c10::StorageImpl>(c10::StorageImpl::use_byte_size_t(), result.bytes,
+                                              adopt(result.address), allocator(), true);
+    at::Tensor tensor = at::detail::make_tensor<c10::TensorImpl>(
+        std::move(storage), c10::DispatchKeySet(c10::DispatchKey::PrivateUse1),
+        c10::scalarTypeToTypeMeta(torch_dtype(result.dtype)));
+    const auto rank = static_cast<size_t>(result.rank);
+    tensor.unsafeGetTensorImpl()->set_sizes_and_strides(at::IntArrayRef(result.sizes, rank),
+                                                        at::IntArrayRef(result.strides, rank));
+    return tensor;
+}
+
+// For an out= tensor that had another shape.
+void resize_and_fill(const at::Tensor &out, const at::Tensor &result) {
+    at::native::resize_output(out, result.sizes());
+    out.unsafeGetTensorImpl()->set_sizes_and_strides(result.sizes(), result.strides());
+    out.copy_(result);
+}
+
+} // namespace
+
+Lowered::Lowered(const pn_operator *lowering, const c10::OperatorHandle &op) : lowering_(lowering) {
+    const c10::FunctionSchema &schema = op.schema();
+    for (const c10::Argument &argument : schema.arguments()) {
+        if (argument.real_type()->str() == "Generator?")
+            generator_index_ = static_cast<int>(meanings_.size());
+        meanings_.push_back(meaning_of(argument));
+        if (!argument.is_out()) input_count_++;
+    }
+    is_foreach_ = schema.name().starts_with("aten::_foreach_");
+    is_out_ = input_count_ < meanings_.size();
+    is_in_place_ = !is_out_ && schema.name().ends_with('_') && is_written(schema.arguments()[0]);
+    draws_ = op.hasTag(at::Tag::nondeterministic_seeded);
+    return_count_ = schema.returns().size();
+}
+
+pn_status Lowered::invoke(pn_invocation &invocation, c10::ArrayRef<c10::IValue> values) const {
+    if (!draws_) return pn_invoke(lowering_, &invocation);
+    const bool is_given = generator_index_ >= 0 && values[generator_index_].isGenerator();
+    at::Generator generator =
+        is_given ? values[generator_index_].toGenerator() : default_generator();
+    const std::scoped_lock lock(generator.mutex());
+    invocation.generator = &state_of(generator);
+    return pn_invoke(lowering_, &invocation);
+}
+
+const char *Lowered::try_lowering(torch::jit::Stack &stack) const {
+    const c10::ArrayRef<c10::IValue> values = torch::jit::last(stack, meanings_.size());
+    Arguments arguments;
+    std::array<pn_arg, 2 * PN_MAX_ARGS> args; // inputs, then out= tensors
+    if (values.size() > args.size()) return "there are too many arguments";
+    for (size_t i = 0; i < values.size(); i++)
+        if (!arguments.convert(values[i], meanings_[i], args[i])) return arguments.problem();
+
+    size_t count = is_out_ ? values.size() - input_count_ : is_in_place_ ? 1 : return_count_;
+    const pn_arg *destinations = is_out_ ? &args[input_count_] : is_in_place_ ? &args[0] : nullptr;
+    if (is_foreach_) {
+        const pn_arg &list = args[0].kind == PN_ARG_LIST ? args[0] : args[1];
+        if (list.count == 0) return "a list is empty";
+        count = static_cast<size_t>(list.count);
+        if (is_in_place_) destinations = list.items;
+    }
+    Results results;
+    results.resize_for_overwrite(count);
+    pn_invocation invocation = {
+        .args = args.data(),
+        .arg_count = static_cast<int>(input_count_),
+        .destinations = destinations,
+        .is_out = is_out_,
+        .is_foreach = is_foreach_,
+        .default_dtype = core_dtype(c10::get_default_dtype_as_scalartype()).value_or(PN_F32),
+        .results = results.data(),
+        .result_count = static_cast<int>(count)};
+    const pn_status status = invoke(invocation, values);
+    if (status == PN_REFUSED) return pn_error_message();
+    check(status);
+    push_results(stack, results);
+    return nullptr;
+}
+
+void Lowered::push_results(torch::jit::Stack &stack, c10::ArrayRef<pn_result> results) const {
+    const c10::ArrayRef<c10::IValue> values = torch::jit::last(stack, meanings_.size());
+    c10::SmallVector<at::Tensor, 3> tensors;
+    for (size_t i = 0; i < results.size() && !is_in_place_; i++)
+        tensors.push_back(results[i].kind == PN_RESULT_STORED ? at::Tensor()
+                                                              : make_tensor(results[i]));
+    for (size_t i = 0; i < results.size() && is_out_; i++) {
+        const at::Tensor &out = values[input_count_ + i].toTensor();
+        if (tensors[i].defined()) resize_and_fill(out, tensors[i]);
+        tensors[i] = out;
+    }
+    if (is_in_place_ && !is_foreach_) tensors.push_back(values[0].toTensor());
+    // PyTorch leaves it to the kernel to tell autograd that a list was written to.
+    if (is_in_place_ && is_foreach_)
+        for (const c10::IValue &item : values[0].toListRef())
+            item.toTensor().unsafeGetTensorImpl()->bump_version();
+
+    torch::jit::drop(stack, meanings_.size());
+    if (return_count_ == 0) return;
+    if (is_foreach_)
+        stack.emplace_back(at::TensorList(tensors));
+    else
+        for (at::Tensor &tensor : tensors)
+            stack.emplace_back(std::move(tensor));
+}
+
+void Lowered::operator()(const c10::OperatorHandle &op, c10::DispatchKeySet,
+                         torch::jit::Stack *stack) const {
+    use_device();
+    const char *problem = try_lowering(*stack);
+    if (problem && upload_cpu_indices(op, *stack)) problem = try_lowering(*stack);
+    if (!problem) return;
+    if (is_foreach_) // PyTorch's own kernel is a loop, whose every call comes back here
+        op.callBoxedForDispatchKey(c10::DispatchKey::CompositeExplicitAutograd, *stack);
+    else
+        run_on_cpu(op, *stack, problem);
+}
+
+} // namespace ponte

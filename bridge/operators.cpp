@@ -1,0 +1,118 @@
+// Finds the overloads that each lowering serves, and registers them by name. A backend fallback
+// would not do: most operators have a composite kernel, which would be chosen before it.
+#include "operators.h"
+
+#include <algorithm>
+#include <sstream>
+#include <unordered_map>
+
+#include "lowered.h"
+#include "transfer.h"
+
+namespace ponte {
+namespace {
+
+using Overloads = std::unordered_multimap<std::string, c10::OperatorName>;
+
+std::vector<std::string> &registered() {
+    static std::vector<std::string> names;
+    return names;
+}
+
+std::vector<c10::TypePtr> input_types(const c10::FunctionSchema &schema) {
+    std::vector<c10::TypePtr> types;
+    for (const c10::Argument &argument : schema.arguments())
+        if (!argument.is_out()) types.push_back(argument.type());
+    return types;
+}
+
+bool is_form_of(const c10::FunctionSchema &form, const c10::FunctionSchema &functional) {
+    return form.returns().size() == functional.returns().size() &&
+           std::ranges::equal(input_types(form), input_types(functional),
+                              [](const auto &a, const auto &b) { return *a == *b; });
+}
+
+bool has_out_arguments(const c10::FunctionSchema &schema) {
+    return std::ranges::any_of(schema.arguments(), &c10::Argument::is_out);
+}
+
+// Copies between devices are the bridge's own business. The rest goes on to the lowering.
+struct Copy final : c10::OperatorKernel {
+    std::unique_ptr<Lowered> on_device;
+
+    void operator()(const c10::OperatorHandle &op, c10::DispatchKeySet keys,
+                    torch::jit::Stack *stack) const {
+        const at::Tensor &to = torch::jit::peek(stack, 0, 3).toTensor();
+        const at::Tensor &from = torch::jit::peek(stack, 1, 3).toTensor();
+        if (to.is_privateuseone() && from.is_privateuseone()) return (*on_device)(op, keys, stack);
+        transfer(to, from);
+        torch::jit::drop(stack, 2);
+    }
+};
+
+void serve(torch::Library &aten, const pn_operator *lowering, const c10::OperatorHandle &op) {
+    // A kernel here would hide the composite one, and with it the only gradient there is.
+    if (op.hasKernelForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd) &&
+        !op.hasKernelForDispatchKey(c10::DispatchKey::Autograd))
+        return;
+    if (op.hasKernelForDispatchKey(c10::DispatchKey::PrivateUse1)) return;
+    const std::string &name = registered().emplace_back(c10::toString(op.operator_name()));
+    auto kernel = std::make_unique<Lowered>(lowering, op);
+    if (name == "aten::copy_") {
+        auto copy = std::make_unique<Copy>();
+        copy->on_device = std::move(kernel);
+        aten.impl(name.c_str(), torch::CppFunction::makeFromBoxedFunctor(std::move(copy)));
+    } else {
+        aten.impl(name.c_str(), torch::CppFunction::makeFromBoxedFunctor(std::move(kernel)));
+    }
+}
+
+// Serves the overloads of `name` and of its in-place twin that are `wanted`.
+template <typename Wanted>
+void serve_forms(torch::Library &aten, const pn_operator *lowering, const Overloads &all,
+                 const std::string &name, Wanted wanted) {
+    for (const std::string &form : {name, name + "_"})
+        for (auto [entry, end] = all.equal_range(form); entry != end; ++entry) {
+            const auto op = c10::Dispatcher::singleton().findSchema(entry->second);
+            if (op && wanted(op->schema())) serve(aten, lowering, *op);
+        }
+}
+
+std::vector<c10::OperatorHandle> named_overloads(const pn_operator *lowering) {
+    std::vector<c10::OperatorHandle> ops;
+    std::istringstream words(pn_operator_overloads(lowering));
+    for (std::string word; words >> word;) {
+        const size_t dot = std::min(word.find('.'), word.size());
+        const std::string overload = word.substr(std::min(dot + 1, word.size()));
+        ops.push_back(c10::Dispatcher::singleton().findSchemaOrThrow(
+            ("aten::" + word.substr(0, dot)).c_str(), overload.c_str()));
+    }
+    return ops;
+}
+
+} // namespace
+
+void register_lowerings(torch::Library &aten) {
+    Overloads all;
+    for (const c10::OperatorName &name : c10::Dispatcher::singleton().getAllOpNames())
+        all.emplace(name.name, name);
+    // An overload that a lowering names outranks one that it only resembles.
+    std::vector<std::pair<const pn_operator *, c10::OperatorHandle>> named;
+    for (int i = 0; const pn_operator *lowering = pn_operator_at(i); i++)
+        for (const c10::OperatorHandle &op : named_overloads(lowering))
+            serve(aten, lowering, named.emplace_back(lowering, op).second);
+    for (const auto &[lowering, op] : named) {
+        const c10::FunctionSchema &functional = op.schema();
+        const std::string &name = functional.name();
+        if (name.starts_with("aten::_foreach_")) continue;
+        serve_forms(aten, lowering, all, name,
+                    [&](const auto &form) { return is_form_of(form, functional); });
+        if (pn_operator_is_elementwise(lowering))
+            serve_forms(aten, lowering, all, "aten::_foreach_" + name.substr(name.find("::") + 2),
+                        [](const auto &form) { return !has_out_arguments(form); });
+    }
+}
+
+const std::vector<std::string> &lowered_overloads() { return registered(); }
+
+} // namespace ponte

@@ -1,0 +1,22 @@
+// Everything that the bridge tells PyTorch's dispatcher. A registration lasts as long as its
+// library.
+#pragma once
+
+#include <torch/library.h>
+
+#include <string>
+#include <vector>
+
+namespace ponte {
+
+// Each takes aten's library for PrivateUse1.
+void register_lowerings(torch::Library &aten);
+void register_tensor_basics(torch::Library &aten);
+
+void register_fallback(torch::Library &all_namespaces);
+void register_autocast(torch::Library &aten, torch::Library &all_namespaces);
+
+// The overloads that lowerings serve, such as "aten::add.Tensor".
+const std::vector<std::string> &lowered_overloads();
+
+} // namespace ponte

@@ -1,0 +1,121 @@
+// The core moves only row-major arrays of its own dtypes. A tensor without gaps is one of those
+// once its axes are sorted, and anything else can travel as bytes.
+#include "transfer.h"
+
+#include <ATen/EmptyTensor.h>
+#include <ATen/ops/empty.h>
+#include <ATen/ops/empty_strided.h>
+
+#include <algorithm>
+#include <numeric>
+
+#include "arguments.h"
+#include "device.h"
+
+namespace ponte {
+namespace {
+
+class Span {
+public:
+    explicit Span(const at::Tensor &tensor) : tensor_(tensor), described_(describe(tensor)) {
+        if (described_ && tensor.is_non_overlapping_and_dense()) {
+            at::DimVector order(tensor.dim());
+            std::iota(order.begin(), order.end(), 0);
+            if (!tensor.is_contiguous())
+                std::ranges::stable_sort(order, std::greater(),
+                                         [&](int64_t axis) { return tensor.stride(axis); });
+            for (const int64_t axis : order) {
+                sizes_.push_back(tensor.size(axis));
+                strides_.push_back(tensor.stride(axis));
+            }
+        } else {
+            sizes_ = {static_cast<int64_t>(at::detail::computeStorageNbytes(
+                tensor.sizes(), tensor.strides(), described_ ? 1 : tensor.itemsize()))};
+            strides_ = {1};
+        }
+    }
+
+    pn_tensor array() const {
+        return {tensor_.storage().data(),
+                tensor_.storage_offset() * (described_ ? 1 : tensor_.element_size()),
+                described_ ? described_->dtype : PN_U8,
+                static_cast<int>(sizes_.size()),
+                sizes_.data(),
+                strides_.data()};
+    }
+
+private:
+    const at::Tensor &tensor_;
+    std::optional<pn_tensor> described_;
+    at::DimVector sizes_, strides_;
+};
+
+// Whether copying one's span over the other's is all that copy_ has to do.
+bool are_twins(const at::Tensor &device, const at::Tensor &host) {
+    return host.is_cpu() && host.layout() == at::kStrided && !host._is_zerotensor() &&
+           device.is_non_overlapping_and_dense() && device.dtype() == host.dtype() &&
+           device.sizes() == host.sizes() && device.strides() == host.strides() &&
+           device.is_conj() == host.is_conj() && device.is_neg() == host.is_neg();
+}
+
+at::Tensor empty_twin(const at::Tensor &tensor) {
+    at::Tensor host =
+        at::detail::empty_strided_cpu(tensor.sizes(), tensor.strides(), tensor.scalar_type());
+    copy_lazy_bits(host, tensor);
+    return host;
+}
+
+void upload(const at::Tensor &to, const at::Tensor &from) {
+    if (are_twins(to, from))
+        upload_span(to, from);
+    else if (to.is_non_overlapping_and_dense())
+        upload_span(to, empty_twin(to).copy_(from));
+    else
+        to.copy_(at::empty(to.sizes(), to.options()).copy_(from));
+}
+
+} // namespace
+
+void copy_lazy_bits(const at::Tensor &to, const at::Tensor &from) {
+    to._set_conj(from.is_conj());
+    to._set_neg(from.is_neg());
+}
+
+void download_span(const at::Tensor &tensor, const at::Tensor &host) {
+    if (tensor.numel() == 0) return;
+    const Span span(tensor);
+    const pn_tensor array = span.array();
+    check(pn_download(&array, host.mutable_data_ptr()));
+}
+
+void upload_span(const at::Tensor &tensor, const at::Tensor &host) {
+    if (tensor.numel() == 0) return;
+    const Span span(tensor);
+    const pn_tensor array = span.array();
+    check(pn_upload(&array, host.const_data_ptr()));
+}
+
+at::Tensor download(const at::Tensor &tensor) {
+    const std::optional<pn_tensor> described = describe(tensor);
+    if (!described || tensor.is_non_overlapping_and_dense()) {
+        at::Tensor host = empty_twin(tensor);
+        download_span(tensor, host);
+        return host;
+    }
+    at::Tensor host = at::detail::empty_cpu(tensor.sizes(), tensor.scalar_type());
+    copy_lazy_bits(host, tensor);
+    check(pn_download(&*described, host.mutable_data_ptr()));
+    return host;
+}
+
+void transfer(const at::Tensor &to, const at::Tensor &from) {
+    use_device();
+    if (to.is_privateuseone())
+        upload(to, from);
+    else if (are_twins(from, to))
+        download_span(from, to);
+    else
+        to.copy_(download(from));
+}
+
+} // namespace ponte

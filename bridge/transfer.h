@@ -1,0 +1,22 @@
+// Moving tensors between the device and the CPU. None of this counts as a fallback.
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+namespace ponte {
+
+// copy_, where exactly one of the two is on the device.
+void transfer(const at::Tensor &to, const at::Tensor &from);
+
+// A new CPU tensor with the same elements.
+at::Tensor download(const at::Tensor &tensor);
+
+// These move a device tensor's span: all the memory from its first element to its last, gaps
+// included. `host` has the same sizes and strides.
+void download_span(const at::Tensor &tensor, const at::Tensor &host);
+void upload_span(const at::Tensor &tensor, const at::Tensor &host);
+
+// Gives `to` the lazy conjugation and negation of `from`.
+void copy_lazy_bits(const at::Tensor &to, const at::Tensor &from);
+
+} // namespace ponte

@@ -1,0 +1,24 @@
+"""Ponte: one native PyTorch device for many accelerators.
+
+`import torch` loads this package by itself. Importing it by name also registers the device where
+autoloading stepped aside. The device's functions are in `torch.ponte`.
+"""
+
+import torch
+
+from . import _bridge, _device
+
+__all__: list[str] = []
+
+
+def _register() -> None:
+    holder = torch._C._get_privateuse1_backend_name()
+    if holder != "privateuseone":
+        raise ImportError(f"PyTorch has one slot for a device like Ponte, and {holder!r} holds it")
+    _bridge.register()
+    torch.utils.rename_privateuse1_backend("ponte")
+    torch._register_device_module("ponte", _device)
+    torch.utils.generate_methods_for_privateuse1_backend(for_storage=True)
+
+
+_register()

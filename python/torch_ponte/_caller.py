@@ -1,0 +1,30 @@
+"""Finds the line of the user's program that led to an operator."""
+
+import inspect
+import os
+import sysconfig
+
+import torch
+
+
+def _folders(*paths: str) -> tuple[str, ...]:
+    return tuple(os.path.join(path, "") for path in paths)
+
+
+_OURS = _folders(os.path.dirname(torch.__file__), os.path.dirname(__file__))
+_INSTALLED = _OURS + _folders(*map(sysconfig.get_path, ("stdlib", "purelib", "platlib")))
+
+
+def user_line() -> tuple[str, int]:
+    """The innermost line outside installed packages, or failing that, outside PyTorch."""
+    lines = []
+    frame = inspect.currentframe()
+    while frame is not None:
+        if not frame.f_code.co_filename.startswith("<frozen"):
+            lines.append((frame.f_code.co_filename, frame.f_lineno))
+        frame = frame.f_back
+    for skipped in (_INSTALLED, _OURS):
+        for file, line in lines:
+            if not file.startswith(skipped):
+                return file.encode(errors="replace").decode(), line
+    return "<unknown>", 0

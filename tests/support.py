@@ -1,0 +1,88 @@
+"""Running one function on the CPU and on the device, and comparing all that a user can see."""
+
+import os
+import subprocess
+import sys
+import textwrap
+
+import pytest
+import torch
+from torch.utils._pytree import tree_leaves, tree_map
+
+INTEGERS = [torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64]
+FLOATS = [torch.float16, torch.bfloat16, torch.float32, torch.float64]
+DTYPES = [torch.bool, *INTEGERS, *FLOATS]
+
+
+def copies(tree, device):
+    """Copies of every tensor that keep its strides, offset, aliases and requires_grad."""
+    storages = {}
+
+    def copy(x):
+        if not isinstance(x, torch.Tensor):
+            return x
+        source = x.untyped_storage()
+        if source._cdata not in storages:
+            flat = torch.empty(0, dtype=torch.uint8).set_(source)
+            storages[source._cdata] = flat.to(device, copy=True).untyped_storage()
+        y = torch.empty(0, dtype=x.dtype, device=device)
+        y.set_(storages[source._cdata], x.storage_offset(), x.shape, x.stride())
+        return y.requires_grad_(x.requires_grad)
+
+    return tree_map(copy, tree)
+
+
+def layout(x):
+    """The strides that mean something."""
+    return [stride for size, stride in zip(x.shape, x.stride(), strict=True) if size > 1]
+
+
+def assert_same(actual, expected, *, strides=True, **tolerances):
+    """`actual` is on the device. Tolerances are PyTorch's own unless given."""
+    for got, wanted in zip(tree_leaves(actual), tree_leaves(expected), strict=True):
+        if isinstance(wanted, torch.Tensor):
+            assert got.device.type == "ponte"
+            torch.testing.assert_close(got.cpu(), wanted, equal_nan=True, **tolerances)
+            assert not strides or not wanted.numel() or layout(got) == layout(wanted)
+        else:
+            assert got == wanted
+
+
+def check(function, *args, strides=True, rtol=None, atol=None, **kwargs):
+    """Compare the results, the arguments afterwards, and the gradients of those that want one."""
+    outcomes = []
+    for device in ("ponte", "cpu"):
+        inputs = copies((args, kwargs), device)
+        results = function(*inputs[0], **inputs[1])
+        leaves = [x for x in tree_leaves(inputs) if getattr(x, "requires_grad", False)]
+        roots = [y for y in tree_leaves(results) if getattr(y, "requires_grad", False)]
+        seeded = torch.Generator().manual_seed(1)
+        seeds = [torch.randn(y.shape, generator=seeded).to(y) for y in roots]
+        grads = torch.autograd.grad(roots, leaves, seeds, allow_unused=True) if roots else ()
+        outcomes.append(((results, inputs), grads))
+    assert_same(outcomes[0][0], outcomes[1][0], strides=strides, rtol=rtol, atol=atol)
+    assert_same(outcomes[0][1], outcomes[1][1], strides=False, rtol=rtol, atol=atol)
+
+
+def check_raises(function, *args, **kwargs):
+    """The device raises the very exception that the CPU does."""
+    raised = []
+    for device in ("cpu", "ponte"):
+        inputs = copies((args, kwargs), device)
+        with pytest.raises((RuntimeError, IndexError, ValueError, TypeError)) as caught:
+            function(*inputs[0], **inputs[1])
+        raised.append((caught.type, str(caught.value)))
+    assert raised[1] == raised[0]
+
+
+def run_python(source, *, succeeds=True, **variables):
+    """Run a program in a process of its own, with these variables added to the environment."""
+    done = subprocess.run(
+        [sys.executable, "-c", textwrap.dedent(source)],
+        env={**os.environ, **variables},
+        capture_output=True,
+        text=True,
+        timeout=600,
+    )
+    assert (done.returncode == 0) == succeeds, done.stdout + done.stderr
+    return done
