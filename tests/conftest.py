@@ -1,4 +1,9 @@
-"""Every test starts with fresh seeds and counts, and fails if an operator falls back unexpectedly."""
+"""Every test starts with fresh seeds and counts, and fails on an unexpected fallback."""
+
+import os
+
+# Also for child processes. Naming a target loads the device even on a machine with a GPU.
+os.environ.setdefault("PONTE_TARGET", "host")
 
 import pytest
 import torch

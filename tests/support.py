@@ -77,9 +77,10 @@ def check_raises(function, *args, **kwargs):
 
 def run_python(source, *, succeeds=True, **variables):
     """Run a program in a process of its own, with these variables added to the environment."""
+    path = os.pathsep.join([os.path.dirname(__file__), os.environ.get("PYTHONPATH", "")])
     done = subprocess.run(
         [sys.executable, "-c", textwrap.dedent(source)],
-        env={**os.environ, **variables},
+        env={**os.environ, "PYTHONPATH": path, **variables},
         capture_output=True,
         text=True,
         timeout=600,

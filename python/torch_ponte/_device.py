@@ -149,7 +149,9 @@ def eager_mode(mode: str) -> contextlib.AbstractContextManager[None]:
     """
     name = str(mode).strip().lower()
     if name not in _EAGER_MODES:
-        raise ValueError(f"the eager mode is {mode!r}; it must be one of: {', '.join(_EAGER_MODES)}")
+        raise ValueError(
+            f"the eager mode is {mode!r}; it must be one of: {', '.join(_EAGER_MODES)}"
+        )
     return _in_mode(_EAGER_MODES.index(name))
 
 

@@ -1,0 +1,69 @@
+# Every target sets up what it needs: a virtual environment in .venv, and builds in build/.
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip --disable-pip-version-check
+export PATH := $(abspath $(BIN)):$(PATH)
+
+SOURCES := $(shell find core include bridge python -type f -not -name '*.pyc')
+C_FILES := $(shell find core include bridge tests -name '*.[ch]' -o -name '*.cpp')
+INSTALLED := build/installed
+
+.PHONY: demo test test-core test-device bench fuzz lint format clean
+
+demo: $(INSTALLED)
+	$(BIN)/python examples/demo.py
+
+test: test-core test-device
+
+# The C core, with no PyTorch. SANITIZE=address,undefined or SANITIZE=thread builds it with those.
+CORE_BUILD := build/core$(if $(SANITIZE),-$(SANITIZE))
+test-core: .venv/tools
+	cmake -S . -B $(CORE_BUILD) -G Ninja -DPONTE_WERROR=ON -DPONTE_SANITIZE=$(SANITIZE)
+	cmake --build $(CORE_BUILD)
+	ctest --test-dir $(CORE_BUILD) --output-on-failure
+
+test-device: $(INSTALLED)
+	$(BIN)/python -m pytest
+
+bench: $(INSTALLED)
+	$(BIN)/python bench/compare.py $(ARGS)
+
+fuzz: $(INSTALLED)
+	RANDOM_PROGRAMS=10000 $(BIN)/python -m pytest tests/test_random_programs.py
+
+lint: .venv/linters $(INSTALLED)
+	clang-format --dry-run --Werror $(C_FILES)
+	ruff format --check .
+	ruff check .
+	mypy
+	cmake -S . -B build/core -G Ninja -DPONTE_WERROR=ON
+	find core tests -name '*.c' | xargs -n 4 -P "$$(nproc)" clang-tidy --quiet -p build/core
+	find bridge -name '*.cpp' | xargs -n 1 -P "$$(nproc)" clang-tidy --quiet -p build/python
+
+format: .venv/linters
+	clang-format -i $(C_FILES)
+	ruff format .
+
+clean:
+	rm -rf build
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/tools: requirements-dev.txt | $(BIN)/python
+	$(PIP) install --quiet -r requirements-dev.txt
+	touch $@
+
+.venv/linters: requirements-lint.txt | $(BIN)/python
+	$(PIP) install --quiet -r requirements-lint.txt
+	touch $@
+
+.venv/torch: | $(BIN)/python
+	$(PIP) install --quiet torch==2.13.0
+	touch $@
+
+$(INSTALLED): .venv/torch .venv/tools pyproject.toml CMakeLists.txt $(SOURCES)
+	@echo "Building Ponte; the first time takes a few minutes."
+	$(PIP) install --quiet --no-build-isolation --no-deps . --config-settings=build-dir=build/python \
+		--config-settings=cmake.define.PONTE_WERROR=$(if $(CI),ON,OFF)
+	touch $@

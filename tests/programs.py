@@ -1,0 +1,239 @@
+"""Seeded random programs of views, writes, reductions, products and reads.
+
+A program is Python source, so a failing one can be printed and run by hand. It is written by
+running each candidate line on the CPU, and keeping those that succeed and stay small in magnitude.
+Floats only go through continuous functions, so that rounding can never change a branch or an index.
+"""
+
+import hashlib
+import random
+
+import torch
+
+SIZES = [1, 2, 3, 4, 5, 8, 17, 33, 64, 130, 257, 520, 1030]
+MOST_ELEMENTS = 160_000
+LARGEST_FLOAT = 8
+
+
+class Writer:
+    def __init__(self, seed):
+        self.random = random.Random(seed)
+        self.lines = []
+        self.names = []
+        self.made = 0
+        self.scope = scope_for("cpu", [])
+        self.floats = self.pick([["float32"], ["float32", "float64"], ["float64"], ["bfloat16"]])
+        self.sizes = self.random.sample(SIZES, 3)
+
+    def pick(self, options):
+        return self.random.choice(options)
+
+    def tensor(self, wanted=lambda x: True):
+        names = [name for name in self.names if wanted(self.scope[name])]
+        name = self.pick(names[-4:] if self.random.random() < 0.6 else names)
+        return name, self.scope[name]
+
+    def dim(self, x):
+        return self.random.randrange(x.dim())
+
+    def partner(self, x):
+        """Something that broadcasts to x: often another view of the same memory."""
+
+        def fits(y):
+            pairs = zip(reversed(y.shape), reversed(x.shape), strict=False)
+            return y.dim() <= x.dim() and all(mine in (1, theirs) for mine, theirs in pairs)
+
+        if self.random.random() < 0.2:
+            return self.pick(["2", "-1", "0.375"] if x.is_floating_point() else ["2", "-1"])
+        return self.tensor(fits)[0]
+
+    def window(self, x, length=None, dim=None):
+        dim = self.dim(x) if dim is None else dim
+        step = self.pick([1, 1, 2, 3])
+        length = length or self.random.randint(1, (x.shape[dim] + step - 1) // step)
+        step = step if (length - 1) * step < x.shape[dim] else 1
+        start = self.random.randint(0, x.shape[dim] - (length - 1) * step - 1)
+        return "[" + ":, " * dim + f"{start}:{start + (length - 1) * step + 1}:{step}]"
+
+    def new(self):
+        shape = [self.pick(self.sizes) for _ in range(self.random.randint(1, 3))]
+        while torch.Size(shape).numel() > MOST_ELEMENTS:
+            shape.pop()
+        dtype = self.pick([*self.floats * 4, "int64", "int32", "uint8"])
+        if self.random.random() < 0.15:
+            return f"torch.full({shape}, 1, dtype=torch.{dtype}, device=device)"
+        return f"data({self.random.randrange(10**6)}, {shape}, torch.{dtype})"
+
+    def view(self):
+        name, x = self.tensor()
+        dim = self.dim(x)
+        order = self.random.sample(range(x.dim()), x.dim())
+        return name + self.pick(
+            [
+                self.window(x),
+                self.window(x),
+                f".permute({order})",
+                f".select({dim}, {self.random.randrange(x.shape[dim])})",
+                f".unsqueeze({dim})",
+                f".reshape({[x.shape[i] for i in order]})",
+                f".expand({[self.pick(self.sizes), *x.shape]})",
+                f".unfold({dim}, 2, {self.pick([1, 2, 3])})",
+                ".flatten()",
+                ".diagonal()",
+                ".clone()",
+                ".contiguous()",
+            ]
+        )
+
+    def elementwise(self):
+        name, x = self.tensor()
+        y = self.partner(x)
+        options = [f"{name} + {y}", f"{name} * {y}", f"{y} - {name}", f"-{name}", f"{name}.abs()"]
+        if x.is_floating_point():
+            options += [f"{name}.{f}()" for f in ("tanh", "sin", "sigmoid", "relu", "erf")]
+            options += [f"({name} * {y} + {name}).tanh()", f"{name} / ({name} * {name} + 1)"]
+            options += [f"{name}.to(torch.{self.pick(self.floats)})"]
+        else:
+            options += [f"{name} % 5", f"({name} % 3).to(torch.{self.pick(self.floats)})"]
+            options += [f"torch.where({name} > 1, {y}, {name})"]
+        return self.pick(options)
+
+    def reduction(self):
+        name, x = self.tensor()
+        dims = self.random.sample(range(x.dim()), self.random.randint(1, x.dim()))
+        fold = self.pick(["mean", "mean", "sum", "amax", "amin"])
+        operand = self.pick([name, name, f"({name} * {self.partner(x)})"])
+        keep = self.pick([True, False])
+        return self.pick(
+            [f"{operand}.{fold}({dims}, {keep})"] * 4
+            + [f"{name}.softmax({dims[0]})", f"{name}.cumsum({dims[0]})"]
+        )
+
+    def product(self):
+        name, x = self.tensor(lambda x: x.dim() >= 2 and x.is_floating_point())
+        other, y = self.tensor(lambda y: y.dtype == x.dtype and x.shape[-1] in y.shape[-2:])
+        right = other if y.dim() < 2 or y.shape[-2] == x.shape[-1] else f"{other}.mT"
+        if x.numel() * y.numel() // x.shape[-1] > 200 * MOST_ELEMENTS:
+            raise ValueError("too much work")
+        return f"{name} @ {right} / {x.shape[-1]}"
+
+    def rearrangement(self):
+        name, x = self.tensor()
+        dim = self.dim(x)
+        picks = [self.random.randrange(x.shape[dim]) for _ in range(self.pick([1, 3, 6]))]
+        return self.pick(
+            [
+                f"torch.cat([{name}, {name}{self.window(x, dim=dim)}], {dim})",
+                f"{name}.index_select({dim}, torch.tensor({picks}, device=device))",
+            ]
+        )
+
+    def write(self):
+        name, x = self.tensor(lambda x: not overlaps_itself(x))
+        dim = self.dim(x)
+        length = self.random.randint(1, x.shape[dim])
+        to, source = (name + self.window(x, length, dim) for _ in range(2))
+        y = self.partner(x)
+        shares = y in self.names and self.scope[y].untyped_storage() is x.untyped_storage()
+        # Reading what the same operator overwrites has no defined answer, even on the CPU.
+        y = f"{y}.clone()" if shares and y != name else y
+        return self.pick(
+            [
+                f"{name}.add_({y})",
+                f"{name}.mul_({y})",
+                f"{name}.copy_({y})",
+                f"{name}.tanh_()",
+                f"{to}.fill_(2)",
+                f"{to}.neg_()",
+                f"{to} = {source} * 2 - 1",
+                f"{to} = {source}.clone()",
+                f"{to} -= {source}.clone()",
+                f"torch.sub({y}, {name}, out={name})",
+                f"torch.neg({source}.clone(), out={to})",
+            ]
+        )
+
+    def define(self, make):
+        expression = make()
+        x = eval(expression, self.scope)
+        if x.numel() > MOST_ELEMENTS or not self.is_tame(x):
+            return
+        name = f"t{self.made}"
+        self.made += 1
+        self.scope[name] = x
+        self.names.append(name)
+        self.lines.append(f"{name} = {expression}")
+
+    def is_tame(self, x):
+        if not x.is_floating_point():
+            return True
+        return str(x.dtype)[6:] in self.floats and bool(x.abs().max() <= LARGEST_FLOAT)
+
+    def update(self):
+        line = self.write()
+        exec(line, self.scope)
+        self.lines.append(line)
+        for name in self.names:
+            if not self.is_tame(self.scope[name]) and not overlaps_itself(self.scope[name]):
+                self.scope[name].tanh_()
+                self.lines.append(f"{name}.tanh_()")
+
+    def step(self):
+        roll = self.random.random()
+        if roll < 0.06:
+            self.lines.append(f"read({self.tensor()[0]})")
+        elif roll < 0.22 and len(self.names) > 3:
+            # Letting go of a tensor is what allows its memory to be written in place.
+            self.lines.append(f"del {self.names.pop(self.random.randrange(len(self.names)))}")
+        elif roll < 0.45:
+            self.update()
+        else:
+            makers = [self.new, self.rearrangement, self.product, self.product]
+            self.define(self.pick(makers + [self.view, self.elementwise, self.reduction] * 3))
+
+
+def overlaps_itself(x):
+    reach = 0
+    for stride, size in sorted(zip(x.stride(), x.shape, strict=True)):
+        if size > 1 and stride <= reach:
+            return True
+        reach += (size - 1) * stride
+    return False
+
+
+def scope_for(device, reads):
+    def data(seed, shape, dtype):
+        x = torch.rand(shape, generator=torch.Generator().manual_seed(seed))
+        return (x * 2 - 1 if dtype.is_floating_point else x * 4).to(dtype).to(device)
+
+    def read(x):
+        reads.append(x.to("cpu", copy=True))
+
+    return {"torch": torch, "device": device, "data": data, "read": read}
+
+
+def write_program(seed, length=60):
+    writer = Writer(seed)
+    while len(writer.names) < 2:
+        writer.define(writer.new)
+    while len(writer.lines) < length:
+        try:
+            writer.step()
+        except (RuntimeError, IndexError, ValueError, TypeError):
+            continue  # the candidate made no sense for these tensors
+    return "\n".join(writer.lines + [f"read({name})" for name in writer.names])
+
+
+def run_program(source, device):
+    """Everything that the program reads, as CPU tensors."""
+    reads = []
+    exec(source, scope_for(device, reads))
+    return reads
+
+
+def fingerprint(source):
+    """A hash of every bit that the program reads from the device."""
+    digest = hashlib.sha256()
+    for x in run_program(source, "ponte"):
+        digest.update(x.reshape(-1).contiguous().view(torch.uint8).numpy().tobytes())
+    return digest.hexdigest()

@@ -1,0 +1,84 @@
+"""Operators that run on the CPU: right, counted, and warned of once."""
+
+import pytest
+import torch
+from support import check, check_raises, run_python
+
+pytestmark = pytest.mark.falls_back
+
+PROGRAM = """\
+import torch
+x = torch.eye(3).to("ponte")
+for _ in range(3):
+    y = torch.nn.functional.pdist(x)
+print(torch.ponte.stats()["fallbacks"])
+"""
+
+
+def test_a_fallback_is_right_and_counted():
+    check(torch.linalg.inv, torch.randn(4, 4, dtype=torch.float64, requires_grad=True))
+    assert torch.ponte.stats()["fallbacks"] == {"aten::linalg_inv_ex.inverse": 1}
+    torch.ponte.reset_stats()
+    assert torch.ponte.stats()["fallbacks"] == {}
+
+
+def test_a_fallback_writes_through_views():
+    def program(x, out):
+        x[1:, ::2].lgamma_()
+        torch.lgamma(x[:, 1], out=x[:, 3])
+        return torch.lgamma(x.t(), out=out)
+
+    check(program, torch.rand(4, 5) + 1, torch.empty(0))
+    assert sum(torch.ponte.stats()["fallbacks"].values()) == 3
+
+
+def test_complex_tensors_fall_back():
+    x = torch.randn(3, 4, dtype=torch.complex64)
+    check(lambda x: (x.conj() * x.t().t() + 1j, x.real * 2, x.conj().imag + 1), x)
+
+
+def test_a_random_fallback_follows_the_device_seed():
+    def draw(seed):
+        torch.ponte.manual_seed(seed)
+        return [torch.poisson(torch.full((50,), 9.0, device="ponte")).tolist() for _ in range(2)]
+
+    first = draw(1)
+    assert first == draw(1) != draw(2)
+    assert first[0] != first[1]
+
+
+def test_a_failed_fallback_raises_what_the_cpu_raises_and_is_not_counted():
+    check_raises(torch.nn.functional.pdist, torch.ones(3, 3, dtype=torch.int64))
+    assert torch.ponte.stats()["fallbacks"] == {}
+
+
+def test_sparse_tensors_are_refused():
+    with pytest.raises(NotImplementedError, match="sparse"):
+        torch.eye(3, device="ponte").to_sparse()
+
+
+def test_the_warning_comes_once_with_the_users_line():
+    done = run_python(PROGRAM, PONTE_FALLBACK="")
+    assert done.stdout == "{'aten::_pdist_forward': 3}\n"
+    assert done.stderr.count("ran on the CPU") == 1
+    assert "<string>:4: UserWarning: aten::_pdist_forward ran on the CPU" in done.stderr
+
+
+def test_allow_is_silent_but_counts():
+    done = run_python(PROGRAM, PONTE_FALLBACK=" Allow ")
+    assert (done.stdout, done.stderr) == ("{'aten::_pdist_forward': 3}\n", "")
+
+
+def test_error_forbids_it_and_changes_nothing():
+    run_python(
+        """
+        import pytest, torch
+        x = torch.full((3,), 5.0, device="ponte")
+        with pytest.raises(NotImplementedError, match="lgamma.*PONTE_FALLBACK=error"):
+            x.lgamma_()
+        with pytest.raises(RuntimeError, match="must match the size"):
+            x + x[:2]
+        assert x.tolist() == [5, 5, 5]
+        """,
+        PONTE_FALLBACK="error",
+    )

@@ -1,0 +1,64 @@
+"""The device matches the CPU, and neither fusion nor threads change a bit."""
+
+import json
+import os
+
+import pytest
+import torch
+from programs import fingerprint, run_program, write_program
+from support import run_python
+
+# `make fuzz` raises this.
+PROGRAMS = int(os.environ.get("RANDOM_PROGRAMS", "300"))
+# Absolute, for values of at most 8 in magnitude after some thirty operators.
+TOLERANCES = {"bfloat16": 0.25, "float32": 1e-4, "float64": 1e-12}
+
+
+@pytest.fixture(scope="module")
+def sources():
+    return [write_program(seed) for seed in range(PROGRAMS)]
+
+
+def test_the_device_matches_the_cpu(sources):
+    for seed, source in enumerate(sources):
+        tolerance = max((t for name, t in TOLERANCES.items() if name in source), default=1e-4)
+        pairs = zip(run_program(source, "ponte"), run_program(source, "cpu"), strict=True)
+        for got, wanted in pairs:
+            torch.testing.assert_close(
+                got,
+                wanted,
+                rtol=0,
+                atol=tolerance if wanted.is_floating_point() else 0,
+                msg=lambda problem, seed=seed, source=source: f"{problem}\nseed {seed}:\n{source}",
+            )
+
+
+@pytest.fixture(scope="module")
+def fingerprints(sources):
+    return [fingerprint(source) for source in sources]
+
+
+@pytest.mark.parametrize("threads", [1, 2, 5])
+def test_modes_and_threads_change_no_bit(sources, fingerprints, threads, tmp_path):
+    path = tmp_path / "programs.json"
+    path.write_text(json.dumps(sources))
+    done = run_python(
+        """
+        import json, os, torch
+        from programs import fingerprint
+
+        sources = json.load(open(os.environ["PROGRAMS"]))
+        assert torch.ponte.get_device_name().count(os.environ["PONTE_THREADS"] + " thread") == 1
+        for mode in ("fused", "strict", "debug"):
+            with torch.ponte.eager_mode(mode):
+                print(mode, *map(fingerprint, sources))
+        """,
+        PROGRAMS=str(path),
+        PONTE_THREADS=str(threads),
+        PONTE_FALLBACK="error",
+    )
+    rows = [line.split() for line in done.stdout.splitlines()]
+    assert [row[0] for row in rows] == ["fused", "strict", "debug"]
+    for mode, *row in rows:
+        pairs = enumerate(zip(row, fingerprints, strict=True))
+        assert [seed for seed, (got, wanted) in pairs if got != wanted] == [], mode
