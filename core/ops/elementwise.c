@@ -48,15 +48,16 @@ static pn_dtype promoted_dtype(pn_call *c, const char *roles, unsigned flags) {
     pn_dtype dtype = pn_result_type(c, operands);
     if ((flags & PN_TO_FLOAT) == PN_TO_FLOAT && !pn_is_float(dtype)) dtype = c->default_dtype;
     unsigned kind = dtype == PN_BOOL ? PN_BOOLS : pn_is_float(dtype) ? PN_FLOATS : PN_INTEGERS;
+    if (pn_is_unsigned(dtype) && dtype != PN_U8) kind = PN_WIDE_UNSIGNED;
     if (!(flags & kind)) pn_refuse(c->b, "the operator does not take %s", pn_dtype_name(dtype));
     return dtype;
 }
 
-static pn_value *parameter(pn_call *c, int i, pn_dtype dtype, pn_dtype math) {
+static pn_value *parameter(pn_call *c, int i, char role, pn_dtype dtype, pn_dtype math) {
     const pn_arg *arg = &c->args[i];
-    if (arg->kind == PN_ARG_TENSOR) return pn_refuse(c->b, "a parameter is a tensor");
+    if (arg->kind != PN_ARG_NUMBER) return pn_refuse(c->b, "a parameter is not a number");
     pn_dtype own = arg->number.dtype;
-    if (own == PN_F64 ? !pn_is_float(dtype) : own == PN_BOOL && dtype != PN_BOOL)
+    if (role == 'p' && (own == PN_F64 ? !pn_is_float(dtype) : own == PN_BOOL && dtype != PN_BOOL))
         return pn_refuse(c->b, "a parameter is of the wrong kind for %s", pn_dtype_name(dtype));
     return pn_convert(c->b, pn_filler_at(c, i, pn_is_half(dtype) ? math : dtype), math);
 }
@@ -65,13 +66,14 @@ static pn_value *operand(pn_call *c, int i, char role, const geometry *g, pn_dty
                          unsigned flags) {
     pn_builder *b = c->b;
     pn_dtype math = flags & PN_NO_WIDENING ? dtype : pn_math_dtype(dtype);
-    if (role == 'p') return parameter(c, i, dtype, math);
+    if (role == 'p' || role == 'n') return parameter(c, i, role, dtype, math);
     const pn_arg *arg = &c->args[i];
     bool is_scalar = arg->kind != PN_ARG_TENSOR || arg->tensor.rank == 0;
     if (role == 'x' && is_scalar && (flags & PN_EXACT_NUMBERS) && pn_is_half(dtype))
         return pn_operand_at(c, i, math);
     if (role == 'x' && arg->kind == PN_ARG_NUMBER)
-        return pn_convert(b, pn_operand_at(c, i, dtype), math);
+        return pn_convert(b, (flags & PN_NO_OVERFLOW ? pn_filler_at : pn_operand_at)(c, i, dtype),
+                          math);
     pn_value *x = pn_tensor_at(c, i);
     if (role == 'm' ? x->dtype != PN_BOOL : (flags & PN_SAME_DTYPE) && x->dtype != dtype)
         return pn_refuse(b, "argument %d cannot be %s", i, pn_dtype_name(x->dtype));
@@ -94,7 +96,8 @@ void pn_apply_formula(pn_call *c, pn_formula *formula, const char *roles, unsign
     if (b->status != PN_OK) return;
     pn_value *y = formula ? formula(b, x, c->args) : pn_map(b, flags >> PN_MAP_OP_SHIFT, x);
     y = pn_convert(b, y, flags & PN_GIVES_BOOL ? PN_BOOL : dtype);
-    if (c->destination && pn_can_cast(y->dtype, c->destination->dtype))
+    if (c->destination && !(flags & (PN_SAME_DTYPE | PN_NO_CASTING)) &&
+        pn_can_cast(y->dtype, c->destination->dtype))
         y = pn_convert(b, y, c->destination->dtype);
     if (y->rank == g.rank && g.is_permuted) y = pn_unpermute(b, y, g.order);
     pn_return_in_order(c, pn_broadcast(b, y, g.rank, g.sizes), g.order);

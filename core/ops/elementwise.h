@@ -16,6 +16,7 @@
 // `roles` has a letter for each argument:
 //   x  an operand: a tensor or a number, which takes part in promotion
 //   p  a parameter such as `alpha`: a number of no higher kind than the promoted dtype
+//   n  a number of any kind, such as a threshold, which is converted likewise
 //   m  a mask, which must be bool and stays so
 //   -  anything that the formula reads from `args` by itself
 #define PN_ELEMENTWISE(overloads, formula, roles, flags)                                           \
@@ -40,13 +41,26 @@ enum {
     PN_EXACT_NUMBERS = 1 << 5,
     // The formula gets the promoted dtype itself, to select from or to widen as it likes.
     PN_NO_WIDENING = 1 << 6,
-    // The operands must already have one dtype, as for most backward operators.
+    // The operands must already have one dtype, and so must an out= tensor.
     PN_SAME_DTYPE = 1 << 7,
+    // The operands are promoted, but the result is not cast to suit an out= tensor.
+    PN_NO_CASTING = 1 << 8,
+    // A number that the promoted dtype cannot hold is refused, where otherwise it would wrap.
+    PN_NO_OVERFLOW = 1 << 9,
+    // Also takes uint16, uint32 and uint64, as few of the CPU's kernels do.
+    PN_WIDE_UNSIGNED = 1 << 10,
 
     PN_MAP_OP_SHIFT = 16,
 };
 
 pn_lowering pn_lower_elementwise;
+
+// What a tensor or a number was before promotion.
+static inline pn_dtype pn_dtype_of(const pn_arg *arg) {
+    return arg->kind == PN_ARG_TENSOR       ? arg->tensor.dtype
+           : arg->kind == PN_ARG_CPU_SCALAR ? arg->scalar_dtype
+                                            : arg->number.dtype;
+}
 
 // For a lowering that must choose its formula or flags from its arguments.
 void pn_apply_formula(pn_call *c, pn_formula *formula, const char *roles, unsigned flags);

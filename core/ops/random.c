@@ -1,3 +1,184 @@
-#include "ops/call.h"
+// Random numbers. A distribution is a formula over uniform draws, each of which takes the next
+// Philox blocks of the generator. Elements are drawn in their tensor's memory order, so that the
+// formula fuses with whatever uses it.
+#include "base/strides.h"
+#include "ops/elementwise.h"
+#include "ops/formulas.h"
 
-const pn_operator pn_random_operators[] = {{0}};
+// A tensor being drawn. Its values have their axes in memory order.
+typedef struct sample {
+    pn_call *c;
+    const pn_tensor *like;
+    pn_dtype real; // what to compute in: f64 for a float64 tensor, and otherwise f32
+    int order[PN_MAX_RANK];
+    int64_t sizes[PN_MAX_RANK];
+} sample;
+
+// Shaped like the first argument. False after refusing.
+static bool begin(pn_call *c, sample *s, unsigned dtypes) {
+    const pn_tensor *like = &c->args[0].tensor;
+    if (c->args[0].kind != PN_ARG_TENSOR || !c->generator || !(dtypes >> like->dtype & 1)) {
+        pn_refuse(c->b, "cannot draw such a tensor");
+        return false;
+    }
+    *s = (sample){.c = c, .like = like, .real = like->dtype == PN_F64 ? PN_F64 : PN_F32};
+    pn_memory_order(like->rank, like->sizes, like->strides, s->order);
+    for (int axis = 0; axis < like->rank; axis++)
+        s->sizes[axis] = like->sizes[s->order[axis]];
+    return true;
+}
+
+enum { ALL_FLOATS = PN_ON_FLOATS | 1 << PN_F16 | 1 << PN_BF16 };
+
+static void finish(const sample *s, pn_value *x, pn_dtype dtype) {
+    pn_builder *b = s->c->b;
+    x = pn_broadcast(b, pn_convert(b, x, dtype), s->like->rank, s->sizes);
+    pn_return_like(s->c, pn_unpermute(b, x, s->order), &s->c->args[0], PN_PRESERVE);
+}
+
+static pn_value *tensor_at(const sample *s, int i) {
+    pn_builder *b = s->c->b;
+    pn_value *x = pn_broadcast(b, pn_tensor_at(s->c, i), s->like->rank, s->like->sizes);
+    return pn_permute(b, x, s->order);
+}
+
+static pn_value *number(const sample *s, double real) {
+    return pn_scalar(s->c->b, s->real, pn_real(real));
+}
+
+static void require(pn_call *c, bool is_valid) {
+    if (!is_valid) pn_refuse(c->b, "a parameter of the distribution is out of range");
+}
+
+// Draws
+
+static pn_value *words(const sample *s) {
+    pn_generator *generator = s->c->generator;
+    pn_value *bits =
+        pn_random_bits(s->c->b, generator->seed, generator->counter, s->like->rank, s->sizes);
+    generator->counter += ((uint64_t)bits->count + 3) / 4;
+    return bits;
+}
+
+// Whole numbers of `count` random bits, at most 31.
+static pn_value *digits(const sample *s, int count) {
+    pn_builder *b = s->c->b;
+    pn_value *bits = words(s);
+    return pn_convert(b, pn_and(b, bits, pn_literal(b, bits, ldexp(1, count) - 1)), s->real);
+}
+
+// In [0, 1), with as many bits as the significand has.
+static pn_value *unit(const sample *s) {
+    pn_builder *b = s->c->b;
+    if (s->real == PN_F32) return pn_times(b, digits(s, 24), 0x1p-24);
+    pn_value *high = pn_times(b, digits(s, 26), 0x1p-26);
+    return pn_add(b, high, pn_times(b, digits(s, 27), 0x1p-53));
+}
+
+// Box and Muller's transform.
+static pn_value *standard_normal(const sample *s) {
+    pn_builder *b = s->c->b;
+    pn_value *radius = pn_sqrt(b, pn_times(b, pn_log(b, pn_one_minus(b, unit(s))), -2));
+    return pn_mul(b, radius, pn_cos(b, pn_times(b, unit(s), 2 * M_PI)));
+}
+
+// offset + scale * x
+static pn_value *stretched(const sample *s, pn_value *x, double offset, double scale) {
+    if (scale != 1) x = pn_mul(s->c->b, x, number(s, scale));
+    return offset == 0 ? x : pn_add(s->c->b, x, number(s, offset));
+}
+
+// Continuous distributions
+
+static double decoded(int64_t word, pn_dtype dtype) { return pn_number_decode(&word, dtype).real; }
+
+static double rounded(double x, pn_dtype dtype) {
+    return decoded(pn_number_encode(pn_real(x), dtype), dtype);
+}
+
+// The float just below x, once x is rounded. Neighbours differ by one in their bits.
+static double predecessor(double x, pn_dtype dtype) {
+    bool is_positive = rounded(x, dtype) > 0;
+    int64_t magnitude = pn_number_encode(pn_real(fabs(x)), dtype);
+    return is_positive ? decoded(magnitude - 1, dtype) : -decoded(magnitude + 1, dtype);
+}
+
+static void uniform(pn_call *c) {
+    sample s;
+    if (!begin(c, &s, ALL_FLOATS)) return;
+    pn_dtype dtype = s.like->dtype;
+    double from = pn_real_at(c, 1, 0), to = pn_real_at(c, 2, 1);
+    double largest = predecessor(INFINITY, dtype);
+    require(c, -largest <= from && from <= to && to <= largest && to - from <= largest);
+    if (c->b->status != PN_OK) return;
+    // Rounding could otherwise reach the upper bound.
+    pn_value *top = number(&s, fmax(predecessor(to, dtype), rounded(from, dtype)));
+    finish(&s, pn_min(c->b, stretched(&s, unit(&s), from, to - from), top), dtype);
+}
+
+static void normal(pn_call *c) {
+    sample s;
+    if (!begin(c, &s, ALL_FLOATS)) return;
+    double mean = pn_real_at(c, 1, 0), deviation = pn_real_at(c, 2, 1);
+    require(c, deviation >= 0);
+    finish(&s, stretched(&s, standard_normal(&s), mean, deviation), s.like->dtype);
+}
+
+// Discrete distributions
+
+static pn_value *trials(const sample *s, double probability) {
+    require(s->c, probability >= 0 && probability <= 1);
+    return pn_lt(s->c->b, unit(s), number(s, probability));
+}
+
+// x, with a fault unless `valid` holds throughout. The message ends with that truth: 0.
+static pn_value *provided(pn_builder *b, pn_value *x, pn_value *valid, const pn_check *check) {
+    pn_value *checked = pn_checked(b, pn_convert(b, valid, PN_I32), valid, check);
+    return pn_replace(b, x, pn_equals(b, checked, 0), 0);
+}
+
+static void bernoulli(pn_call *c) {
+    static const pn_check check = {PN_FAILED,
+                                   "bernoulli: Expected p_in >= 0 && p_in <= 1, but that is "};
+    pn_builder *b = c->b;
+    sample s;
+    if (!begin(c, &s, PN_ON_ALL)) return;
+    if (c->args[1].kind == PN_ARG_NUMBER) {
+        finish(&s, trials(&s, pn_real_at(c, 1, 0)), s.like->dtype);
+        return;
+    }
+    pn_value *p = tensor_at(&s, pn_is_given(c, 1) ? 1 : 0);
+    require(c, pn_is_float(p->dtype));
+    p = pn_widen(b, p);
+    s.real = p->dtype;
+    pn_value *valid = pn_and(b, pn_ge(b, p, pn_literal(b, p, 0)), pn_le(b, p, pn_literal(b, p, 1)));
+    finish(&s, pn_lt(b, unit(&s), provided(b, p, valid, &check)), s.like->dtype);
+}
+
+static void dropout(pn_call *c) {
+    pn_builder *b = c->b;
+    sample s;
+    if (!begin(c, &s, ALL_FLOATS)) return;
+    pn_value *x = tensor_at(&s, 0), *kept = pn_constant(b, PN_BOOL, pn_integer(1));
+    if (pn_integer_at(c, 2, true)) {
+        double share = 1 - pn_real_at(c, 1, 0);
+        kept = trials(&s, share);
+        x = pn_mul(b, pn_widen(b, x), pn_convert(b, kept, s.real));
+        x = pn_mul(b, x, number(&s, share == 0 ? 0 : 1 / share));
+    }
+    finish(&s, x, s.like->dtype);
+    finish(&s, kept, PN_BOOL);
+}
+
+static pn_value *dropout_backward(pn_builder *b, pn_value *const *x, const pn_arg *args) {
+    return pn_mul(b, pn_mul(b, x[0], x[1]), x[2]);
+}
+
+const pn_operator pn_random_operators[] = {
+    {"uniform", uniform},
+    {"normal_ normal_functional", normal},
+    {"bernoulli bernoulli.p bernoulli.Tensor", bernoulli},
+    {"native_dropout", dropout},
+    PN_ELEMENTWISE("native_dropout_backward", dropout_backward, "xxn", PN_FLOATS),
+    {0},
+};

@@ -1,0 +1,48 @@
+// Pieces that several families of formulas are made of. They take values of a math dtype, and their
+// results belong to the builder.
+#ifndef PN_OPS_FORMULAS_H
+#define PN_OPS_FORMULAS_H
+
+#include <math.h>
+
+#include "ir/build.h"
+
+// With a constant of the formula, never a number from the user.
+static inline pn_value *pn_plus(pn_builder *b, pn_value *x, double constant) {
+    return pn_add(b, x, pn_literal(b, x, constant));
+}
+static inline pn_value *pn_times(pn_builder *b, pn_value *x, double constant) {
+    return pn_mul(b, x, pn_literal(b, x, constant));
+}
+static inline pn_value *pn_equals(pn_builder *b, pn_value *x, double constant) {
+    return pn_eq(b, x, pn_literal(b, x, constant));
+}
+static inline pn_value *pn_is_below(pn_builder *b, pn_value *x, double constant) {
+    return pn_lt(b, x, pn_literal(b, x, constant));
+}
+static inline pn_value *pn_is_above(pn_builder *b, pn_value *x, double constant) {
+    return pn_gt(b, x, pn_literal(b, x, constant));
+}
+// x, but the constant where `condition` holds.
+static inline pn_value *pn_replace(pn_builder *b, pn_value *x, pn_value *condition,
+                                   double constant) {
+    return pn_select(b, condition, pn_literal(b, x, constant), x);
+}
+
+static inline pn_value *pn_square(pn_builder *b, pn_value *x) { return pn_mul(b, x, x); }
+static inline pn_value *pn_one_minus(pn_builder *b, pn_value *x) {
+    return pn_sub(b, pn_literal(b, x, 1), x);
+}
+static inline pn_value *pn_reciprocal(pn_builder *b, pn_value *x) {
+    return pn_div(b, pn_literal(b, x, 1), x);
+}
+static inline pn_value *pn_trunc(pn_builder *b, pn_value *x) {
+    return pn_select(b, pn_is_below(b, x, 0), pn_ceil(b, x), pn_floor(b, x));
+}
+
+static inline pn_value *pn_is_nan(pn_builder *b, pn_value *x) { return pn_ne(b, x, x); }
+static inline pn_value *pn_is_infinite(pn_builder *b, pn_value *x) {
+    return pn_equals(b, pn_abs(b, x), INFINITY);
+}
+
+#endif
