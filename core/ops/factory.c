@@ -1,3 +1,84 @@
-#include "ops/call.h"
+// Tensors made from numbers. PyTorch's factories allocate an empty tensor and call the out= form,
+// so the destination brings the dtype. Every result is a formula of the element's position.
+#include <math.h>
 
-const pn_operator pn_factory_operators[] = {{0}};
+#include "ops/indices.h"
+
+static bool is_real(const pn_arg *number) { return number->number.dtype == PN_F64; }
+
+// The CPU has no arithmetic for bools and the wider unsigned types.
+static pn_dtype sequence_dtype(pn_call *c) {
+    pn_dtype dtype = c->destination->dtype;
+    if (dtype == PN_BOOL || (pn_is_unsigned(dtype) && dtype != PN_U8))
+        pn_refuse(c->b, "there is no sequence of %s", pn_dtype_name(dtype));
+    return dtype;
+}
+
+// A destination with the right number of elements keeps its shape.
+static void return_sequence(pn_call *c, pn_value *x) {
+    const pn_tensor *out = c->destination;
+    if (pn_product(out->sizes, out->rank) == x->count)
+        x = pn_reshape(c->b, x, out->rank, out->sizes);
+    pn_return(c, pn_convert(c->b, x, out->dtype));
+}
+
+// Negative if the arguments make no range.
+static int64_t range_length(pn_call *c, bool is_exact) {
+    double start = pn_real_at(c, 0, 0), end = pn_real_at(c, 1, 0), step = pn_real_at(c, 2, 1);
+    if (!isfinite(start) || !isfinite(end) || !(step > 0 ? end >= start : step < 0 && end <= start))
+        return -1;
+    if (!is_exact) return pn_real_to_integer(ceil((end - start) / step));
+    int64_t span, stride = pn_integer_at(c, 2, 1);
+    if (__builtin_sub_overflow(pn_integer_at(c, 1, 0), pn_integer_at(c, 0, 0), &span) ||
+        span == INT64_MIN || stride == 0)
+        return -1;
+    return span / stride + (span % stride != 0);
+}
+
+static void arange(pn_call *c) {
+    pn_builder *b = c->b;
+    pn_dtype dtype = sequence_dtype(c);
+    bool has_whole_steps = !is_real(&c->args[0]) && !is_real(&c->args[2]);
+    int64_t count = range_length(c, dtype == PN_I64 && has_whole_steps && !is_real(&c->args[1]));
+    if (count < 0) pn_refuse(b, "the bounds and the step make no range");
+    pn_dtype wide = has_whole_steps || !pn_is_float(dtype) ? PN_I64
+                    : pn_is_half(dtype)                    ? PN_F32
+                                                           : PN_F64;
+    pn_value *steps = pn_convert(b, pn_iota(b, count), wide);
+    steps = pn_mul(b, steps, pn_filler_at(c, 2, wide));
+    return_sequence(c, pn_add(b, pn_filler_at(c, 0, wide), steps));
+}
+
+// Each half counts from its own end, so that both ends are exact.
+static void linspace(pn_call *c) {
+    pn_builder *b = c->b;
+    pn_dtype dtype = sequence_dtype(c), wide = pn_is_float(dtype) ? pn_math_dtype(dtype) : PN_F64;
+    int64_t count = pn_integer_at(c, 2, 0);
+    pn_value *start = pn_convert(b, pn_filler_at(c, 0, dtype), wide);
+    pn_value *end = pn_convert(b, pn_filler_at(c, 1, dtype), wide);
+    pn_value *i = pn_iota(b, count);
+    if (b->status != PN_OK) return;
+    if (count <= 1) {
+        return_sequence(c, pn_broadcast(b, pn_filler_at(c, 0, dtype), PN_SIZES(count)));
+        return;
+    }
+    pn_value *step = pn_div(b, pn_sub(b, end, start), pn_literal(b, end, (double)(count - 1)));
+    pn_value *is_early = pn_lt(b, i, pn_position(b, count / 2));
+    pn_value *steps = pn_select(b, is_early, i, pn_sub(b, i, pn_position(b, count - 1)));
+    pn_value *distance = pn_mul(b, step, pn_convert(b, steps, wide));
+    return_sequence(c, pn_add(b, pn_select(b, is_early, start, end), distance));
+}
+
+static void eye(pn_call *c) {
+    pn_builder *b = c->b;
+    int64_t rows = pn_integer_at(c, 0, 0), columns = pn_integer_at(c, 1, rows);
+    pn_value *row = pn_coordinates(b, rows, 1);
+    pn_return(c, pn_convert(b, pn_eq(b, row, pn_iota(b, columns)), c->destination->dtype));
+}
+
+const pn_operator pn_factory_operators[] = {
+    {"arange.start_out", arange},
+    {"linspace.out", linspace},
+    {"eye.out eye.m_out", eye},
+    {0},
+};
