@@ -47,6 +47,21 @@ pn_value *pn_flat_positions(pn_builder *b, pn_value *indices, int axis, const in
     return starts ? pn_add(b, starts, along) : along;
 }
 
+pn_value *pn_true_positions(pn_call *c, pn_value *mask) {
+    pn_builder *b = c->b;
+    if (mask->dtype != PN_BOOL) return pn_refuse(b, "a mask is not bool");
+    if (mask->count == 0) return pn_iota(b, 0);
+    mask = pn_flatten(b, mask);
+    pn_value *ones = pn_convert(b, mask, PN_I64);
+    int64_t count = pn_read_now(c, pn_reduce(b, PN_FOLD_SUM, ones, 1));
+    // The nth true element goes to slot n, and all the false ones to slot 0, which is dropped.
+    pn_value *slots = pn_mul(b, pn_scan(b, PN_FOLD_SUM, ones, 0), ones);
+    pn_value *positions = pn_zeros(b, PN_I64, PN_SIZES(count + 1));
+    positions =
+        pn_scatter_into(b, PN_SCATTER_REPLACE, positions, 0, slots, pn_iota(b, mask->count));
+    return pn_slice(b, positions, 0, 1, count);
+}
+
 pn_value *pn_accumulate(pn_builder *b, pn_value *base, int axis, pn_value *indices,
                         pn_value *updates) {
     pn_dtype wide = base->dtype == PN_BOOL ? PN_I32 : pn_math_dtype(base->dtype);

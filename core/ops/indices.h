@@ -29,6 +29,9 @@ pn_value *pn_checked_indices(pn_builder *b, pn_value *indices, int64_t size, pn_
 // are no larger than it along any other axis. For use on the flattened array.
 pn_value *pn_flat_positions(pn_builder *b, pn_value *indices, int axis, const int64_t *sizes);
 
+// The row-major positions of a mask's true elements. Their number is read with pn_read_now.
+pn_value *pn_true_positions(pn_call *c, pn_value *mask);
+
 // Operators that take an axis treat rank 0 as rank 1.
 static inline pn_value *pn_with_an_axis(pn_builder *b, pn_value *x) {
     return x->rank == 0 ? pn_flatten(b, x) : x;

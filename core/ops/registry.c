@@ -11,6 +11,7 @@
     X(factory)                                                                                     \
     X(indexing)                                                                                    \
     X(loss)                                                                                        \
+    X(mask)                                                                                        \
     X(math)                                                                                        \
     X(matmul)                                                                                      \
     X(normalization)                                                                               \
@@ -20,7 +21,8 @@
     X(reduction)                                                                                   \
     X(scatter)                                                                                     \
     X(shape)                                                                                       \
-    X(softmax)
+    X(softmax)                                                                                     \
+    X(subscript)
 
 #define DECLARE(name) extern const pn_operator pn_##name##_operators[];
 #define LIST(name) pn_##name##_operators,

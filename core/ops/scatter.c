@@ -1,3 +1,146 @@
-#include "ops/call.h"
+// Writing elements by their indices along one axis: the inverses of the operators in indexing.c.
+// Where an index repeats, the last write wins, as on the CPU.
+#include "ops/indices.h"
 
-const pn_operator pn_scatter_operators[] = {{0}};
+enum { REPLACES, ADDS };
+
+static pn_value *combine(pn_builder *b, bool adds, pn_value *base, int axis, pn_value *indices,
+                         pn_value *updates) {
+    if (adds) return pn_accumulate(b, base, axis, indices, updates);
+    return pn_scatter_into(b, PN_SCATTER_REPLACE, base, axis, indices, updates);
+}
+
+static pn_value *source_at(pn_call *c, int i, pn_dtype dtype) {
+    pn_value *source = pn_tensor_at(c, i);
+    pn_refuse_as_destination(c, &c->args[i]);
+    return source->dtype == dtype ? source : pn_refuse(c->b, "the source has another dtype");
+}
+
+// (self, dim, index, src or value, reduce?)
+static void scatter(pn_call *c) {
+    pn_builder *b = c->b;
+    pn_value *self = pn_tensor_at(c, 0), *x = pn_with_an_axis(b, self);
+    pn_value *indices = pn_with_an_axis(b, pn_tensor_at(c, 2));
+    int axis = pn_axis_at(c, 1, x->rank);
+    bool is_filled = c->args[3].kind == PN_ARG_NUMBER;
+    bool adds = c->op->flags == ADDS || pn_is_string(&c->args[4], "add");
+    if (pn_is_given(c, 4) && !adds) pn_refuse(b, "only adding is lowered");
+    pn_refuse_as_destination(c, &c->args[2]);
+    pn_value *updates =
+        is_filled ? pn_filler_at(c, 3, x->dtype) : pn_with_an_axis(b, source_at(c, 3, x->dtype));
+    if (indices->count == 0) {
+        pn_return(c, self);
+        return;
+    }
+    if (indices->rank != x->rank || (!is_filled && updates->rank != x->rank))
+        pn_refuse(b, "the ranks differ");
+    if (b->status != PN_OK) return;
+    for (int i = 0; i < x->rank && !is_filled; i++)
+        updates = pn_slice(b, updates, i, 0, indices->sizes[i]);
+    pn_index_rule rule = {c->op->flags == ADDS ? "scatter_add" : "scatter", PN_FAILED};
+    indices = pn_checked_indices(b, indices, x->sizes[axis], rule);
+    pn_value *positions = pn_flat_positions(b, indices, axis, x->sizes);
+    x = combine(b, adds, pn_flatten(b, x), 0, positions, updates);
+    pn_return(c, pn_reshape(b, x, self->rank, self->sizes));
+}
+
+// For (self, dim, index, ...), where the indices name whole slices.
+static void return_with_slices(pn_call *c, pn_index_rule rule, pn_value *updates) {
+    pn_builder *b = c->b;
+    pn_value *self = pn_tensor_at(c, 0), *x = pn_with_an_axis(b, self);
+    pn_value *indices = pn_with_an_axis(b, pn_tensor_at(c, 2));
+    int axis = pn_axis_at(c, 1, x->rank);
+    bool adds = c->op->flags == ADDS;
+    pn_refuse_as_destination(c, &c->args[2]);
+    if (indices->rank != 1 || (!adds && indices->dtype != PN_I64))
+        pn_refuse(b, "the indices are not a vector of the right dtype");
+    if (updates->rank != 0 && updates->rank != x->rank) pn_refuse(b, "the ranks differ");
+    for (int i = 0; i < updates->rank && b->status == PN_OK; i++)
+        if (updates->sizes[i] != (i == axis ? indices->count : x->sizes[i]))
+            pn_refuse(b, "the source does not match the slices");
+    if (b->status != PN_OK) return;
+    indices = pn_checked_indices(b, indices, x->sizes[axis], rule);
+    x = combine(b, adds, x, axis, indices, updates);
+    pn_return(c, pn_reshape(b, x, self->rank, self->sizes));
+}
+
+// The CPU hands some cases of index_add to scatter_add, which raises another exception.
+static bool adds_by_scattering(pn_call *c, const pn_value *x, const pn_value *source) {
+    int axis = pn_axis_at(c, 1, x->rank);
+    if (x->rank < 2 || source->rank != x->rank || (axis != 0 && axis != x->rank - 1) ||
+        !pn_is_number(&c->args[4], 1) || pn_tensor_at(c, 2)->dtype != PN_I64 ||
+        c->b->status != PN_OK)
+        return false;
+    return axis == x->rank - 1 || c->args[3].tensor.strides[axis] == 1;
+}
+
+static void index_add(pn_call *c) {
+    pn_builder *b = c->b;
+    pn_value *x = pn_tensor_at(c, 0), *source = source_at(c, 3, x->dtype);
+    if (source->rank != x->rank) pn_refuse(b, "the ranks differ");
+    pn_index_rule rule = {"index_add", adds_by_scattering(c, x, source) ? PN_FAILED : PN_BAD_INDEX};
+    if (!pn_is_number(&c->args[4], 1)) {
+        pn_value *alpha = pn_widen(b, pn_filler_at(c, 4, x->dtype));
+        source = pn_widen(b, source);
+        source = x->dtype == PN_BOOL ? pn_and(b, source, alpha) : pn_mul(b, source, alpha);
+    }
+    return_with_slices(c, rule, pn_with_an_axis(b, source));
+}
+
+static void index_copy(pn_call *c) {
+    pn_value *source = pn_with_an_axis(c->b, source_at(c, 3, pn_tensor_at(c, 0)->dtype));
+    return_with_slices(c, (pn_index_rule){"index_copy", PN_BAD_INDEX}, source);
+}
+
+static void index_fill(pn_call *c) {
+    pn_value *filler = pn_filler_at(c, 3, pn_tensor_at(c, 0)->dtype);
+    if (filler->rank != 0) pn_refuse(c->b, "the filler has dimensions");
+    return_with_slices(c, (pn_index_rule){"index_fill", PN_BAD_INDEX, .wraps = true}, filler);
+}
+
+// (self, index, source, accumulate)
+static void put(pn_call *c) {
+    pn_builder *b = c->b;
+    pn_value *self = pn_tensor_at(c, 0), *indices = pn_tensor_at(c, 1);
+    pn_value *source = pn_reshape(b, source_at(c, 2, self->dtype), indices->rank, indices->sizes);
+    if (indices->dtype != PN_I64) pn_refuse(b, "the indices are not int64");
+    pn_refuse_as_destination(c, &c->args[1]);
+    pn_index_rule rule = {"put", PN_BAD_INDEX, .wraps = true};
+    indices = pn_checked_indices(b, indices, self->count, rule);
+    pn_value *x = combine(b, pn_flag_at(c, 3), pn_flatten(b, self), 0, indices, source);
+    pn_return(c, pn_reshape(b, x, self->rank, self->sizes));
+}
+
+// (grad, input_sizes, dim, size, step). The gradient's last axis runs along each window.
+static void unfold_backward(pn_call *c) {
+    pn_builder *b = c->b;
+    const pn_arg *shape = &c->args[1];
+    pn_value *grad = pn_tensor_at(c, 0);
+    int64_t size = pn_integer_at(c, 3, 0), step = pn_integer_at(c, 4, 1);
+    if (shape->count != grad->rank - 1 || step < 1) pn_refuse(b, "not the gradient of windows");
+    if (b->status != PN_OK) return;
+    pn_value *zeros = pn_zeros(b, grad->dtype, grad->rank - 1, shape->integers);
+    pn_value *sums = pn_with_an_axis(b, zeros);
+    int axis = pn_axis_at(c, 2, zeros->rank), order[PN_MAX_RANK] = {0};
+    if (zeros->rank == 0) grad = pn_unsqueeze(b, grad, 0);
+    if (size < 0 || size > sums->sizes[axis]) pn_refuse(b, "the window does not fit");
+    if (b->status != PN_OK) return;
+    for (int i = 0; i < grad->rank; i++)
+        order[i] = i <= axis ? i : i == axis + 1 ? grad->rank - 1 : i - 1;
+    pn_value *starts = pn_coordinates(b, (sums->sizes[axis] - size) / step + 1, 1);
+    starts = pn_mul(b, starts, pn_position(b, step));
+    pn_value *positions = pn_add(b, starts, pn_iota(b, size));
+    sums = pn_accumulate(b, sums, axis, positions, pn_permute(b, grad, order));
+    pn_return(c, pn_reshape(b, sums, zeros->rank, zeros->sizes));
+}
+
+const pn_operator pn_scatter_operators[] = {
+    {"scatter.src scatter.value scatter.reduce scatter.value_reduce", scatter, REPLACES},
+    {"scatter_add", scatter, ADDS},
+    {"index_add", index_add, ADDS},
+    {"index_copy", index_copy, REPLACES},
+    {"index_fill_.int_Scalar index_fill_.int_Tensor", index_fill, REPLACES},
+    {"put_", put},
+    {"unfold_backward", unfold_backward},
+    {0},
+};

@@ -111,6 +111,100 @@ static void constant_pad(pn_call *c) {
     pn_return_in_order(c, pn_unpermute(b, padded, order), order);
 }
 
+// The flags of a padding that repeats the tensor's own elements: its number of axes, and this bit.
+enum { REFLECTS = 4 };
+
+typedef struct border {
+    int first; // of the padded axes
+    int64_t sizes[PN_MAX_RANK];
+    pn_value *sources[PN_MAX_RANK]; // along each padded axis, where each element comes from
+    pn_memory_format format;
+} border;
+
+// Reads (input, padding) from argument `i` on.
+static border border_at(pn_call *c, int i, const pn_value *x) {
+    pn_builder *b = c->b;
+    int count = (int)c->op->flags & ~REFLECTS;
+    bool reflects = c->op->flags & REFLECTS;
+    border edge = {.first = x->rank - count};
+    padding pad = padding_at(c, i + 1, x->rank);
+    if ((edge.first != 1 && edge.first != 2) || c->args[i + 1].count != 2 * (int64_t)count ||
+        x->dtype == PN_BOOL || pn_product(x->sizes + edge.first - 1, count + 1) == 0)
+        pn_refuse(b, "cannot pad a tensor of this shape and dtype");
+    edge.format = edge.first == 2 ? pn_suggested_format(&c->args[i]) : PN_CONTIGUOUS;
+    for (int axis = 0; axis < x->rank && b->status == PN_OK; axis++) {
+        int64_t size = x->sizes[axis];
+        edge.sizes[axis] = size + pad.before[axis] + pad.after[axis];
+        if (axis < edge.first) continue;
+        if (edge.sizes[axis] < 1 ||
+            (reflects && pn_greatest(pad.before[axis], pad.after[axis]) >= size))
+            pn_refuse(b, "the padding does not fit the tensor");
+        pn_value *last = pn_position(b, size - 1), *at = pn_iota(b, edge.sizes[axis]);
+        at = pn_sub(b, at, pn_position(b, pad.before[axis]));
+        // To replicate, it is enough that gathering and scattering clamp their indices.
+        edge.sources[axis] =
+            reflects ? pn_sub(b, last, pn_abs(b, pn_sub(b, last, pn_abs(b, at)))) : at;
+    }
+    return edge;
+}
+
+static void border_pad(pn_call *c) {
+    pn_value *x = pn_tensor_at(c, 0);
+    border edge = border_at(c, 0, x);
+    if (c->b->status != PN_OK) return;
+    for (int axis = x->rank - 1; axis >= edge.first; axis--)
+        x = pn_gather(c->b, x, axis, edge.sources[axis]);
+    pn_return_in_format(c, x, edge.format);
+}
+
+static void border_pad_backward(pn_call *c) {
+    pn_builder *b = c->b;
+    pn_value *grad = pn_tensor_at(c, 0), *x = pn_tensor_at(c, 1);
+    border edge = border_at(c, 1, x);
+    if (!pn_has_shape(grad, x->rank, edge.sizes) || grad->dtype != x->dtype ||
+        !pn_is_float(x->dtype))
+        pn_refuse(b, "the gradient does not match");
+    if (b->status != PN_OK) return;
+    grad = pn_widen(b, grad);
+    for (int axis = edge.first; axis < x->rank; axis++) {
+        edge.sizes[axis] = x->sizes[axis];
+        pn_value *sums = pn_zeros(b, grad->dtype, x->rank, edge.sizes);
+        grad = pn_accumulate(b, sums, axis, edge.sources[axis], grad);
+    }
+    pn_return_in_format(c, pn_convert(b, grad, x->dtype), edge.format);
+}
+
+static void flip(pn_call *c) {
+    pn_builder *b = c->b;
+    pn_value *x = pn_tensor_at(c, 0);
+    unsigned axes = c->args[1].count > 0 ? pn_axes_at(c, 1, x->rank) : 0;
+    for (int axis = 0; axis < x->rank; axis++) {
+        int64_t size = x->sizes[axis];
+        if (axes >> axis & 1 && size > 1)
+            x = pn_gather(b, x, axis, pn_sub(b, pn_position(b, size - 1), pn_iota(b, size)));
+    }
+    pn_return_like(c, x, &c->args[0], PN_PRESERVE);
+}
+
+// Without axes, it rolls the flattened tensor.
+static void roll(pn_call *c) {
+    pn_builder *b = c->b;
+    const pn_arg *shifts = &c->args[1], *dims = &c->args[2];
+    pn_value *self = pn_tensor_at(c, 0), *x = dims->count == 0 ? pn_flatten(b, self) : self;
+    if (shifts->count != pn_greatest(dims->count, 1) || x->rank == 0)
+        pn_refuse(b, "the shifts do not match the dimensions");
+    pn_memory_format format = dims->count == 0 ? PN_CONTIGUOUS : pn_suggested_format(&c->args[0]);
+    for (int64_t i = 0; i < shifts->count && x->count > 0 && b->status == PN_OK; i++) {
+        int axis = dims->count == 0 ? 0 : pn_wrap_axis(b, dims->integers[i], x->rank);
+        int64_t size = x->sizes[axis], shift = (shifts->integers[i] % size + size) % size;
+        pn_value *pieces[] = {pn_slice(b, x, axis, size - shift, shift),
+                              pn_slice(b, x, axis, 0, size - shift)};
+        x = pn_concatenate(b, 2, pieces, axis);
+        if (shift == 0) format = PN_CONTIGUOUS; // as for any cat with an empty piece
+    }
+    pn_return_in_format(c, pn_reshape(b, x, self->rank, self->sizes), format);
+}
+
 enum { LOWER, UPPER };
 
 static void triangle(pn_call *c) {
@@ -128,6 +222,20 @@ static void triangle(pn_call *c) {
 const pn_operator pn_shape_operators[] = {
     {"cat", cat},
     {"constant_pad_nd", constant_pad},
+    {"reflection_pad1d", border_pad, REFLECTS | 1},
+    {"reflection_pad2d", border_pad, REFLECTS | 2},
+    {"reflection_pad3d", border_pad, REFLECTS | 3},
+    {"reflection_pad1d_backward", border_pad_backward, REFLECTS | 1},
+    {"reflection_pad2d_backward", border_pad_backward, REFLECTS | 2},
+    {"reflection_pad3d_backward", border_pad_backward, REFLECTS | 3},
+    {"replication_pad1d", border_pad, 1},
+    {"replication_pad2d", border_pad, 2},
+    {"replication_pad3d", border_pad, 3},
+    {"replication_pad1d_backward", border_pad_backward, 1},
+    {"replication_pad2d_backward", border_pad_backward, 2},
+    {"replication_pad3d_backward", border_pad_backward, 3},
+    {"flip", flip},
+    {"roll", roll},
     {"tril", triangle, LOWER},
     {"triu", triangle, UPPER},
     {0},
