@@ -167,6 +167,13 @@ static pn_value *power(pn_builder *b, pn_value *const *x, const pn_arg *args) {
     return pn_pow(b, x[0], x[1]);
 }
 
+// These _foreach_ forms take one tensor for the whole list, and it must have no dimensions.
+static void with_shared_scalar(pn_call *c) {
+    if (c->args[1].kind == PN_ARG_TENSOR && c->args[1].tensor.rank > 0)
+        pn_refuse(c->b, "the shared operand has dimensions");
+    pn_lower_elementwise(c);
+}
+
 const pn_operator pn_arithmetic_operators[] = {
     PN_ELEMENTWISE("add.Tensor add.Scalar", add, "xxp", PN_ANY),
     PN_ELEMENTWISE("sub.Tensor sub.Scalar", sub, "xxp", PN_NUMBERS),
@@ -188,7 +195,14 @@ const pn_operator pn_arithmetic_operators[] = {
                    "xx", PN_NUMBERS),
     PN_ELEMENTWISE("fmod.Tensor fmod.Scalar", truncated_remainder, "xx", PN_NUMBERS),
 
-    PN_ELEMENTWISE("pow.Tensor_Tensor pow.Tensor_Scalar pow.Scalar", power, "xx",
-                   PN_NUMBERS | PN_NO_OVERFLOW),
+    PN_ELEMENTWISE("pow.Tensor_Tensor pow.Tensor_Scalar", power, "xx", PN_NUMBERS | PN_NO_OVERFLOW),
+    PN_ELEMENTWISE("pow.Scalar _foreach_pow.ScalarAndTensor", power, "xx",
+                   PN_NUMBERS | PN_ROW_MAJOR),
+
+    {"_foreach_add.Tensor _foreach_add_.Tensor", with_shared_scalar, PN_ANY, add, "xxp"},
+    {"_foreach_mul.Tensor _foreach_mul_.Tensor", with_shared_scalar, PN_ANY | PN_EXACT_NUMBERS, mul,
+     "xx"},
+    {"_foreach_div.Tensor _foreach_div_.Tensor", with_shared_scalar, PN_TO_FLOAT | PN_EXACT_NUMBERS,
+     true_quotient, "xx"},
     {0},
 };

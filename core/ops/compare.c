@@ -14,6 +14,23 @@ static pn_value *is_nan(pn_builder *b, pn_value *const *x, const pn_arg *args) {
     return pn_is_nan(b, x[0]);
 }
 
+// Compared as floats, which no integer makes infinite.
+static pn_value *real(pn_builder *b, pn_value *x) {
+    return pn_is_float(x->dtype) ? x : pn_convert(b, x, PN_F32);
+}
+
+static pn_value *is_infinite(pn_builder *b, pn_value *const *x, const pn_arg *args) {
+    return pn_is_infinite(b, real(b, x[0]));
+}
+
+static pn_value *is_plus_infinity(pn_builder *b, pn_value *const *x, const pn_arg *args) {
+    return pn_equals(b, real(b, x[0]), INFINITY);
+}
+
+static pn_value *is_minus_infinity(pn_builder *b, pn_value *const *x, const pn_arg *args) {
+    return pn_equals(b, real(b, x[0]), -INFINITY);
+}
+
 // Logic
 
 static pn_value *truth(pn_builder *b, pn_value *x) { return pn_convert(b, x, PN_BOOL); }
@@ -38,8 +55,38 @@ static pn_value *logical_xor(pn_builder *b, pn_value *const *x, const pn_arg *ar
 
 static pn_value *clamp(pn_builder *b, pn_value *const *x, const pn_arg *args) {
     if (!x[1] && !x[2]) return pn_refuse(b, "clamp needs a bound");
+    if (x[1] && x[2] && x[0]->dtype == PN_BOOL) return pn_refuse(b, "bools take only one bound");
     pn_value *raised = x[1] ? pn_max(b, x[0], x[1]) : x[0];
     return x[2] ? pn_min(b, raised, x[2]) : raised;
+}
+
+static pn_value *max_skipping_nan(pn_builder *b, pn_value *const *x, const pn_arg *args) {
+    return pn_select(b, pn_or(b, pn_gt(b, x[0], x[1]), pn_is_nan(b, x[1])), x[0], x[1]);
+}
+
+static pn_value *min_skipping_nan(pn_builder *b, pn_value *const *x, const pn_arg *args) {
+    return pn_select(b, pn_or(b, pn_lt(b, x[0], x[1]), pn_is_nan(b, x[1])), x[0], x[1]);
+}
+
+static pn_value *heaviside(pn_builder *b, pn_value *const *x, const pn_arg *args) {
+    pn_value *step = pn_convert(b, pn_is_above(b, x[0], 0), x[0]->dtype);
+    return pn_select(b, pn_equals(b, x[0], 0), x[1], step);
+}
+
+static pn_value *nan_to_num(pn_builder *b, pn_value *const *x, const pn_arg *args) {
+    pn_dtype dtype = pn_dtype_of(&args[0]);
+    if (!pn_is_float(dtype)) return x[0];
+    double largest = pn_largest_real(dtype), defaults[] = {0, largest, -largest};
+    pn_value *y = x[0], *cases[3];
+    cases[0] = pn_is_nan(b, y);
+    cases[1] = pn_equals(b, y, INFINITY);
+    cases[2] = pn_equals(b, y, -INFINITY);
+    for (int i = 0; i < PN_LENGTH(cases); i++) {
+        pn_number number =
+            args[1 + i].kind == PN_ARG_NUMBER ? args[1 + i].number : pn_real(defaults[i]);
+        y = pn_select(b, cases[i], pn_scalar(b, y->dtype, number), y);
+    }
+    return y;
 }
 
 // Unlike other elementwise operators, it gives a contiguous tensor.
@@ -63,6 +110,9 @@ const pn_operator pn_compare_operators[] = {
     PN_ELEMENTWISE("gt.Tensor gt.Scalar", greater, "xx", TEST),
     PN_ELEMENTWISE("ge.Tensor ge.Scalar", greater_or_equal, "xx", TEST),
     PN_ELEMENTWISE("isnan", is_nan, "x", TEST | PN_WIDE_UNSIGNED),
+    PN_ELEMENTWISE("isinf", is_infinite, "x", TEST | PN_WIDE_UNSIGNED),
+    PN_ELEMENTWISE("isposinf", is_plus_infinity, "x", TEST | PN_WIDE_UNSIGNED | PN_NO_CASTING),
+    PN_ELEMENTWISE("isneginf", is_minus_infinity, "x", TEST | PN_WIDE_UNSIGNED | PN_NO_CASTING),
 
     PN_ELEMENTWISE("logical_not", logical_not, "x", TEST),
     PN_ELEMENTWISE("logical_and", logical_and, "xx", TEST),
@@ -75,15 +125,27 @@ const pn_operator pn_compare_operators[] = {
                  BITS | PN_WIDE_UNSIGNED),
     PN_PRIMITIVE("bitwise_xor.Tensor bitwise_xor.Scalar bitwise_xor.Scalar_Tensor", PN_XOR, "xx",
                  BITS | PN_WIDE_UNSIGNED),
+    PN_PRIMITIVE("bitwise_left_shift.Tensor bitwise_left_shift.Tensor_Scalar "
+                 "bitwise_left_shift.Scalar_Tensor "
+                 "__lshift__.Tensor __lshift__.Scalar __ilshift__.Tensor __ilshift__.Scalar",
+                 PN_SHIFT_LEFT, "xx", PN_INTEGERS),
+    PN_PRIMITIVE("bitwise_right_shift.Tensor bitwise_right_shift.Tensor_Scalar "
+                 "bitwise_right_shift.Scalar_Tensor "
+                 "__rshift__.Tensor __rshift__.Scalar __irshift__.Tensor __irshift__.Scalar",
+                 PN_SHIFT_RIGHT, "xx", PN_INTEGERS),
 
     PN_PRIMITIVE("where.self", PN_SELECT, "mxx",
                  PN_ANY | PN_WIDE_UNSIGNED | PN_NO_WIDENING | PN_NO_CASTING),
     {"masked_fill.Scalar masked_fill.Tensor", masked_fill},
     PN_ELEMENTWISE("clamp", clamp, "xxx", BOUNDED_BY_NUMBERS),
-    PN_ELEMENTWISE("clamp.Tensor", clamp, "xxx", PN_NUMBERS),
+    PN_ELEMENTWISE("clamp.Tensor", clamp, "xxx", PN_ANY),
     PN_PRIMITIVE("clamp_min", PN_MAX, "xx", BOUNDED_BY_NUMBERS),
     PN_PRIMITIVE("clamp_max", PN_MIN, "xx", BOUNDED_BY_NUMBERS),
     PN_PRIMITIVE("maximum clamp_min.Tensor", PN_MAX, "xx", PN_ANY | PN_NO_OVERFLOW),
     PN_PRIMITIVE("minimum clamp_max.Tensor", PN_MIN, "xx", PN_ANY | PN_NO_OVERFLOW),
+    PN_ELEMENTWISE("fmax", max_skipping_nan, "xx", PN_ANY),
+    PN_ELEMENTWISE("fmin", min_skipping_nan, "xx", PN_ANY),
+    PN_ELEMENTWISE("heaviside", heaviside, "xx", PN_ANY | PN_SAME_DTYPE),
+    PN_ELEMENTWISE("nan_to_num", nan_to_num, "x", PN_ANY | PN_SAME_DTYPE),
     {0},
 };

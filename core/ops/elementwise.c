@@ -18,7 +18,7 @@ static bool is_plain(const pn_tensor *t, int rank, const int64_t *sizes) {
            pn_is_row_major(rank, sizes, t->strides);
 }
 
-static void measure(pn_call *c, const char *roles, geometry *g) {
+static void measure(pn_call *c, const char *roles, unsigned flags, geometry *g) {
     const pn_tensor *tensors[PN_MAX_ARGS];
     int count = 0;
     bool has_numbers = false;
@@ -35,7 +35,8 @@ static void measure(pn_call *c, const char *roles, geometry *g) {
     bool all_plain = !has_numbers;
     for (int i = 0; i < count && all_plain; i++)
         all_plain = is_plain(tensors[i], g->rank, g->sizes);
-    pn_order_following(all_plain ? 0 : count, tensors, g->rank, g->sizes, g->order);
+    pn_order_following(all_plain || flags & PN_ROW_MAJOR ? 0 : count, tensors, g->rank, g->sizes,
+                       g->order);
     g->is_permuted = false;
     for (int axis = 0; axis < g->rank; axis++)
         g->is_permuted |= g->order[axis] != axis;
@@ -86,7 +87,7 @@ static pn_value *operand(pn_call *c, int i, char role, const geometry *g, pn_dty
 void pn_apply_formula(pn_call *c, pn_formula *formula, const char *roles, unsigned flags) {
     pn_builder *b = c->b;
     geometry g;
-    measure(c, roles, &g);
+    measure(c, roles, flags, &g);
     pn_dtype dtype = promoted_dtype(c, roles, flags);
     pn_value *x[PN_MAX_ARGS];
     for (int i = 0; roles[i]; i++) {

@@ -49,6 +49,8 @@ enum {
     PN_NO_OVERFLOW = 1 << 9,
     // Also takes uint16, uint32 and uint64, as few of the CPU's kernels do.
     PN_WIDE_UNSIGNED = 1 << 10,
+    // The result is row-major, whatever the operands are.
+    PN_ROW_MAJOR = 1 << 11,
 
     PN_MAP_OP_SHIFT = 16,
 };

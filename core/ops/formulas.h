@@ -23,6 +23,9 @@ static inline pn_value *pn_is_below(pn_builder *b, pn_value *x, double constant)
 static inline pn_value *pn_is_above(pn_builder *b, pn_value *x, double constant) {
     return pn_gt(b, x, pn_literal(b, x, constant));
 }
+static inline pn_value *pn_clamp(pn_builder *b, pn_value *x, double least, double most) {
+    return pn_min(b, pn_max(b, x, pn_literal(b, x, least)), pn_literal(b, x, most));
+}
 // x, but the constant where `condition` holds.
 static inline pn_value *pn_replace(pn_builder *b, pn_value *x, pn_value *condition,
                                    double constant) {
@@ -36,6 +39,9 @@ static inline pn_value *pn_one_minus(pn_builder *b, pn_value *x) {
 static inline pn_value *pn_reciprocal(pn_builder *b, pn_value *x) {
     return pn_div(b, pn_literal(b, x, 1), x);
 }
+static inline pn_value *pn_tan(pn_builder *b, pn_value *x) {
+    return pn_div(b, pn_sin(b, x), pn_cos(b, x));
+}
 static inline pn_value *pn_trunc(pn_builder *b, pn_value *x) {
     return pn_select(b, pn_is_below(b, x, 0), pn_ceil(b, x), pn_floor(b, x));
 }
@@ -43,6 +49,12 @@ static inline pn_value *pn_trunc(pn_builder *b, pn_value *x) {
 static inline pn_value *pn_is_nan(pn_builder *b, pn_value *x) { return pn_ne(b, x, x); }
 static inline pn_value *pn_is_infinite(pn_builder *b, pn_value *x) {
     return pn_equals(b, pn_abs(b, x), INFINITY);
+}
+
+// The largest finite number of any floating dtype.
+static inline double pn_largest_real(pn_dtype dtype) {
+    int64_t word = pn_number_encode(pn_real(INFINITY), dtype) - 1;
+    return pn_number_decode(&word, dtype).real;
 }
 
 #endif

@@ -5,12 +5,15 @@
 #include "ops/elementwise.h"
 #include "ops/formulas.h"
 
+// Flags of the table.
+enum { HAS_LOWER_BOUND = 1 << 0, IS_CONTIGUOUS = 1 << 1 };
+
 // A tensor being drawn. Its values have their axes in memory order.
 typedef struct sample {
     pn_call *c;
     const pn_tensor *like;
     pn_dtype real; // what to compute in: f64 for a float64 tensor, and otherwise f32
-    int order[PN_MAX_RANK];
+    int rank, order[PN_MAX_RANK];
     int64_t sizes[PN_MAX_RANK];
 } sample;
 
@@ -21,7 +24,8 @@ static bool begin(pn_call *c, sample *s, unsigned dtypes) {
         pn_refuse(c->b, "cannot draw such a tensor");
         return false;
     }
-    *s = (sample){.c = c, .like = like, .real = like->dtype == PN_F64 ? PN_F64 : PN_F32};
+    *s = (sample){
+        .c = c, .like = like, .rank = like->rank, .real = like->dtype == PN_F64 ? PN_F64 : PN_F32};
     pn_memory_order(like->rank, like->sizes, like->strides, s->order);
     for (int axis = 0; axis < like->rank; axis++)
         s->sizes[axis] = like->sizes[s->order[axis]];
@@ -32,13 +36,14 @@ enum { ALL_FLOATS = PN_ON_FLOATS | 1 << PN_F16 | 1 << PN_BF16 };
 
 static void finish(const sample *s, pn_value *x, pn_dtype dtype) {
     pn_builder *b = s->c->b;
-    x = pn_broadcast(b, pn_convert(b, x, dtype), s->like->rank, s->sizes);
-    pn_return_like(s->c, pn_unpermute(b, x, s->order), &s->c->args[0], PN_PRESERVE);
+    x = pn_broadcast(b, pn_convert(b, x, dtype), s->rank, s->sizes);
+    pn_memory_format format = s->c->op->flags & IS_CONTIGUOUS ? PN_CONTIGUOUS : PN_PRESERVE;
+    pn_return_like(s->c, pn_unpermute(b, x, s->order), &s->c->args[0], format);
 }
 
 static pn_value *tensor_at(const sample *s, int i) {
     pn_builder *b = s->c->b;
-    pn_value *x = pn_broadcast(b, pn_tensor_at(s->c, i), s->like->rank, s->like->sizes);
+    pn_value *x = pn_broadcast(b, pn_tensor_at(s->c, i), s->rank, s->like->sizes);
     return pn_permute(b, x, s->order);
 }
 
@@ -50,12 +55,18 @@ static void require(pn_call *c, bool is_valid) {
     if (!is_valid) pn_refuse(c->b, "a parameter of the distribution is out of range");
 }
 
+// x, with a fault unless `valid` holds throughout. The message ends with that truth: 0.
+static pn_value *provided(pn_builder *b, pn_value *x, pn_value *valid, const pn_check *check) {
+    pn_value *checked = pn_checked(b, pn_convert(b, valid, PN_I32), valid, check);
+    return pn_replace(b, x, pn_equals(b, checked, 0), 0);
+}
+
 // Draws
 
 static pn_value *words(const sample *s) {
     pn_generator *generator = s->c->generator;
     pn_value *bits =
-        pn_random_bits(s->c->b, generator->seed, generator->counter, s->like->rank, s->sizes);
+        pn_random_bits(s->c->b, generator->seed, generator->counter, s->rank, s->sizes);
     generator->counter += ((uint64_t)bits->count + 3) / 4;
     return bits;
 }
@@ -80,6 +91,13 @@ static pn_value *standard_normal(const sample *s) {
     pn_builder *b = s->c->b;
     pn_value *radius = pn_sqrt(b, pn_times(b, pn_log(b, pn_one_minus(b, unit(s))), -2));
     return pn_mul(b, radius, pn_cos(b, pn_times(b, unit(s), 2 * M_PI)));
+}
+
+// Never zero, because samplers divide by it and take its logarithm.
+static pn_value *standard_exponential(const sample *s) {
+    pn_builder *b = s->c->b;
+    pn_value *u = unit(s), *least = pn_literal(b, u, s->real == PN_F32 ? 0x1p-24 : 0x1p-53);
+    return pn_neg(b, pn_log1p(b, pn_neg(b, pn_max(b, u, least))));
 }
 
 // offset + scale * x
@@ -108,7 +126,7 @@ static void uniform(pn_call *c) {
     if (!begin(c, &s, ALL_FLOATS)) return;
     pn_dtype dtype = s.like->dtype;
     double from = pn_real_at(c, 1, 0), to = pn_real_at(c, 2, 1);
-    double largest = predecessor(INFINITY, dtype);
+    double largest = pn_largest_real(dtype);
     require(c, -largest <= from && from <= to && to <= largest && to - from <= largest);
     if (c->b->status != PN_OK) return;
     // Rounding could otherwise reach the upper bound.
@@ -124,17 +142,109 @@ static void normal(pn_call *c) {
     finish(&s, stretched(&s, standard_normal(&s), mean, deviation), s.like->dtype);
 }
 
+// The result is contiguous, and has the dtype of the first tensor.
+static void normal_of_tensors(pn_call *c) {
+    static const pn_check check = {PN_FAILED,
+                                   "normal expects all elements of std >= 0.0, but that is "};
+    pn_builder *b = c->b;
+    bool has_deviations = c->args[1].kind != PN_ARG_NUMBER;
+    pn_dtype dtype = pn_dtype_of(&c->args[c->args[0].kind == PN_ARG_NUMBER]);
+    require(c, pn_is_float(dtype) && c->generator && (has_deviations || pn_real_at(c, 1, 1) >= 0));
+    sample s = {.c = c, .real = pn_math_dtype(dtype)};
+    pn_value *mean = pn_operand_at(c, 0, s.real), *deviation = pn_operand_at(c, 1, s.real);
+    if (has_deviations)
+        deviation =
+            provided(b, deviation, pn_ge(b, deviation, pn_literal(b, deviation, 0)), &check);
+    require(c, pn_broadcast_shapes(&s.rank, s.sizes, mean->rank, mean->sizes) &&
+                   pn_broadcast_shapes(&s.rank, s.sizes, deviation->rank, deviation->sizes));
+    if (b->status != PN_OK) return;
+    pn_return(c, pn_convert(b, pn_add(b, pn_mul(b, standard_normal(&s), deviation), mean), dtype));
+}
+
+static void log_normal(pn_call *c) {
+    sample s;
+    if (!begin(c, &s, ALL_FLOATS)) return;
+    double mean = pn_real_at(c, 1, 1), deviation = pn_real_at(c, 2, 2);
+    require(c, deviation > 0);
+    finish(&s, pn_exp(c->b, stretched(&s, standard_normal(&s), mean, deviation)), s.like->dtype);
+}
+
+static void exponential(pn_call *c) {
+    sample s;
+    if (!begin(c, &s, ALL_FLOATS)) return;
+    double rate = pn_real_at(c, 1, 1);
+    require(c, rate > 0);
+    finish(&s, stretched(&s, standard_exponential(&s), 0, 1 / rate), s.like->dtype);
+}
+
+static void cauchy(pn_call *c) {
+    pn_builder *b = c->b;
+    sample s;
+    if (!begin(c, &s, ALL_FLOATS)) return;
+    double median = pn_real_at(c, 1, 0), width = pn_real_at(c, 2, 1);
+    require(c, width > 0);
+    pn_value *slope = pn_tan(b, pn_times(b, pn_plus(b, unit(&s), -0.5), M_PI));
+    finish(&s, stretched(&s, slope, median, width), s.like->dtype);
+}
+
 // Discrete distributions
+
+// From `least` to `most`, both included: 64 random bits, modulo the number of choices.
+static pn_value *integers(const sample *s, int64_t least, int64_t most) {
+    pn_builder *b = s->c->b;
+    pn_value *high = pn_convert(b, words(s), PN_I64), *low = pn_convert(b, words(s), PN_I64);
+    pn_value *x = pn_xor(b, pn_shift_left(b, high, pn_literal(b, high, 32)), low);
+    int64_t choices = (int64_t)((uint64_t)most - (uint64_t)least + 1);
+    pn_value *modulus = pn_scalar(b, PN_I64, pn_integer(choices));
+    if (choices > 0) {
+        x = pn_rem(b, pn_and(b, x, pn_constant(b, PN_I64, pn_integer(INT64_MAX))), modulus);
+    } else { // 2^63 choices or more have wrapped around, and go into x at most once
+        pn_value *is_beyond = pn_and(b, pn_is_below(b, x, 0), pn_ge(b, x, modulus));
+        x = pn_select(b, is_beyond, pn_sub(b, x, modulus), x);
+    }
+    return pn_add(b, x, pn_scalar(b, PN_I64, pn_integer(least)));
+}
+
+// Every integer from zero to this one is a value of the dtype.
+static int64_t largest_whole(pn_dtype dtype) {
+    switch (dtype) {
+    case PN_BOOL: return 1;
+    case PN_BF16: return 1 << 8;
+    case PN_F16: return 1 << 11;
+    case PN_F32: return 1 << 24;
+    case PN_F64: return INT64_C(1) << 53;
+    default: return INT64_MAX >> (64 - 8 * pn_dtype_size(dtype) - pn_is_unsigned(dtype));
+    }
+}
+
+static void random_integers(pn_call *c) {
+    sample s;
+    if (!begin(c, &s, PN_ON_ALL & ~(1 << PN_U64))) return;
+    pn_dtype dtype = s.like->dtype;
+    int64_t largest = largest_whole(dtype);
+    int64_t smallest = pn_is_float(dtype)                          ? -largest
+                       : dtype == PN_BOOL || pn_is_unsigned(dtype) ? 0
+                                                                   : -largest - 1;
+    int upper = c->op->flags & HAS_LOWER_BOUND ? 2 : 1;
+    int64_t least = upper == 2 ? pn_integer_at(c, 1, 0) : 0,
+            end = pn_integer_at(c, upper, INT64_MAX);
+    int64_t most = pn_is_given(c, upper) && least < end ? end - 1 : largest;
+    require(c, smallest <= least && least < end && least <= most && most <= largest);
+    finish(&s, integers(&s, least, most), dtype);
+}
+
+static void geometric(pn_call *c) {
+    sample s;
+    if (!begin(c, &s, ALL_FLOATS | PN_ON_INTEGERS | 1 << PN_U8 | 1 << PN_I8 | 1 << PN_I16)) return;
+    double probability = pn_real_at(c, 1, 0);
+    require(c, probability > 0 && probability < 1);
+    pn_value *wait = stretched(&s, standard_exponential(&s), 0, -1 / log1p(-probability));
+    finish(&s, pn_ceil(c->b, wait), s.like->dtype);
+}
 
 static pn_value *trials(const sample *s, double probability) {
     require(s->c, probability >= 0 && probability <= 1);
     return pn_lt(s->c->b, unit(s), number(s, probability));
-}
-
-// x, with a fault unless `valid` holds throughout. The message ends with that truth: 0.
-static pn_value *provided(pn_builder *b, pn_value *x, pn_value *valid, const pn_check *check) {
-    pn_value *checked = pn_checked(b, pn_convert(b, valid, PN_I32), valid, check);
-    return pn_replace(b, x, pn_equals(b, checked, 0), 0);
 }
 
 static void bernoulli(pn_call *c) {
@@ -177,7 +287,15 @@ static pn_value *dropout_backward(pn_builder *b, pn_value *const *x, const pn_ar
 const pn_operator pn_random_operators[] = {
     {"uniform", uniform},
     {"normal_ normal_functional", normal},
-    {"bernoulli bernoulli.p bernoulli.Tensor", bernoulli},
+    {"normal.Tensor_float normal.float_Tensor normal.Tensor_Tensor", normal_of_tensors},
+    {"log_normal", log_normal},
+    {"exponential", exponential},
+    {"cauchy", cauchy},
+    {"random random.to", random_integers},
+    {"random.from", random_integers, HAS_LOWER_BOUND},
+    {"geometric", geometric},
+    {"bernoulli_.float bernoulli_.Tensor", bernoulli},
+    {"bernoulli bernoulli.p", bernoulli, IS_CONTIGUOUS},
     {"native_dropout", dropout},
     PN_ELEMENTWISE("native_dropout_backward", dropout_backward, "xxn", PN_FLOATS),
     {0},
