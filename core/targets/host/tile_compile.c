@@ -59,7 +59,7 @@ static pn_status fetch(compiler *c, int64_t operand, int *found) {
         if (c->code[*found].node == node) return PN_OK;
     *found = c->count;
     const pn_node *n = node_at(c, node);
-    if (node_at(c, pn_source_of(graph, node))->count == 1)
+    if (n->count == 1 || node_at(c, pn_source_of(graph, node))->count == 1)
         append(c, PN_LOAD_UNIFORM, node);
     else if (n->primitive != PN_READ)
         append(c, PN_LOAD_DENSE, node);
