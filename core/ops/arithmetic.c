@@ -3,6 +3,7 @@
 
 #include "ops/elementwise.h"
 #include "ops/formulas.h"
+#include "ops/promotion.h"
 
 // On bools, PyTorch's sum is "or" and its product is "and".
 static pn_value *sum(pn_builder *b, pn_value *x, pn_value *y) {
@@ -21,18 +22,18 @@ static pn_value *add(pn_builder *b, pn_value *const *x, const pn_arg *args) {
     return sum(b, x[0], scaled(b, x, args, 1, 2));
 }
 
-static pn_value *difference(pn_builder *b, pn_value *const *x, const pn_arg *args, int from) {
+static pn_value *sub(pn_builder *b, pn_value *const *x, const pn_arg *args) {
     if (pn_dtype_of(&args[0]) == PN_BOOL || pn_dtype_of(&args[1]) == PN_BOOL)
         return pn_refuse(b, "bools cannot be subtracted");
-    return pn_sub(b, x[from], scaled(b, x, args, 1 - from, 2));
+    return pn_sub(b, x[0], scaled(b, x, args, 1, 2));
 }
 
-static pn_value *sub(pn_builder *b, pn_value *const *x, const pn_arg *args) {
-    return difference(b, x, args, 0);
-}
-
-static pn_value *rsub(pn_builder *b, pn_value *const *x, const pn_arg *args) {
-    return difference(b, x, args, 1);
+// The operands trade places altogether, so the second has the first say in the layout.
+static void reversed_sub(pn_call *c) {
+    pn_arg first = c->args[0];
+    c->args[0] = c->args[1];
+    c->args[1] = first;
+    pn_apply_formula(c, sub, "xxp", PN_NUMBERS);
 }
 
 static pn_value *mul(pn_builder *b, pn_value *const *x, const pn_arg *args) {
@@ -94,18 +95,34 @@ static pn_value *floored_remainder(pn_builder *b, pn_value *const *x, const pn_a
     return pn_select(b, was_rounded_up(b, rest, y), pn_add(b, rest, y), rest);
 }
 
+// Dividing by a tensor of halves, the CPU rounds every step, and a whole quotient shows it. So the
+// formulas below get such operands as they are, and round to their dtype.
+static void apply_whole_quotient(pn_call *c, pn_formula *formula) {
+    const pn_tensor *y = &c->args[1].tensor;
+    bool is_stepwise = c->args[1].kind == PN_ARG_TENSOR && pn_product(y->sizes, y->rank) > 1 &&
+                       pn_is_half(pn_result_type(c, 1 << 0 | 1 << 1));
+    pn_apply_formula(c, formula, "xx",
+                     PN_NUMBERS | (is_stepwise ? PN_NO_WIDENING : PN_EXACT_NUMBERS));
+}
+
+static pn_value *rounded_like(pn_builder *b, pn_value *x, const pn_value *like) {
+    return pn_widen(b, pn_convert(b, x, like->dtype));
+}
+
 static pn_value *truncated_quotient(pn_builder *b, pn_value *const *x, const pn_arg *args) {
-    pn_value *quotient = pn_div(b, x[0], divisor(b, x, "div"));
-    return pn_is_float(quotient->dtype) ? pn_trunc(b, quotient) : quotient;
+    pn_value *quotient = pn_div(b, pn_widen(b, x[0]), pn_widen(b, divisor(b, x, "div")));
+    return pn_is_float(quotient->dtype) ? pn_trunc(b, rounded_like(b, quotient, x[0])) : quotient;
 }
 
 // Python's //, which goes by the exact remainder: 1 // 0.1 is 9, though 1 / 0.1 rounds to 10.
 static pn_value *floored_quotient(pn_builder *b, pn_value *const *x, const pn_arg *args) {
-    pn_value *y = divisor(b, x, "floor_divide");
-    pn_value *quotient = pn_div(b, x[0], y), *rest = pn_rem(b, x[0], y);
+    pn_value *dividend = pn_widen(b, x[0]), *y = pn_widen(b, divisor(b, x, "floor_divide"));
+    pn_value *quotient = pn_div(b, dividend, y), *rest = pn_rem(b, dividend, y);
     pn_value *excess = pn_convert(b, was_rounded_up(b, rest, y), y->dtype);
     if (!pn_is_float(y->dtype)) return pn_sub(b, quotient, excess);
-    pn_value *nearly = pn_sub(b, pn_div(b, pn_sub(b, x[0], rest), y), excess);
+    pn_value *multiple = rounded_like(b, pn_sub(b, dividend, rest), x[0]);
+    pn_value *nearly = rounded_like(b, pn_div(b, multiple, y), x[0]);
+    nearly = rounded_like(b, pn_sub(b, nearly, excess), x[0]);
     pn_value *whole = pn_floor(b, nearly);
     whole =
         pn_select(b, pn_is_above(b, pn_sub(b, nearly, whole), 0.5), pn_plus(b, whole, 1), whole);
@@ -118,13 +135,15 @@ static pn_value *true_quotient(pn_builder *b, pn_value *const *x, const pn_arg *
     return pn_div(b, x[0], x[1]);
 }
 
+static void floor_divide(pn_call *c) { apply_whole_quotient(c, floored_quotient); }
+
 static void divide_with_mode(pn_call *c) {
     if (!pn_is_given(c, 2))
         pn_apply_formula(c, true_quotient, "xx", PN_TO_FLOAT | PN_EXACT_NUMBERS);
     else if (pn_is_string(&c->args[2], "trunc"))
-        pn_apply_formula(c, truncated_quotient, "xx", PN_NUMBERS | PN_EXACT_NUMBERS);
+        apply_whole_quotient(c, truncated_quotient);
     else if (pn_is_string(&c->args[2], "floor"))
-        pn_apply_formula(c, floored_quotient, "xx", PN_NUMBERS | PN_EXACT_NUMBERS);
+        floor_divide(c);
     else
         pn_refuse(c->b, "no such rounding mode");
 }
@@ -177,7 +196,7 @@ static void with_shared_scalar(pn_call *c) {
 const pn_operator pn_arithmetic_operators[] = {
     PN_ELEMENTWISE("add.Tensor add.Scalar", add, "xxp", PN_ANY),
     PN_ELEMENTWISE("sub.Tensor sub.Scalar", sub, "xxp", PN_NUMBERS),
-    PN_ELEMENTWISE("rsub.Tensor rsub.Scalar", rsub, "xxp", PN_NUMBERS),
+    {"rsub.Tensor rsub.Scalar", reversed_sub},
     PN_ELEMENTWISE("mul.Tensor mul.Scalar", mul, "xx",
                    PN_ANY | PN_WIDE_UNSIGNED | PN_EXACT_NUMBERS),
     PN_PRIMITIVE("neg", PN_NEG, "x", PN_NUMBERS | PN_SAME_DTYPE),
@@ -189,8 +208,7 @@ const pn_operator pn_arithmetic_operators[] = {
     PN_ELEMENTWISE("div.Tensor div.Scalar", true_quotient, "xx", PN_TO_FLOAT | PN_EXACT_NUMBERS),
     {"div.Tensor_mode div.Scalar_mode", divide_with_mode},
     PN_ELEMENTWISE("reciprocal", reciprocal, "x", PN_TO_FLOAT),
-    PN_ELEMENTWISE("floor_divide floor_divide.Scalar", floored_quotient, "xx",
-                   PN_NUMBERS | PN_EXACT_NUMBERS),
+    {"floor_divide floor_divide.Scalar", floor_divide},
     PN_ELEMENTWISE("remainder.Tensor remainder.Scalar remainder.Scalar_Tensor", floored_remainder,
                    "xx", PN_NUMBERS),
     PN_ELEMENTWISE("fmod.Tensor fmod.Scalar", truncated_remainder, "xx", PN_NUMBERS),

@@ -92,6 +92,7 @@ static pn_value *nan_to_num(pn_builder *b, pn_value *const *x, const pn_arg *arg
 // Unlike other elementwise operators, it gives a contiguous tensor.
 static void masked_fill(pn_call *c) {
     pn_value *x = pn_tensor_at(c, 0), *filler = pn_filler_at(c, 2, x->dtype);
+    if (pn_is_unsigned(x->dtype) && x->dtype != PN_U8) pn_refuse(c->b, "the dtype is not taken");
     if (filler->rank != 0) pn_refuse(c->b, "the filler has dimensions");
     pn_return(c, pn_select(c->b, pn_tensor_at(c, 1), filler, x));
 }
@@ -139,8 +140,12 @@ const pn_operator pn_compare_operators[] = {
     {"masked_fill.Scalar masked_fill.Tensor", masked_fill},
     PN_ELEMENTWISE("clamp", clamp, "xxx", BOUNDED_BY_NUMBERS),
     PN_ELEMENTWISE("clamp.Tensor", clamp, "xxx", PN_ANY),
-    PN_PRIMITIVE("clamp_min", PN_MAX, "xx", BOUNDED_BY_NUMBERS),
-    PN_PRIMITIVE("clamp_max", PN_MIN, "xx", BOUNDED_BY_NUMBERS),
+    PN_PRIMITIVE("clamp_min _foreach_maximum.Scalar _foreach_maximum_.Scalar "
+                 "_foreach_maximum.ScalarList _foreach_maximum_.ScalarList",
+                 PN_MAX, "xx", BOUNDED_BY_NUMBERS),
+    PN_PRIMITIVE("clamp_max _foreach_minimum.Scalar _foreach_minimum_.Scalar "
+                 "_foreach_minimum.ScalarList _foreach_minimum_.ScalarList",
+                 PN_MIN, "xx", BOUNDED_BY_NUMBERS),
     PN_PRIMITIVE("maximum clamp_min.Tensor", PN_MAX, "xx", PN_ANY | PN_NO_OVERFLOW),
     PN_PRIMITIVE("minimum clamp_max.Tensor", PN_MIN, "xx", PN_ANY | PN_NO_OVERFLOW),
     PN_ELEMENTWISE("fmax", max_skipping_nan, "xx", PN_ANY),
