@@ -3,6 +3,7 @@
 #include "ops/folding.h"
 
 #include "base/strides.h"
+#include "ops/formulas.h"
 
 pn_folding pn_folding_of(pn_builder *b, const pn_value *x, unsigned axes) {
     pn_folding f = {.b = b, .rank = x->rank, .axes = axes & ((1U << x->rank) - 1), .length = 1};
@@ -67,6 +68,5 @@ pn_value *pn_mean_over(const pn_folding *f, pn_value *x) {
 }
 
 pn_value *pn_spread_over(const pn_folding *f, pn_value *x, pn_value *mean) {
-    pn_value *deviation = pn_sub(f->b, x, mean);
-    return pn_sum_over(f, pn_mul(f->b, deviation, deviation));
+    return pn_sum_over(f, pn_square(f->b, pn_sub(f->b, x, mean)));
 }

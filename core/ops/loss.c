@@ -1,6 +1,7 @@
 // Losses. Each is computed element by element, and then averaged, summed or left as it is.
 #include "ops/elementwise.h"
 #include "ops/folding.h"
+#include "ops/formulas.h"
 #include "ops/indices.h"
 
 // PyTorch's values for the `reduction` argument.
@@ -104,20 +105,19 @@ static void nll_loss_backward(pn_call *c) {
 // distance at which a parabola gives way to a line.
 
 static pn_value *squared(pn_builder *b, pn_value *const *x, const pn_arg *args) {
-    pn_value *error = pn_sub(b, x[0], x[1]);
-    return pn_mul(b, error, error);
+    return pn_square(b, pn_sub(b, x[0], x[1]));
 }
 
 static pn_value *smooth_l1(pn_builder *b, pn_value *const *x, const pn_arg *args) {
-    pn_value *z = pn_abs(b, pn_sub(b, x[0], x[1])), *beta = x[3], *half = pn_literal(b, z, 0.5);
-    pn_value *parabola = pn_div(b, pn_mul(b, pn_mul(b, half, z), z), beta);
-    pn_value *line = pn_sub(b, z, pn_mul(b, half, beta));
+    pn_value *z = pn_abs(b, pn_sub(b, x[0], x[1])), *beta = x[3];
+    pn_value *parabola = pn_div(b, pn_times(b, pn_square(b, z), 0.5), beta);
+    pn_value *line = pn_sub(b, z, pn_times(b, beta, 0.5));
     return pn_select(b, pn_lt(b, z, beta), parabola, line);
 }
 
 static pn_value *huber(pn_builder *b, pn_value *const *x, const pn_arg *args) {
     pn_value *z = pn_abs(b, pn_sub(b, x[0], x[1])), *bend = pn_min(b, z, x[3]);
-    return pn_mul(b, bend, pn_sub(b, z, pn_mul(b, pn_literal(b, z, 0.5), bend)));
+    return pn_mul(b, bend, pn_sub(b, z, pn_times(b, bend, 0.5)));
 }
 
 // Their slopes take the gradient first.
@@ -133,13 +133,11 @@ static pn_value *chained(pn_builder *b, pn_value *const *x, const pn_arg *args, 
 }
 
 static pn_value *squared_slope(pn_builder *b, pn_value *const *x, const pn_arg *args) {
-    pn_value *error = pn_sub(b, x[1], x[2]);
-    return chained(b, x, args, pn_add(b, error, error));
+    return chained(b, x, args, pn_times(b, pn_sub(b, x[1], x[2]), 2));
 }
 
 static pn_value *smooth_l1_slope(pn_builder *b, pn_value *const *x, const pn_arg *args) {
-    pn_value *slope = pn_div(b, pn_sub(b, x[1], x[2]), x[4]), *one = pn_literal(b, slope, 1);
-    return chained(b, x, args, pn_min(b, pn_max(b, slope, pn_neg(b, one)), one));
+    return chained(b, x, args, pn_clamp(b, pn_div(b, pn_sub(b, x[1], x[2]), x[4]), -1, 1));
 }
 
 static pn_value *huber_slope(pn_builder *b, pn_value *const *x, const pn_arg *args) {
@@ -160,14 +158,27 @@ static void return_reduced(pn_call *c, pn_value *losses, int64_t reduction, pn_d
 }
 
 static void distance_loss(pn_call *c) {
-    pn_formula *formula = c->op->formula;
-    double bend = pn_real_at(c, 3, 1);
-    if (!(formula == huber ? bend > 0 : bend >= 0)) pn_refuse(c->b, "beta or delta is too small");
+    if (!(pn_real_at(c, 3, 0) >= 0)) pn_refuse(c->b, "beta is negative");
     int64_t reduction = reduction_at(c, 2);
-    pn_apply_formula(c, formula, "xx-n", PN_FLOATS);
+    pn_apply_formula(c, c->op->formula, "xx-n", PN_FLOATS);
     if (reduction == KEEP) return;
     pn_value *losses = take_result(c);
     return_reduced(c, losses, reduction, losses->dtype);
+}
+
+// Unlike the other two, its result takes after the input, whatever the target is.
+static void huber_loss(pn_call *c) {
+    pn_value *x = pn_tensor_at(c, 0);
+    if (!(pn_real_at(c, 3, 1) > 0)) pn_refuse(c->b, "delta is not positive");
+    int64_t reduction = reduction_at(c, 2);
+    pn_apply_formula(c, huber, "xx-n", PN_FLOATS);
+    pn_value *losses = take_result(c);
+    if (!pn_is_float(x->dtype) || !pn_same_shape(losses, x))
+        pn_refuse(c->b, "the input cannot hold the losses");
+    if (reduction == KEEP)
+        pn_return_like(c, pn_convert(c->b, losses, x->dtype), &c->args[0], PN_PRESERVE);
+    else
+        return_reduced(c, losses, reduction, x->dtype);
 }
 
 static void distance_loss_backward(pn_call *c) {
@@ -233,7 +244,7 @@ static void binary_cross_entropy_backward(pn_call *c) {
     if (grad->dtype != p.dtype) pn_refuse(b, "the gradient does not match the loss");
     grad = pn_arrange(&p.folding, pn_broadcast(b, grad, input->rank, input->sizes));
     grad = averaged(b, pn_mul(b, grad, p.weight), &c->args[1], reduction_at(c, 4) == AVERAGE);
-    pn_value *variance = pn_mul(b, pn_sub(b, pn_literal(b, x, 1), x), x);
+    pn_value *variance = pn_mul(b, pn_one_minus(b, x), x);
     variance = pn_max(b, variance, pn_literal(b, x, 1e-12F));
     grad = pn_div(b, pn_mul(b, grad, pn_sub(b, x, p.target)), variance);
     pn_return_like(c, pn_restore(&p.folding, grad, p.dtype), &c->args[1], PN_PRESERVE);
@@ -248,7 +259,7 @@ const pn_operator pn_loss_operators[] = {
     {"mse_loss_backward", distance_loss_backward, 0, squared_slope},
     {"smooth_l1_loss", distance_loss, 0, smooth_l1},
     {"smooth_l1_loss_backward", distance_loss_backward, 0, smooth_l1_slope},
-    {"huber_loss", distance_loss, 0, huber},
+    {"huber_loss", huber_loss},
     {"huber_loss_backward", distance_loss_backward, PN_SAME_DTYPE, huber_slope},
     {"binary_cross_entropy", binary_cross_entropy},
     {"binary_cross_entropy_backward", binary_cross_entropy_backward},

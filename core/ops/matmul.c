@@ -58,7 +58,9 @@ static void multiply_and_add(pn_call *c) {
     pn_dtype dtype = addend->dtype;
     if (pn_tensor_at(c, 1)->dtype != dtype) pn_refuse(b, "the operands differ in dtype");
     addend = pn_widen(b, pn_broadcast(b, addend, product->rank, product->sizes));
-    pn_value *sum = pn_add(b, scaled(c, product, 4, dtype), scaled(c, addend, 3, dtype));
+    // A sum of no terms stays zero, even times infinity.
+    if (pn_tensor_at(c, 1)->count > 0) product = scaled(c, product, 4, dtype);
+    pn_value *sum = pn_add(b, product, scaled(c, addend, 3, dtype));
     pn_return(c, pn_convert(b, sum, dtype));
 }
 

@@ -1,7 +1,9 @@
 // Layer, batch and group normalization. All three compute (x - mean) * rstd * weight + bias, and
 // differ in the axes that the statistics fold and in those that the parameters span.
+#include "base/strides.h"
 #include "ops/call.h"
 #include "ops/folding.h"
+#include "ops/formulas.h"
 
 typedef struct normalization {
     pn_call *c;
@@ -166,10 +168,13 @@ static void differentiate(const normalization *n, pn_value *mean, pn_value *rstd
                           pn_value **grads) {
     pn_builder *b = n->c->b;
     const pn_folding *f = &n->folding;
-    pn_value *grad = gradient_of(n), *inner = weighted(b, grad, weight);
-    pn_value *sum = pn_sum_over(f, inner);
-    pn_value *correlation = pn_sum_over(f, pn_mul(b, inner, normalized(n, mean, rstd)));
-    grads[0] = pn_mul(b, centered_gradient(n, inner, mean, rstd, sum, correlation), rstd);
+    // Each pass weights the gradient again, so that nothing large is stored between them.
+    pn_value *grad = gradient_of(n), *sum = pn_sum_over(f, weighted(b, grad, weight));
+    pn_value *product = pn_mul(b, grad, pn_sub(b, n->x, mean));
+    pn_value *correlation = pn_mul(b, pn_sum_over(f, weighted(b, product, weight)), rstd);
+    pn_value *centered =
+        centered_gradient(n, weighted(b, grad, weight), mean, rstd, sum, correlation);
+    grads[0] = pn_mul(b, centered, rstd);
     grads[1] = sum_for_parameters(n, pn_mul(b, grad, normalized(n, mean, rstd)));
     grads[2] = sum_for_parameters(n, grad);
 }
@@ -201,8 +206,22 @@ static normalization groups_of(pn_call *c, int input, int sizes) {
     return normalization_of(c, x, 1 << 2 | 1 << 3, 1 << 1 | 1 << 2, input + 1, sizes - 1);
 }
 
+// Whether a tensor is contiguous in its own memory format.
+static bool is_packed(const pn_arg *arg) {
+    const pn_tensor *t = &arg->tensor;
+    int order[PN_MAX_RANK];
+    int64_t strides[PN_MAX_RANK];
+    pn_format_order(pn_suggested_format(arg), t->rank, order);
+    pn_strides_in_order(t->rank, t->sizes, order, strides);
+    for (int axis = 0; axis < t->rank; axis++)
+        if (t->sizes[axis] > 1 && t->strides[axis] != strides[axis]) return false;
+    return true;
+}
+
 static void group_norm(pn_call *c) {
     normalization n = groups_of(c, 0, 3);
+    if (c->b->status == PN_OK && n.input->count > 0 && !is_packed(&c->args[0]))
+        pn_refuse(c->b, "the input is not contiguous");
     const pn_folding *f = &n.folding;
     for (int i = 1; i <= 2; i++)
         if (pn_is_given(c, i) && pn_tensor_at(c, i)->rank != 1)
@@ -258,9 +277,9 @@ static void train(const normalization *n, batch_arguments at) {
     const pn_folding *f = &n->folding;
     if (n->x->count == 0) pn_refuse(b, "an empty batch has no statistics");
     pn_value *mean = pn_mean_over(f, n->x), *spread = pn_spread_over(f, n->x, mean);
-    pn_value *rstd = rstd_of(n, per_element(n, spread), at.eps), *zero = pn_literal(b, rstd, 0);
+    pn_value *rstd = rstd_of(n, per_element(n, spread), at.eps);
     if (pn_is_number(&n->c->args[at.eps], 0))
-        rstd = pn_select(b, pn_eq(b, spread, zero), zero, rstd);
+        rstd = pn_replace(b, rstd, pn_equals(b, spread, 0), 0);
     pn_value *weight = parameter_at(n, 1), *bias = parameter_at(n, 2);
     return_large(n, scaled_and_shifted(n, mean, rstd, weight, bias), 0);
     return_per_channel(n, mean);

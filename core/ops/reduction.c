@@ -4,6 +4,7 @@
 
 #include "ops/call.h"
 #include "ops/folding.h"
+#include "ops/formulas.h"
 #include "ops/promotion.h"
 
 // The low bits of an operator's flags are its pn_fold, if it has one.
@@ -17,7 +18,7 @@ typedef struct reduction {
     bool keeps_axes;
 } reduction;
 
-// Argument i, if this overload has one of the kind that is looked for.
+// In overloads without `dim` or `keepdim`, the dtype may stand at their position.
 static bool has_option(const pn_call *c, int i) {
     return pn_is_given(c, i) && c->args[i].kind != PN_ARG_DTYPE;
 }
@@ -81,7 +82,7 @@ static void nansum(pn_call *c) {
     }
     pn_dtype dtype = floating(b, accumulated_dtype(c, r.input));
     pn_value *x = pn_arrange_as(&r.folding, r.input, dtype);
-    x = pn_select(b, pn_eq(b, x, x), x, pn_literal(b, x, 0));
+    x = pn_replace(b, x, pn_is_nan(b, x), 0);
     return_reduced(c, &r, pn_sum_over(&r.folding, x), dtype);
 }
 
@@ -111,6 +112,7 @@ static void quantify(pn_call *c) {
 
 static void count_nonzero(pn_call *c) {
     reduction r = reduction_at(c, 1, 2);
+    supported(c->b, r.input->dtype);
     pn_value *ones = pn_convert(c->b, is_nonzero(&r), PN_I64);
     return_reduced(c, &r, pn_sum_over(&r.folding, ones), PN_I64);
 }
@@ -132,7 +134,7 @@ static pn_value *position_of(const reduction *r, pn_value *extreme) {
         sizes[axis] = f->axes >> axis & 1 ? r->input->sizes[axis] : 1;
     pn_value *positions = pn_arrange(f, pn_reshape(b, pn_iota(b, f->length), f->rank, sizes));
     pn_value *x = pn_arrange(f, r->input), *holds = pn_eq(b, x, extreme);
-    if (pn_is_float(x->dtype)) holds = pn_or(b, holds, pn_ne(b, x, x));
+    if (pn_is_float(x->dtype)) holds = pn_or(b, holds, pn_is_nan(b, x));
     pn_value *nowhere = pn_constant(b, PN_I64, pn_integer(f->length));
     return pn_fold_over(f, PN_FOLD_MIN, pn_select(b, holds, positions, nowhere));
 }
@@ -177,7 +179,7 @@ static void variance(pn_call *c) {
     pn_dtype dtype = floating(b, r.input->dtype);
     double freedom = (double)f->length - pn_real_at(c, 2, 1);
     // A lowering cannot warn, and the CPU does.
-    if (freedom <= 0) pn_refuse(b, "there are no degrees of freedom");
+    if (!(freedom > 0) || f->length == 0) pn_refuse(b, "there are no degrees of freedom");
     pn_value *x = pn_arrange(f, r.input), *center = pn_mean_over(f, x);
     pn_value *y = pn_div(b, pn_spread_over(f, x, center), pn_scalar(b, x->dtype, pn_real(freedom)));
     return_reduced(c, &r, c->op->flags & TAKES_ROOT ? pn_sqrt(b, y) : y, dtype);
@@ -192,8 +194,7 @@ static void logsumexp(pn_call *c) {
         pn_refuse(b, "logsumexp needs dimensions");
     pn_dtype dtype = pn_is_float(r.input->dtype) ? r.input->dtype : c->default_dtype;
     pn_value *x = pn_arrange_as(f, r.input, dtype), *peak = pn_fold_over(f, PN_FOLD_MAX, x);
-    pn_value *is_infinite = pn_eq(b, pn_abs(b, peak), pn_literal(b, x, INFINITY));
-    peak = pn_select(b, is_infinite, pn_literal(b, x, 0), peak);
+    peak = pn_replace(b, peak, pn_is_infinite(b, peak), 0);
     pn_value *total = pn_sum_over(f, pn_exp(b, pn_sub(b, x, peak)));
     return_reduced(c, &r, pn_add(b, pn_log(b, total), peak), dtype);
 }
@@ -202,7 +203,7 @@ static pn_value *norm_over(const pn_folding *f, pn_value *x, double order) {
     pn_builder *b = f->b;
     if (order == 0) return pn_sum_over(f, pn_convert(b, pn_convert(b, x, PN_BOOL), x->dtype));
     if (order == 1 || f->length == 1) return pn_sum_over(f, pn_abs(b, x));
-    if (order == 2) return pn_sqrt(b, pn_sum_over(f, pn_mul(b, x, x)));
+    if (order == 2) return pn_sqrt(b, pn_sum_over(f, pn_square(b, x)));
     if (isinf(order)) return pn_fold_over(f, order > 0 ? PN_FOLD_MAX : PN_FOLD_MIN, pn_abs(b, x));
     pn_value *powers = pn_pow(b, pn_abs(b, x), pn_scalar(b, x->dtype, pn_real(order)));
     return pn_pow(b, pn_sum_over(f, powers), pn_scalar(b, x->dtype, pn_real(1 / order)));

@@ -3,6 +3,7 @@
 
 #include "ops/call.h"
 #include "ops/folding.h"
+#include "ops/formulas.h"
 
 // Along the axis that argument `dim` names.
 static pn_folding rows_of(pn_call *c, const pn_value *x, int dim) {
@@ -20,7 +21,7 @@ static void softmax(pn_call *c) {
     pn_folding f = rows_of(c, input, 1);
     pn_value *x = pn_arrange(&f, input);
     pn_value *weights = pn_exp(b, pn_sub(b, x, pn_fold_over(&f, PN_FOLD_MAX, x)));
-    pn_value *scale = pn_div(b, pn_literal(b, x, 1), pn_sum_over(&f, weights));
+    pn_value *scale = pn_reciprocal(b, pn_sum_over(&f, weights));
     pn_return(c, pn_restore(&f, pn_mul(b, weights, scale), input->dtype));
 }
 
@@ -31,10 +32,10 @@ static void safe_softmax(pn_call *c) {
     pn_dtype dtype = pn_dtype_at(c, 2, input->dtype);
     pn_folding f = rows_of(c, input, 1);
     pn_value *x = pn_arrange_as(&f, input, dtype), *peak = pn_fold_over(&f, PN_FOLD_MAX, x);
-    pn_value *zero = pn_literal(b, x, 0), *is_hidden = pn_eq(b, peak, pn_literal(b, x, -INFINITY));
-    pn_value *weights = pn_exp(b, pn_sub(b, x, pn_select(b, is_hidden, zero, peak)));
-    pn_value *scale = pn_div(b, pn_literal(b, x, 1), pn_sum_over(&f, weights));
-    pn_return(c, pn_restore(&f, pn_mul(b, weights, pn_select(b, is_hidden, zero, scale)), dtype));
+    pn_value *is_hidden = pn_equals(b, peak, -INFINITY);
+    pn_value *weights = pn_exp(b, pn_sub(b, x, pn_replace(b, peak, is_hidden, 0)));
+    pn_value *scale = pn_reciprocal(b, pn_sum_over(&f, weights));
+    pn_return(c, pn_restore(&f, pn_mul(b, weights, pn_replace(b, scale, is_hidden, 0)), dtype));
 }
 
 static void log_softmax(pn_call *c) {

@@ -1,0 +1,77 @@
+"""Scaled dot-product attention, end to end."""
+
+import pytest
+import torch
+import torch.nn.functional as F
+from support import FLOATS, check, check_raises
+from torch.nn.attention import SDPBackend, sdpa_kernel
+
+attend = F.scaled_dot_product_attention
+fused = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu
+
+# The CPU rounds the attention weights to a half type before it uses them; the device does not.
+TOLERANCES = {
+    torch.float16: {"rtol": 4e-3, "atol": 4e-3},
+    torch.bfloat16: {"rtol": 3e-2, "atol": 3e-2},
+}
+
+
+def inputs(dtype=torch.float32, *, key_heads=4, queries=5, keys=7, heads_inside=False):
+    def tensor(heads, length):
+        x = torch.randn(2, length, heads, 8, dtype=dtype).transpose(1, 2)
+        return (x if heads_inside else x.contiguous()).requires_grad_()
+
+    return tensor(4, queries), tensor(key_heads, keys), tensor(key_heads, keys)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("is_causal", [False, True])
+@pytest.mark.parametrize("key_heads", [4, 2, 1])
+def test_grouped_and_causal(dtype, is_causal, key_heads):
+    options = {"is_causal": is_causal, "enable_gqa": True, **TOLERANCES.get(dtype, {})}
+    check(attend, *inputs(dtype, key_heads=key_heads), **options)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("shape", [(5, 7), (2, 1, 1, 7), (1, 4, 5, 7), (2, 4, 5, 1)])
+def test_masks(dtype, shape):
+    for mask in (torch.rand(shape) > 0.4, torch.randn(shape, dtype=dtype)):
+        check(attend, *inputs(dtype), mask, **TOLERANCES.get(dtype, {}))
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_a_fully_masked_row_gives_zeros(dtype):
+    mask = torch.ones(5, 7, dtype=torch.bool)
+    mask[2] = False
+    check(attend, *inputs(dtype), mask, **TOLERANCES.get(dtype, {}))
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize(("queries", "keys"), [(1, 40), (9, 3), (70, 130)])
+def test_lengths(dtype, queries, keys):
+    for options in ({"scale": 0.2}, {"is_causal": True}):
+        check(attend, *inputs(dtype, queries=queries, keys=keys), **options)
+
+
+@pytest.mark.parametrize("heads_inside", [False, True])
+def test_the_fused_operators_keep_the_cpus_layouts(heads_inside):
+    def both_ways(q, k, v):
+        out, logsumexp = fused(q, k, v)
+        backward = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu_backward
+        return out, logsumexp, backward(q, q, k, v, out, logsumexp, 0.0, False)
+
+    check(both_ways, *(x.detach() for x in inputs(heads_inside=heads_inside)))
+
+
+def test_the_unfused_path():
+    with sdpa_kernel(SDPBackend.MATH):
+        check(attend, *inputs(), torch.randn(5, 7))
+
+
+def test_errors():
+    q, k, v = inputs()
+    check_raises(fused, q, k, v, 0.5)
+    check_raises(fused, q, k, v[..., :4])
+    check_raises(fused, q[0], k[0], v[0])
+    check_raises(fused, q, k, v, attn_mask=torch.zeros(4, 5, 7))
+    check_raises(fused, q, k, v, attn_mask=torch.zeros(5, 7, dtype=torch.bool))

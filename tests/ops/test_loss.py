@@ -1,0 +1,96 @@
+"""Losses."""
+
+import math
+
+import pytest
+import torch
+import torch.nn.functional as F
+from support import FLOATS, check, check_raises
+
+each_reduction = pytest.mark.parametrize("reduction", ["none", "mean", "sum"])
+each_distance = pytest.mark.parametrize("loss", [F.mse_loss, F.smooth_l1_loss, F.huber_loss])
+
+
+@each_reduction
+@pytest.mark.parametrize("shape", [(5,), (7, 5), (0, 5), (2, 5, 3), (2, 5, 3, 4)])
+def test_nll_loss(reduction, shape):
+    x = torch.randn(shape, requires_grad=True)
+    target = torch.randint(5, shape[:1] + shape[2:] if len(shape) > 1 else ())
+    for weight in (None, torch.rand(5)):
+        for ignored in (-100, 2):
+            check(F.nll_loss, x, target, weight, ignore_index=ignored, reduction=reduction)
+
+
+@each_reduction
+def test_ignored_targets_hide_anything(reduction):
+    x = torch.tensor([[math.nan, -math.inf], [1.0, 2.0]], requires_grad=True)
+    for target in ([-100, 1], [-100, -100]):
+        check(F.nll_loss, x, torch.tensor(target), reduction=reduction)
+    check(F.nll_loss, x[0].detach().requires_grad_(), torch.tensor(-100), reduction=reduction)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_nll_loss_dtypes(dtype):
+    x = torch.rand(5, 3, dtype=dtype).T.requires_grad_()
+    check(F.nll_loss, x, torch.tensor([4, 0, 2], dtype=torch.uint8))
+
+
+def test_cross_entropy():
+    x, target = torch.randn(7, 5, requires_grad=True), torch.randint(5, (7,))
+    check(F.cross_entropy, x, target)
+    check(F.cross_entropy, x, target, label_smoothing=0.1)
+
+
+@pytest.mark.parametrize("bad", [3, -1])
+def test_a_target_out_of_range(bad):
+    x, target = torch.zeros(2, 3, device="ponte"), torch.tensor([0, bad], device="ponte")
+    with pytest.raises(IndexError, match=f"nll_loss: index {bad} is out of bounds"):
+        F.nll_loss(x, target).item()
+
+
+@each_distance
+@each_reduction
+def test_distances(loss, reduction):
+    for x in (torch.randn(4, 5), torch.randn(5, 4).double().T, torch.randn(()), torch.ones(0, 2)):
+        target = torch.randn(x.shape, dtype=x.dtype, requires_grad=True)
+        check(loss, x.requires_grad_(), target, reduction=reduction)
+
+
+@each_distance
+def test_distances_in_half_types(loss):
+    x, target = torch.randn(2, 4, 5)
+    check(loss, x.bfloat16().requires_grad_(), target.bfloat16())
+    check(loss, x.bfloat16(), target)
+
+
+def test_bends():
+    x = torch.tensor([-3, -0.5, 0, 0.2, 0.5, math.inf, math.nan], requires_grad=True)
+    check(F.smooth_l1_loss, x, torch.zeros(7), reduction="none", beta=0.5)
+    check(F.huber_loss, x, torch.zeros(7), reduction="none", delta=0.5)
+
+
+@each_reduction
+def test_binary_cross_entropy(reduction):
+    x, target = torch.rand(5, 4).T, torch.rand(4, 5)
+    x[0, :2] = torch.tensor([0.0, 1.0])
+    for weight in (None, torch.rand(5)):
+        check(F.binary_cross_entropy, x.requires_grad_(), target, weight, reduction=reduction)
+
+
+@pytest.mark.parametrize(("x", "target"), [(1.5, 0.5), (math.nan, 0.5), (0.5, -0.1)])
+def test_binary_cross_entropy_needs_probabilities(x, target):
+    x, target = torch.tensor([[0.5, x], [0.5, target]], device="ponte")
+    with pytest.raises(RuntimeError, match="should be between 0 and 1"):
+        F.binary_cross_entropy(x, target).item()
+
+
+def test_errors():
+    x, target = torch.rand(2, 3), torch.tensor([0, 1])
+    check_raises(F.nll_loss, x, target.int())
+    check_raises(F.nll_loss, x, target[:, None])
+    check_raises(F.nll_loss, x, target, torch.ones(2))
+    check_raises(F.nll_loss, x, target, torch.ones(3, dtype=torch.float64))
+    check_raises(F.mse_loss, target, target)
+    check_raises(F.smooth_l1_loss, x, x, beta=-1)
+    check_raises(F.huber_loss, x, x, delta=0)
+    check_raises(F.binary_cross_entropy, x, x.double())

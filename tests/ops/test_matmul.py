@@ -1,0 +1,86 @@
+"""Products of matrices and vectors."""
+
+import math
+
+import pytest
+import torch
+from support import FLOATS, INTEGERS, check, check_raises
+
+PRODUCTS = {
+    "dot": [(5,), (5,)],
+    "vdot": [(5,), (5,)],
+    "mv": [(3, 5), (5,)],
+    "mm": [(3, 5), (5, 4)],
+    "bmm": [(2, 3, 5), (2, 5, 4)],
+}
+SUMS = {
+    "addmv": [(3,), (3, 5), (5,)],
+    "addmm": [(3, 4), (3, 5), (5, 4)],
+    "baddbmm": [(2, 3, 4), (2, 3, 5), (2, 5, 4)],
+    "addbmm": [(3, 4), (2, 3, 5), (2, 5, 4)],
+}
+SHAPES = PRODUCTS | SUMS
+
+
+def operands(name, dtype=torch.float32):
+    """Small integers, whose products are exact in any order."""
+    return [torch.randint(-3, 4, shape).to(dtype) for shape in SHAPES[name]]
+
+
+@pytest.mark.parametrize("dtype", INTEGERS + FLOATS)
+@pytest.mark.parametrize("name", SHAPES)
+def test_dtypes(name, dtype):
+    factors = {"beta": 2, "alpha": 3} if name in SUMS else {}
+    check(getattr(torch, name), *operands(name, dtype), **factors)
+
+
+@pytest.mark.parametrize("name", SHAPES)
+def test_gradients_of_transposed_operands(name):
+    args = [torch.randn(s[::-1]).permute(*range(len(s))[::-1]) for s in SHAPES[name]]
+    check(getattr(torch, name), *(x.requires_grad_() for x in args))
+
+
+@pytest.mark.parametrize("name", SHAPES)
+@pytest.mark.parametrize("emptied", [2, 3, 5])
+def test_empty(name, emptied):
+    shapes = [[0 if size == emptied else size for size in shape] for shape in SHAPES[name]]
+    check(getattr(torch, name), *map(torch.randn, shapes))
+
+
+@pytest.mark.parametrize("name", SUMS)
+def test_addends(name):
+    function = getattr(torch, name)
+    addend, x, y = operands(name)
+    check(function, addend[..., :1], x, y, beta=0.5, alpha=-1.5)
+    check(function, torch.tensor(2.0), x, y)
+    check(function, torch.full_like(addend, math.nan), x, y, beta=0)
+    check(function, addend, x, y, out=torch.empty(0))
+    check(getattr(torch.Tensor, name + "_"), addend, x, y, alpha=2)
+
+
+def test_an_empty_product_ignores_alpha():
+    check(torch.addmm, torch.randn(3, 4), torch.ones(3, 0), torch.ones(0, 4), alpha=math.inf)
+
+
+def test_addr():
+    check(torch.addr, torch.randn(3, 4), torch.randn(3), torch.randn(4), beta=0.5, alpha=2)
+
+
+def test_linear_and_matmul():
+    x, weight, bias = (torch.randn(s, requires_grad=True) for s in [(2, 3, 5), (4, 5), (4,)])
+    check(torch.nn.functional.linear, x, weight, bias)
+    check(torch.bmm, x, weight.detach().T.expand(2, 5, 4))
+
+
+@pytest.mark.parametrize("name", SHAPES)
+def test_errors(name):
+    function = getattr(torch, name)
+    *rest, x, y = operands(name)
+    check_raises(function, *rest, x[..., :1], y)
+    check_raises(function, *rest, x, y[None])
+    check_raises(function, *rest, x, y.double())
+    check_raises(function, *operands(name, torch.bool))
+    if rest:
+        check_raises(function, torch.zeros(7), x, y)
+    if x.dim() == 3:
+        check_raises(function, *rest, x[:1], y)
