@@ -22,12 +22,12 @@ static void return_sequence(pn_call *c, pn_value *x) {
     pn_return(c, pn_convert(c->b, x, out->dtype));
 }
 
-// Negative if the arguments make no range.
-static int64_t range_length(pn_call *c, bool is_exact) {
+// Negative if the arguments make no range. For int64, the CPU truncates them first, and is exact.
+static int64_t range_length(pn_call *c, bool is_int64) {
     double start = pn_real_at(c, 0, 0), end = pn_real_at(c, 1, 0), step = pn_real_at(c, 2, 1);
     if (!isfinite(start) || !isfinite(end) || !(step > 0 ? end >= start : step < 0 && end <= start))
         return -1;
-    if (!is_exact) return pn_real_to_integer(ceil((end - start) / step));
+    if (!is_int64) return pn_real_to_integer(ceil((end - start) / step));
     int64_t span, stride = pn_integer_at(c, 2, 1);
     if (__builtin_sub_overflow(pn_integer_at(c, 1, 0), pn_integer_at(c, 0, 0), &span) ||
         span == INT64_MIN || stride == 0)
@@ -39,7 +39,7 @@ static void arange(pn_call *c) {
     pn_builder *b = c->b;
     pn_dtype dtype = sequence_dtype(c);
     bool has_whole_steps = !is_real(&c->args[0]) && !is_real(&c->args[2]);
-    int64_t count = range_length(c, dtype == PN_I64 && has_whole_steps && !is_real(&c->args[1]));
+    int64_t count = range_length(c, dtype == PN_I64);
     if (count < 0) pn_refuse(b, "the bounds and the step make no range");
     pn_dtype wide = has_whole_steps || !pn_is_float(dtype) ? PN_I64
                     : pn_is_half(dtype)                    ? PN_F32

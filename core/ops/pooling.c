@@ -9,13 +9,13 @@ typedef struct pooling {
     pn_memory_format format;
 } pooling;
 
-// All but the window and the spatial sizes. Only the batch may be empty.
+// With no window yet, and x's own sizes. Only the batch may be empty.
 static pooling pooling_of(pn_call *c, int i, const pn_value *x) {
     pooling p = {.spatial_rank = (int)c->op->flags, .first = x->rank - (int)c->op->flags};
     if ((p.first != 1 && p.first != 2) || !pn_is_float(x->dtype) ||
         pn_product(x->sizes + p.first - 1, p.spatial_rank + 1) == 0)
         pn_refuse(c->b, "cannot pool a tensor of this shape and dtype");
-    for (int axis = 0; axis < p.first; axis++)
+    for (int axis = 0; axis < x->rank; axis++)
         p.sizes[axis] = x->sizes[axis];
     p.format = p.first == 2 ? pn_suggested_format(&c->args[i]) : PN_CONTIGUOUS;
     return p;
@@ -98,6 +98,12 @@ static void max_pool_backward(pn_call *c) {
                         p.format);
 }
 
+// The CPU averages a volume into a contiguous tensor, whatever the input's format.
+static void return_averaged(pn_call *c, pn_value *y, pn_dtype dtype, const pooling *p) {
+    pn_return_in_format(c, pn_convert(c->b, y, dtype),
+                        p->spatial_rank == 3 ? PN_CONTIGUOUS : p->format);
+}
+
 // What each window's sum is divided by. From argument `i` on: count_include_pad, divisor_override.
 static pn_value *divisors(pn_call *c, int i, const pn_value *x, const pooling *p) {
     pn_builder *b = c->b;
@@ -129,7 +135,7 @@ static void average_pool(pn_call *c) {
     if (b->status != PN_OK) return;
     pn_value *sums = pool(b, PN_POOL_SUM, x, &p);
     pn_value *means = pn_div(b, sums, divisors(c, 5, x, &p));
-    pn_return_in_format(c, pn_convert(b, means, x->dtype), p.format);
+    return_averaged(c, means, x->dtype, &p);
 }
 
 // Summing windows is a convolution of each plane with ones, and so has that gradient.
@@ -151,7 +157,7 @@ static void average_pool_backward(pn_call *c) {
     pn_value *ones = pn_broadcast(b, pn_literal(b, shares, 1), 2 + p.spatial_rank, taps);
     pn_value *sums = pn_convolve(b, PN_CONVOLVE_INPUT, shares, ones, &convolution, batch->sizes);
     sums = pn_reshape(b, sums, x->rank, x->sizes);
-    pn_return_in_format(c, pn_convert(b, sums, x->dtype), p.format);
+    return_averaged(c, sums, x->dtype, &p);
 }
 
 // Adaptive windows differ in length, so they are gathered, one axis at a time. Window o of n covers
@@ -187,8 +193,6 @@ static void adaptive_average_pool(pn_call *c) {
     if (c->args[1].count != p.spatial_rank) pn_refuse(b, "the output size has the wrong length");
     pn_integers_at(c, 1, p.spatial_rank, counts);
     if (b->status != PN_OK) return;
-    for (int axis = p.first; axis < x->rank; axis++)
-        p.sizes[axis] = x->sizes[axis];
     for (int axis = p.first; axis < x->rank; axis++) {
         int64_t count = p.sizes[axis] = counts[axis - p.first];
         if (count <= 0 || count > INT32_MAX) {
@@ -200,28 +204,31 @@ static void adaptive_average_pool(pn_call *c) {
             y = pn_reshape(b, pn_reduce(b, PN_FOLD_SUM, y, 2U << axis), x->rank, p.sizes);
         }
     }
-    pn_return_in_format(c, pn_convert(b, y, x->dtype), p.format);
+    return_averaged(c, y, x->dtype, &p);
 }
 
 static void adaptive_average_pool_backward(pn_call *c) {
     pn_builder *b = c->b;
     pn_value *grad = pn_tensor_at(c, 0), *x = pn_tensor_at(c, 1);
     pooling p = pooling_of(c, 1, x);
-    if (grad->rank != x->rank) pn_refuse(b, "the gradient does not match");
-    for (int axis = p.first; axis < x->rank && b->status == PN_OK; axis++)
-        p.sizes[axis] = pn_greatest(grad->sizes[axis], 1);
-    expect_pooled(b, grad, x->dtype, &p);
-    if (b->status != PN_OK) return;
+    if (grad->rank != x->rank || grad->dtype != x->dtype)
+        pn_refuse(b, "the gradient does not match");
     grad = pn_widen(b, grad);
-    for (int axis = x->rank - 1; axis >= p.first; axis--) {
-        if (p.sizes[axis] == x->sizes[axis]) continue;
-        spans s = adaptive_spans(b, x->sizes[axis], p.sizes[axis], x->rank - 1 - axis);
+    for (int axis = x->rank - 1; axis >= 0 && b->status == PN_OK; axis--) {
+        int64_t count = grad->sizes[axis], sizes[PN_MAX_RANK];
+        if (count == x->sizes[axis]) continue;
+        if (axis < p.first || count == 0) {
+            pn_refuse(b, "the gradient does not match");
+            return;
+        }
+        for (int i = 0; i < x->rank; i++)
+            sizes[i] = i < axis ? grad->sizes[i] : x->sizes[i];
+        spans s = adaptive_spans(b, x->sizes[axis], count, x->rank - 1 - axis);
         pn_value *shares = shares_of(b, pn_unsqueeze(b, grad, axis + 1), &s);
-        p.sizes[axis] = x->sizes[axis];
         grad =
-            pn_accumulate(b, pn_zeros(b, grad->dtype, x->rank, p.sizes), axis, s.positions, shares);
+            pn_accumulate(b, pn_zeros(b, grad->dtype, x->rank, sizes), axis, s.positions, shares);
     }
-    pn_return_in_format(c, pn_convert(b, grad, x->dtype), p.format);
+    return_averaged(c, grad, x->dtype, &p);
 }
 
 const pn_operator pn_pooling_operators[] = {

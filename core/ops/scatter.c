@@ -65,20 +65,17 @@ static void return_with_slices(pn_call *c, pn_index_rule rule, pn_value *updates
 }
 
 // The CPU hands some cases of index_add to scatter_add, which raises another exception.
-static bool adds_by_scattering(pn_call *c, const pn_value *x, const pn_value *source) {
+static bool adds_by_scattering(pn_call *c, const pn_value *x) {
     int axis = pn_axis_at(c, 1, x->rank);
-    if (x->rank < 2 || source->rank != x->rank || (axis != 0 && axis != x->rank - 1) ||
-        !pn_is_number(&c->args[4], 1) || pn_tensor_at(c, 2)->dtype != PN_I64 ||
-        c->b->status != PN_OK)
-        return false;
-    return axis == x->rank - 1 || c->args[3].tensor.strides[axis] == 1;
+    return x->rank > 1 && (axis == 0 || axis == x->rank - 1) && pn_is_number(&c->args[4], 1) &&
+           pn_tensor_at(c, 2)->dtype == PN_I64;
 }
 
 static void index_add(pn_call *c) {
     pn_builder *b = c->b;
     pn_value *x = pn_tensor_at(c, 0), *source = source_at(c, 3, x->dtype);
     if (source->rank != x->rank) pn_refuse(b, "the ranks differ");
-    pn_index_rule rule = {"index_add", adds_by_scattering(c, x, source) ? PN_FAILED : PN_BAD_INDEX};
+    pn_index_rule rule = {"index_add", adds_by_scattering(c, x) ? PN_FAILED : PN_BAD_INDEX};
     if (!pn_is_number(&c->args[4], 1)) {
         pn_value *alpha = pn_widen(b, pn_filler_at(c, 4, x->dtype));
         source = pn_widen(b, source);

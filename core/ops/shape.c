@@ -131,7 +131,7 @@ static border border_at(pn_call *c, int i, const pn_value *x) {
     if ((edge.first != 1 && edge.first != 2) || c->args[i + 1].count != 2 * (int64_t)count ||
         x->dtype == PN_BOOL || pn_product(x->sizes + edge.first - 1, count + 1) == 0)
         pn_refuse(b, "cannot pad a tensor of this shape and dtype");
-    edge.format = edge.first == 2 ? pn_suggested_format(&c->args[i]) : PN_CONTIGUOUS;
+    edge.format = pn_suggested_format(&c->args[i]);
     for (int axis = 0; axis < x->rank && b->status == PN_OK; axis++) {
         int64_t size = x->sizes[axis];
         edge.sizes[axis] = size + pad.before[axis] + pad.after[axis];
