@@ -11,7 +11,6 @@
 
 #include "device.h"
 #include "generator.h"
-#include "operators.h"
 #include "transfer.h"
 
 namespace ponte {
@@ -159,10 +158,6 @@ void check_result(const c10::OperatorHandle &op, const c10::Argument &result,
     });
 }
 
-void run_unlowered(const c10::OperatorHandle &op, torch::jit::Stack *stack) {
-    run_on_cpu(op, *stack, "it has no lowering");
-}
-
 } // namespace
 
 // NOLINTNEXTLINE(performance-unnecessary-value-param): the core's message would not last
@@ -196,10 +191,6 @@ bool upload_cpu_indices(const c10::OperatorHandle &op, torch::jit::Stack &stack)
         });
     }
     return found;
-}
-
-void register_fallback(torch::Library &all_namespaces) {
-    all_namespaces.fallback(torch::CppFunction::makeFromBoxedFunction<run_unlowered>());
 }
 
 std::map<std::string, int64_t> fallback_counts() {

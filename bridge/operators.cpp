@@ -5,7 +5,9 @@
 #include <algorithm>
 #include <sstream>
 #include <unordered_map>
+#include <unordered_set>
 
+#include "fallback.h"
 #include "lowered.h"
 #include "transfer.h"
 
@@ -90,6 +92,33 @@ std::vector<c10::OperatorHandle> named_overloads(const pn_operator *lowering) {
     return ops;
 }
 
+void run_unlowered(const c10::OperatorHandle &op, torch::jit::Stack *stack) {
+    run_on_cpu(op, *stack, "it has no lowering");
+}
+
+torch::CppFunction fallback_kernel() {
+    return torch::CppFunction::makeFromBoxedFunction<run_unlowered>();
+}
+
+// For a structured operator, PyTorch would allocate the results itself and fall back only for the
+// out= form. That asserts on mixed devices, and names an overload that the user never called.
+void send_structured_operators_to_cpu(torch::Library &aten, const Overloads &all) {
+    std::unordered_set<std::string> has_lowering;
+    for (const std::string &name : registered())
+        has_lowering.insert(name.substr(0, name.find('.')));
+    for (const auto &[base, name] : all) {
+        const auto op = c10::Dispatcher::singleton().findSchema(name);
+        const std::string functional = base.substr(0, base.size() - base.ends_with('_'));
+        if (op &&
+            op->hasKernelForDispatchKey(c10::DispatchKey::CompositeExplicitAutogradNonFunctional) &&
+            op->hasKernelForDispatchKey(c10::DispatchKey::CPU) &&
+            !op->hasKernelForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd) &&
+            !op->hasKernelForDispatchKey(c10::DispatchKey::PrivateUse1) &&
+            !has_lowering.contains(functional))
+            aten.impl(c10::toString(name).c_str(), fallback_kernel());
+    }
+}
+
 } // namespace
 
 void register_lowerings(torch::Library &aten) {
@@ -111,6 +140,11 @@ void register_lowerings(torch::Library &aten) {
             serve_forms(aten, lowering, all, "aten::_foreach_" + name.substr(name.find("::") + 2),
                         [](const auto &form) { return !has_out_arguments(form); });
     }
+    send_structured_operators_to_cpu(aten, all);
+}
+
+void register_fallback(torch::Library &all_namespaces) {
+    all_namespaces.fallback(fallback_kernel());
 }
 
 const std::vector<std::string> &lowered_overloads() { return registered(); }

@@ -4,6 +4,9 @@ import os
 
 # Also for child processes. Naming a target loads the device even on a machine with a GPU.
 os.environ.setdefault("PONTE_TARGET", "host")
+# The CPU is only the reference, and its spinning threads would crowd out the device's.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.setdefault("PONTE_THREADS", "2")
 
 import pytest
 import torch

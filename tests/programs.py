@@ -235,5 +235,11 @@ def fingerprint(source):
     """A hash of every bit that the program reads from the device."""
     digest = hashlib.sha256()
     for x in run_program(source, "ponte"):
-        digest.update(x.reshape(-1).contiguous().view(torch.uint8).numpy().tobytes())
+        digest.update(
+            torch.empty(x.numel(), dtype=x.dtype)
+            .copy_(x.flatten())
+            .view(torch.uint8)
+            .numpy()
+            .tobytes()
+        )
     return digest.hexdigest()

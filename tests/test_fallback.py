@@ -17,7 +17,7 @@ print(torch.ponte.stats()["fallbacks"])
 
 def test_a_fallback_is_right_and_counted():
     check(torch.linalg.inv, torch.randn(4, 4, dtype=torch.float64, requires_grad=True))
-    assert torch.ponte.stats()["fallbacks"] == {"aten::linalg_inv_ex.inverse": 1}
+    assert torch.ponte.stats()["fallbacks"] == {"aten::linalg_inv_ex": 1}
     torch.ponte.reset_stats()
     assert torch.ponte.stats()["fallbacks"] == {}
 
