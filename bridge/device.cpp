@@ -1,6 +1,7 @@
 // There is one device with one stream, so most of PyTorch's questions have one answer.
 #include "device.h"
 
+#include <ATen/Context.h>
 #include <ATen/Parallel.h>
 #include <ATen/detail/PrivateUse1HooksInterface.h>
 #include <c10/core/AutogradState.h>
@@ -9,13 +10,53 @@
 #include <c10/core/impl/DeviceGuardImplInterface.h>
 
 #include <atomic>
+#include <cstdio>
+#include <unistd.h>
 
 #include "generator.h"
+#include "warnings.h"
 
 namespace ponte {
 namespace {
 
 std::atomic<bool> started{false};
+
+std::vector<std::string> &plugin_folders() {
+    static std::vector<std::string> folders;
+    return folders;
+}
+
+// Both of PyTorch's interfaces to this setting end here, and reading it this way never throws.
+pn_precision matmul_precision() {
+    const at::Float32Precision chosen =
+        at::globalContext().float32Precision(at::Float32Backend::MKLDNN, at::Float32Op::MATMUL);
+    return chosen == at::Float32Precision::BF16   ? PN_MEDIUM
+           : chosen == at::Float32Precision::TF32 ? PN_HIGH
+                                                  : PN_HIGHEST;
+}
+
+void show_on_terminal(const char *notice) {
+    if (isatty(STDERR_FILENO)) (void)std::fprintf(stderr, "ponte: %s\n", notice);
+}
+
+pn_device_info start() {
+    std::vector<const char *> folders;
+    for (const std::string &folder : plugin_folders())
+        folders.push_back(folder.c_str());
+    folders.push_back(nullptr);
+    const pn_surroundings surroundings = {at::get_num_threads(), folders.data(), matmul_precision,
+                                          show_on_terminal};
+    pn_device_info info{};
+    check(pn_start(&surroundings, &info));
+    started = true;
+    return info;
+}
+
+pn_memory_usage memory_usage(bool resets_peak) {
+    pn_memory_usage usage{};
+    if (started) check(pn_measure_memory(&usage, resets_peak));
+    return usage;
+}
 
 c10::Device only_device() { return {device_type, 0}; }
 c10::Stream only_stream() { return c10::Stream(c10::Stream::DEFAULT, only_device()); }
@@ -76,13 +117,23 @@ struct Allocator final : c10::DeviceAllocator {
         check(pn_copy_bytes(to, from, static_cast<int64_t>(bytes)));
     }
 
-    // PyTorch then reports that there are no memory statistics, rather than wrong ones.
-    bool initialized() override { return false; }
+    bool initialized() override { return started; }
     c10::CachingDeviceAllocator::DeviceStats getDeviceStats(c10::DeviceIndex) override {
-        return {};
+        const pn_memory_usage usage = memory_usage(false);
+        const auto all = static_cast<size_t>(c10::CachingAllocator::StatType::AGGREGATE);
+        c10::CachingDeviceAllocator::DeviceStats stats;
+        stats.allocated_bytes[all].current = usage.in_use;
+        stats.allocated_bytes[all].peak = usage.peak;
+        stats.reserved_bytes[all].current = usage.reserved;
+        stats.reserved_bytes[all].peak = std::max(usage.reserved, usage.peak);
+        return stats;
     }
+    std::pair<size_t, size_t> getMemoryInfo(c10::DeviceIndex) override {
+        const int64_t total = use_device().memory_bytes;
+        return {std::max<int64_t>(total - memory_usage(false).in_use, 0), total};
+    }
+    void resetPeakStats(c10::DeviceIndex) override { memory_usage(true); }
     void resetAccumulatedStats(c10::DeviceIndex) override {}
-    void resetPeakStats(c10::DeviceIndex) override {}
     void emptyCache(c10::MempoolId_t) override {}
     void recordStream(const c10::DataPtr &, c10::Stream) override {}
 };
@@ -114,19 +165,15 @@ struct Hooks final : at::PrivateUse1HooksInterface {
 
 } // namespace
 
-void register_device() {
+void register_device(std::vector<std::string> package_folders) {
+    plugin_folders() = std::move(package_folders);
     c10::impl::registerDeviceGuard(device_type, new Guard);
     c10::SetAllocator(device_type, allocator());
     at::RegisterPrivateUse1HooksInterface(new Hooks);
 }
 
 const pn_device_info &use_device() {
-    static const pn_device_info info = [] {
-        pn_device_info opened{};
-        check(pn_start(at::get_num_threads(), &opened));
-        started = true;
-        return opened;
-    }();
+    static const pn_device_info info = start();
     keep_backward_on_this_thread();
     return info;
 }
@@ -138,7 +185,10 @@ void check_device(c10::Device device) {
                 only_device());
 }
 
-void raise(pn_status status) {
+void check(pn_status status) {
+    if (const std::unique_ptr<char, void (*)(void *)> warning{pn_take_warning(), std::free})
+        warn_user(warning.get());
+    if (status == PN_OK) return;
     TORCH_CHECK_INDEX(status != PN_BAD_INDEX, pn_error_message());
     TORCH_CHECK_WITH(OutOfMemoryError, status != PN_OUT_OF_MEMORY, "Ponte ran ",
                      pn_error_message());

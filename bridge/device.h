@@ -3,13 +3,17 @@
 
 #include <c10/core/Allocator.h>
 
+#include <string>
+#include <vector>
+
 #include "ponte/device.h"
 
 namespace ponte {
 
 constexpr c10::DeviceType device_type = c10::DeviceType::PrivateUse1;
 
-void register_device();
+// `package_folders` is where to look for plugins.
+void register_device(std::vector<std::string> package_folders);
 
 // Starts the core if this is the first use. Call it before anything that touches the device.
 const pn_device_info &use_device();
@@ -17,11 +21,8 @@ bool is_started();
 // Throws unless `device` names one that exists.
 void check_device(c10::Device device);
 
-// Throws the exception that PyTorch uses for a failure of this kind.
-[[noreturn]] void raise(pn_status status);
-inline void check(pn_status status) {
-    if (status != PN_OK) raise(status);
-}
+// Throws the exception that PyTorch uses for a failure, and passes on any warning from the core.
+void check(pn_status status);
 
 c10::Allocator *allocator();
 // Takes over an address from the core.

@@ -12,6 +12,7 @@
 #include "device.h"
 #include "generator.h"
 #include "transfer.h"
+#include "warnings.h"
 
 namespace ponte {
 namespace {
@@ -19,8 +20,6 @@ namespace {
 struct Ledger {
     std::mutex lock;
     std::map<std::string, int64_t> counts;
-    std::map<std::string, SourceLine> warned; // never cleared: warnings point into it
-    SourceLine (*locate)() = nullptr;
 };
 
 Ledger &ledger() {
@@ -28,30 +27,18 @@ Ledger &ledger() {
     return *instance;
 }
 
-// True the first time for each operator.
-bool count(const std::string &name) {
-    const std::scoped_lock lock(ledger().lock);
-    ledger().counts[name]++;
-    return !ledger().warned.contains(name);
-}
-
 void account_for(const c10::OperatorHandle &op, const std::string &reason) {
     const std::string name = c10::toString(op.operator_name());
     const pn_fallback_policy policy = use_device().fallback;
     TORCH_CHECK_NOT_IMPLEMENTED(policy != PN_FALLBACK_ERROR, name, " would run on the CPU (",
                                 reason, "), which PONTE_FALLBACK=error forbids");
-    if (!count(name) || policy != PN_FALLBACK_WARN) return;
-    SourceLine found = ledger().locate(); // takes the GIL, so no lock may be held
-    std::unique_lock lock(ledger().lock);
-    const auto [entry, is_new] = ledger().warned.emplace(name, std::move(found));
-    lock.unlock();
-    if (!is_new) return;
-    const SourceLine &where = entry->second;
-    c10::warn(c10::Warning(c10::UserWarning(), {"", where.file.c_str(), where.line},
-                           c10::str(name, " ran on the CPU (", reason,
-                                    "). torch.ponte.stats() counts these, and PONTE_FALLBACK=allow "
-                                    "silences this warning."),
-                           true));
+    if (policy == PN_FALLBACK_WARN)
+        warn_user(c10::str(name, " ran on the CPU (", reason,
+                           "). torch.ponte.stats() counts these, and PONTE_FALLBACK=allow silences "
+                           "this warning."),
+                  name);
+    const std::scoped_lock lock(ledger().lock);
+    ledger().counts[name]++;
 }
 
 bool is_index_list(const c10::Argument &argument) { return argument.type()->str() == "Tensor?[]"; }
@@ -112,6 +99,7 @@ public:
                 if (host.is_same(mirrored)) return tensor;
             const at::Tensor tensor =
                 at::empty_strided(host.sizes(), host.strides(), host.options().device(device_type));
+            if (host._is_zerotensor()) return tensor.zero_(); // it has no memory to copy
             copy_lazy_bits(tensor, host);
             upload_span(tensor, host);
             return tensor;
@@ -202,7 +190,5 @@ void reset_fallback_counts() {
     const std::scoped_lock lock(ledger().lock);
     ledger().counts.clear();
 }
-
-void set_source_locator(SourceLine (*locate)()) { ledger().locate = locate; }
 
 } // namespace ponte

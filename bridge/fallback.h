@@ -18,11 +18,4 @@ bool upload_cpu_indices(const c10::OperatorHandle &op, torch::jit::Stack &stack)
 std::map<std::string, int64_t> fallback_counts();
 void reset_fallback_counts();
 
-struct SourceLine {
-    std::string file;
-    uint32_t line;
-};
-// Sets how a warning finds the user's line.
-void set_source_locator(SourceLine (*locate)());
-
 } // namespace ponte

@@ -4,10 +4,14 @@
 #include <torch/csrc/Generator.h>
 #include <torch/csrc/utils/pybind.h>
 
+#include "arguments.h"
 #include "device.h"
 #include "fallback.h"
 #include "generator.h"
 #include "operators.h"
+#include "ponte/cache.h"
+#include "ponte/export.h"
+#include "warnings.h"
 
 namespace ponte {
 namespace {
@@ -25,9 +29,9 @@ SourceLine locate_user() {
     return {std::move(file), line};
 }
 
-void register_all() {
+void register_all(std::vector<std::string> package_folders) {
     using c10::DispatchKey;
-    register_device();
+    register_device(std::move(package_folders));
     set_source_locator(locate_user);
     torch::Library &aten = library("aten", DispatchKey::PrivateUse1);
     register_tensor_basics(aten);
@@ -65,12 +69,52 @@ int set_eager_mode(int mode) {
     return pn_set_eager_mode(static_cast<pn_eager_mode>(mode));
 }
 
+py::dict cache(bool clears) {
+    using namespace py::literals;
+    pn_cache_usage usage;
+    check(clears ? pn_cache_clear(&usage) : pn_cache_measure(&usage));
+    return py::dict("folder"_a = py::bytes(usage.folder), "entries"_a = usage.entries,
+                    "bytes"_a = usage.bytes, "limit_bytes"_a = usage.limit_bytes);
+}
+
+std::vector<pn_tensor> describe_all(const std::vector<at::Tensor> &tensors) {
+    std::vector<pn_tensor> all;
+    for (const at::Tensor &tensor : tensors) {
+        const std::optional<pn_tensor> described =
+            tensor.is_privateuseone() && !tensor.is_neg() ? describe(tensor) : std::nullopt;
+        TORCH_CHECK_TYPE(described, "a ", tensor.scalar_type(), " tensor of ", tensor.dim(),
+                         " dimensions on ", tensor.device(), " cannot be exported");
+        all.push_back(*described);
+    }
+    return all;
+}
+
+void begin_export(const std::vector<at::Tensor> &parameters) {
+    use_device();
+    check(pn_export_begin(describe_all(parameters).data(), static_cast<int>(parameters.size())));
+}
+
+std::string end_export(const std::vector<at::Tensor> &results) {
+    char *text = nullptr;
+    const pn_status status =
+        pn_export_end(describe_all(results).data(), static_cast<int>(results.size()), &text);
+    const std::unique_ptr<char, void (*)(void *)> owner(text, std::free);
+    check(status);
+    return text;
+}
+
 } // namespace
 } // namespace ponte
 
 PYBIND11_MODULE(_bridge, module) {
     using namespace ponte;
     module.def("register", register_all);
+    const py::call_guard<py::gil_scoped_release> waits;
+    module.def("prepare_for_exit", pn_prepare_for_exit, waits);
+    module.def("begin_export", begin_export, waits);
+    module.def("end_export", end_export, waits);
+    module.def("cancel_export", pn_export_cancel, waits);
+    module.def("cache", cache);
     module.def("is_started", is_started);
     module.def("info", info);
     module.def("statistics", statistics);

@@ -15,9 +15,17 @@
 namespace ponte {
 namespace {
 
+// Empty also for a dtype that the target lacks.
+std::optional<pn_tensor> describe_for_target(const at::Tensor &tensor) {
+    const std::optional<pn_tensor> described = describe(tensor);
+    return described && use_device().missing_dtypes >> described->dtype & 1 ? std::nullopt
+                                                                            : described;
+}
+
 class Span {
 public:
-    explicit Span(const at::Tensor &tensor) : tensor_(tensor), described_(describe(tensor)) {
+    explicit Span(const at::Tensor &tensor)
+        : tensor_(tensor), described_(describe_for_target(tensor)) {
         if (described_ && tensor.is_non_overlapping_and_dense()) {
             at::DimVector order(tensor.dim());
             std::iota(order.begin(), order.end(), 0);
@@ -96,7 +104,7 @@ void upload_span(const at::Tensor &tensor, const at::Tensor &host) {
 }
 
 at::Tensor download(const at::Tensor &tensor) {
-    const std::optional<pn_tensor> described = describe(tensor);
+    const std::optional<pn_tensor> described = describe_for_target(tensor);
     if (!described || tensor.is_non_overlapping_and_dense()) {
         at::Tensor host = empty_twin(tensor);
         download_span(tensor, host);

@@ -9,7 +9,7 @@ pn_status pn_lock(pn_stream **stream);
 // Returns `status`.
 pn_status pn_unlock(pn_status status);
 // Unlocks after recording something, having first done what the thread's eager mode asks.
-pn_status pn_unlock_after_operator(void);
+pn_status pn_unlock_after_operator(const char *name);
 // Unlocks, waits for a value that pn_dense gave, copies it out, and releases the caller's hold.
 pn_status pn_unlock_and_read(pn_value *value, void *to);
 

@@ -15,6 +15,10 @@ __attribute__((format(printf, 1, 2))) void pn_set_error_message(const char *form
 // For the core's own small allocations.
 #define pn_out_of_memory() pn_fail(PN_OUT_OF_MEMORY, "out of host memory")
 
+// `in_use` is negative where it is not known.
+void pn_set_limit_message(int64_t needed, int64_t in_use, int64_t limit);
+#define pn_over_memory_limit(...) (pn_set_limit_message(__VA_ARGS__), PN_OUT_OF_MEMORY)
+
 #define PN_TRY(expression)                                                                         \
     do {                                                                                           \
         pn_status pn_tried = (expression);                                                         \

@@ -297,6 +297,10 @@ pn_value *pn_pool(pn_builder *b, pn_pooling pooling, pn_value *x, const pn_windo
                                     .operand_count = 1});
 }
 
+static pn_precision precision_now(const pn_builder *b) {
+    return b->precision ? b->precision() : PN_HIGHEST;
+}
+
 static bool convolution_fits(const pn_convolution *convolution, int rank, const int64_t *input,
                              const int64_t *weight, const int64_t *output) {
     int64_t groups = convolution->groups;
@@ -320,12 +324,14 @@ pn_value *pn_convolve(pn_builder *b, pn_convolution_part part, pn_value *first, 
         return pn_refuse(b, "the operands of a convolution do not match");
     pn_dtype dtype = pn_math_dtype(first->dtype);
     if (first->count == 0 || second->count == 0) return pn_zeros(b, dtype, first->rank, sizes);
+    pn_convolution attributes = *convolution;
+    attributes.precision = precision_now(b);
     return pn_record(b, &(pn_value){.primitive = PN_CONVOLUTION,
                                     .variant = (int)part,
                                     .dtype = dtype,
                                     .rank = first->rank,
                                     .sizes = sizes,
-                                    .attributes = convolution,
+                                    .attributes = &attributes,
                                     .attribute_words = PN_WORDS(pn_convolution),
                                     .operands = (pn_value *[]){first, second},
                                     .operand_count = 2});
@@ -350,6 +356,7 @@ pn_value *pn_dot(pn_builder *b, pn_value *x, pn_value *y) {
     sizes[batch_rank] = x->sizes[x->rank - 2];
     if (x->count == 0) return pn_zeros(b, dtype, batch_rank + 2, sizes);
     return pn_record(b, &(pn_value){.primitive = PN_DOT,
+                                    .variant = (int)precision_now(b),
                                     .dtype = dtype,
                                     .rank = batch_rank + 2,
                                     .sizes = sizes,

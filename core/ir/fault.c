@@ -11,7 +11,7 @@ struct pn_fault {
     atomic_int references;
     atomic_bool was_raised;
     pn_status status;
-    char message[256];
+    char message[PN_MESSAGE_BYTES];
 };
 
 // For when there is no memory even for a fault. Its first reference is never released.
@@ -49,12 +49,44 @@ pn_status pn_fault_raise(pn_fault *fault) {
     return pn_fail(fault->status, "%s", fault->message);
 }
 
-bool pn_fault_was_raised(const pn_fault *fault) { return fault->was_raised; }
+static void forget_raised(pn_fault_ledger *ledger) {
+    int kept = 0;
+    for (int i = 0; i < ledger->count; i++)
+        if (ledger->faults[i]->was_raised)
+            pn_fault_release(ledger->faults[i]);
+        else
+            ledger->faults[kept++] = ledger->faults[i];
+    ledger->count = kept;
+}
 
-void pn_faults_spread(const pn_graph *graph, pn_fault **faults) {
-    for (int i = 0; i < graph->node_count; i++) {
+void pn_fault_ledger_add(pn_fault_ledger *ledger, pn_fault *fault) {
+    pthread_mutex_lock(&ledger->lock);
+    forget_raised(ledger);
+    bool is_new = ledger->count < PN_LEDGER_FAULTS && !fault->was_raised;
+    for (int i = 0; i < ledger->count; i++)
+        is_new &= ledger->faults[i] != fault;
+    if (is_new) ledger->faults[ledger->count++] = pn_fault_retain(fault);
+    pthread_mutex_unlock(&ledger->lock);
+}
+
+pn_status pn_fault_ledger_raise(pn_fault_ledger *ledger) {
+    pthread_mutex_lock(&ledger->lock);
+    forget_raised(ledger);
+    pn_status status = ledger->count > 0 ? pn_fault_raise(ledger->faults[0]) : PN_OK;
+    pthread_mutex_unlock(&ledger->lock);
+    return status;
+}
+
+void pn_faults_settle(pn_fault_ledger *ledger, const pn_graph *graph, pn_fault **faults) {
+    int first = 0;
+    while (first < graph->node_count && !faults[first])
+        first++;
+    for (int i = first; i < graph->node_count; i++) {
         const pn_node *node = &graph->nodes[i];
+        if (faults[i]) pn_fault_ledger_add(ledger, faults[i]);
         for (int j = 0; j < node->operand_count && !faults[i]; j++)
             faults[i] = pn_fault_retain(faults[node->operands[j]]);
     }
+    for (int i = first; i < graph->node_count; i++)
+        if (!graph->nodes[i].is_output) pn_fault_release(faults[i]);
 }

@@ -47,7 +47,10 @@ static pn_status encode(pn_capture *capture, pn_value *value) {
     return PN_OK;
 }
 
-static pn_status encode_pending(pn_capture *capture, const pn_builder *b) {
+static pn_status encode_pending(pn_capture *capture, const pn_builder *b, int count,
+                                pn_value *const *inputs) {
+    for (int i = 0; i < count; i++)
+        if (inputs[i]->position < 0) PN_TRY(encode(capture, inputs[i]));
     for (pn_value *value = b->first; value; value = value->next) {
         for (int i = 0; i < value->operand_count; i++)
             if (value->operands[i]->position < 0) PN_TRY(encode(capture, value->operands[i]));
@@ -57,9 +60,14 @@ static pn_status encode_pending(pn_capture *capture, const pn_builder *b) {
 }
 
 pn_status pn_capture_pending(pn_capture *capture, const pn_builder *b) {
+    return pn_capture_with_inputs(capture, b, 0, NULL);
+}
+
+pn_status pn_capture_with_inputs(pn_capture *capture, const pn_builder *b, int count,
+                                 pn_value *const *inputs) {
     capture->words.count = capture->arguments.count = 0;
     capture->inputs.count = capture->outputs.count = 0;
-    pn_status status = encode_pending(capture, b);
+    pn_status status = encode_pending(capture, b, count, inputs);
     // These are the values that outlive the graph, and can be inputs to the next.
     for (int64_t i = 0; i < capture->inputs.count; i++)
         capture->inputs.items[i]->position = -1;

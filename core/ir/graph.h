@@ -39,6 +39,9 @@ typedef struct pn_capture {
 } pn_capture;
 
 pn_status pn_capture_pending(pn_capture *capture, const pn_builder *b);
+// The same, but these inputs come first, whether or not anything uses them.
+pn_status pn_capture_with_inputs(pn_capture *capture, const pn_builder *b, int count,
+                                 pn_value *const *inputs);
 void pn_capture_free(pn_capture *capture);
 
 // The caller frees `*graph`, which borrows nothing.

@@ -48,6 +48,7 @@ typedef enum pn_primitive {
     // (x[batch, spatial...]) -> a pn_pooling over sliding windows. Attributes: pn_window.
     PN_WINDOW,
     // (a[batch..., m, k], b[batch..., k, n]) -> [batch..., m, n], in the operands' math dtype.
+    // Variant: a pn_precision.
     PN_DOT,
     // One pn_convolution_part, in the operands' math dtype. Attributes: pn_convolution.
     PN_CONVOLUTION,
@@ -72,6 +73,9 @@ typedef enum pn_primitive {
 enum { PN_MAX_RESULTS = 3 };
 
 #define PN_WORDS(attributes) ((int)(sizeof(attributes) / sizeof(int64_t)))
+
+// The variant of a PN_READ or a PN_WRITE: whether its offset keeps it from being a box (see box.h).
+typedef enum pn_access { PN_ACCESS_PLAIN, PN_ACCESS_WRAPS } pn_access;
 
 // Sets of dtypes, one bit each.
 enum {
@@ -180,6 +184,7 @@ typedef enum pn_convolution_part {
 typedef struct pn_convolution {
     pn_window window;
     int64_t groups;
+    int64_t precision; // a pn_precision, which the builder fills in
 } pn_convolution;
 
 typedef struct pn_attention {

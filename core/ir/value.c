@@ -1,7 +1,6 @@
 // The life of a value. Each is one allocation, with its sizes, attributes and operands behind it.
 #include "ir/value.h"
 
-#include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -82,6 +81,18 @@ static pn_value *append_empty(pn_builder *b, const pn_value *description) {
     return append(b, &shell, 0);
 }
 
+// A number of a missing dtype does no harm until something computes with it.
+static void refuse_missing_dtypes(pn_builder *b, const pn_value *description) {
+    bool is_number = description->primitive == PN_SCALAR || description->primitive == PN_CONSTANT;
+    for (int i = is_number ? 0 : -1; i < description->operand_count; i++) {
+        const pn_value *x = i < 0 ? description : description->operands[i];
+        // A target takes the seed and the counter of random bits in whatever pieces it likes.
+        if ((b->missing_dtypes >> x->dtype & 1) && description->primitive != PN_RANDOM_BITS)
+            pn_refuse(b, "the target has no %s, and PONTE_NARROW does not allow 32 bits instead",
+                      pn_dtype_name(x->dtype));
+    }
+}
+
 pn_value *pn_record(pn_builder *b, const pn_value *description) {
     if (b->status != PN_OK) return pn_placeholder();
     if (description->rank > PN_MAX_RANK)
@@ -95,11 +106,9 @@ pn_value *pn_record(pn_builder *b, const pn_value *description) {
         count *= size;
     }
     if (count == 0) return append_empty(b, description);
-    if (description->primitive != PN_READ && bytes > b->largest_bytes)
-        return pn_builder_fail(b, PN_OUT_OF_MEMORY,
-                               "out of memory: %" PRId64 " bytes were needed, with a limit of "
-                               "%" PRId64,
-                               bytes, b->largest_bytes);
+    if (b->missing_dtypes) refuse_missing_dtypes(b, description);
+    if (b->status == PN_OK && description->primitive != PN_READ && bytes > b->largest_bytes)
+        b->status = pn_over_memory_limit(bytes, -1, b->largest_bytes);
     return append(b, description, count);
 }
 

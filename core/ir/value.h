@@ -37,8 +37,10 @@ typedef struct pn_builder {
     // Set by the owner.
     void (*release_buffer)(void *context, pn_buffer *buffer);
     void *context;
-    unsigned attention_dtypes; // for all other dtypes, attention is recorded as its expansion
-    int64_t largest_bytes;     // a larger value is out of memory at once
+    unsigned attention_dtypes;       // for all other dtypes, attention is recorded as its expansion
+    unsigned missing_dtypes;         // a value of one of these is refused
+    pn_precision (*precision)(void); // asked at each product; NULL for PN_HIGHEST
+    int64_t largest_bytes;           // a larger value is out of memory at once
 
     pn_status status;
     pn_value *first, *last; // the pending values, oldest first: all but the inputs

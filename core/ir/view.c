@@ -3,6 +3,7 @@
 #include "ir/view.h"
 
 #include "base/strides.h"
+#include "ir/box.h"
 #include "ir/build.h"
 
 typedef struct layout {
@@ -66,7 +67,11 @@ static pn_value *record_access(pn_builder *b, pn_value *base, pn_value *update, 
     // The stride of a lone element means nothing, and must not tell two graphs apart.
     for (int axis = 0; axis < rank; axis++)
         canonical[axis] = sizes[axis] == 1 ? 0 : strides[axis];
+    pn_box box;
+    bool wraps =
+        offset != 0 && extent > 1 && !pn_box_find(&box, base->count, offset, rank, sizes, strides);
     return pn_record(b, &(pn_value){.primitive = update ? PN_WRITE : PN_READ,
+                                    .variant = wraps ? PN_ACCESS_WRAPS : PN_ACCESS_PLAIN,
                                     .dtype = base->dtype,
                                     .rank = update ? base->rank : rank,
                                     .sizes = update ? base->sizes : sizes,

@@ -1,11 +1,13 @@
-// PONTE_DUMP: each distinct graph, written as a text file named by its number and hash.
+// PONTE_DUMP: each new program, written as text files that are named by its number and its hash.
 #ifndef PN_RUNTIME_DUMP_H
 #define PN_RUNTIME_DUMP_H
 
-#include "ir/graph.h"
+#include "targets/target.h"
 
 // Makes the folder, with its parents, and checks that it can be written to.
 pn_status pn_dump_prepare(const char *folder);
-pn_status pn_dump_graph(const char *folder, const pn_graph *graph, int64_t number, uint64_t hash);
+// Writes its IR, and its StableHLO if it has any.
+pn_status pn_dump_program(const char *folder, const pn_program *program, int64_t number,
+                          uint64_t hash);
 
 #endif

@@ -6,16 +6,13 @@
 
 #include "base/status.h"
 
-// Weight counts nodes, at about 300 bytes each, plus a program's fixed cost.
-enum { MOST_WEIGHT = 160 * 1000, PROGRAM_WEIGHT = 32 };
+enum { MOST_NODES = 128 * 1024 }; // at about 300 bytes each
 
 typedef struct pn_program_entry {
     pn_program *program;
     uint64_t hash;
     struct pn_program_entry *chained, *newer, *older;
 } entry;
-
-static int64_t weight_of(const entry *e) { return PROGRAM_WEIGHT + e->program->graph->node_count; }
 
 static void unlink_entry(pn_programs *cache, entry *e) {
     *(e->newer ? &e->newer->older : &cache->newest) = e->older;
@@ -49,7 +46,8 @@ static void drop_oldest(pn_programs *cache, pn_target *target) {
     *link = e->chained;
     cache->oldest = e->newer;
     *(e->newer ? &e->newer->older : &cache->newest) = NULL;
-    cache->weight -= weight_of(e);
+    cache->count--;
+    cache->node_count -= e->program->graph->node_count;
     target->release_program(target, e->program);
     free(e);
 }
@@ -62,8 +60,10 @@ pn_status pn_programs_add(pn_programs *cache, pn_target *target, pn_program *pro
         return pn_out_of_memory();
     }
     *e = (entry){.program = program, .hash = hash};
-    cache->weight += weight_of(e);
-    while (cache->oldest && cache->weight > MOST_WEIGHT)
+    cache->count++;
+    cache->node_count += program->graph->node_count;
+    while (cache->oldest &&
+           (cache->count > target->cached_programs || cache->node_count > MOST_NODES))
         drop_oldest(cache, target);
     e->chained = *bucket;
     *bucket = e;

@@ -1,5 +1,5 @@
 // The compiled programs, by graph. The cache owns them, and drops the least recently used when
-// their graphs grow too large together. Zeroed, it is empty.
+// they are too many or too large together. Zeroed, it is empty.
 #ifndef PN_RUNTIME_PROGRAMS_H
 #define PN_RUNTIME_PROGRAMS_H
 
@@ -9,7 +9,7 @@ enum { PN_PROGRAM_BUCKETS = 4096 };
 
 typedef struct pn_programs {
     struct pn_program_entry *buckets[PN_PROGRAM_BUCKETS], *newest, *oldest;
-    int64_t weight;
+    int64_t count, node_count;
 } pn_programs;
 
 // A program is borrowed until the next one is added. NULL if there is none.

@@ -40,21 +40,83 @@ static pn_status look_up(variable *v, const char *name) {
     return PN_OK;
 }
 
-// `choices` reads "first, second, third". The first is the default.
+// `choices` reads "first, second, third". Gives -1 for a word that is none of them.
+static int find_choice(const char *choices, const char *word, size_t length) {
+    for (int i = 0; *choices; i++) {
+        size_t choice_length = strcspn(choices, ",");
+        if (length == choice_length && strncasecmp(choices, word, length) == 0) return i;
+        choices += choice_length + strspn(choices + choice_length, ", ");
+    }
+    return -1;
+}
+
+// The first choice is the default.
 static pn_status read_choice(const char *name, const char *choices, int *chosen) {
     variable v;
     PN_TRY(look_up(&v, name));
-    size_t length = strlen(v.value);
-    *chosen = 0;
-    for (const char *choice = choices; *choice; ++*chosen) {
-        size_t choice_length = strcspn(choice, ",");
-        if (length == 0 || (length == choice_length && strncasecmp(choice, v.value, length) == 0))
-            return PN_OK;
-        choice += choice_length + strspn(choice + choice_length, ", ");
-    }
+    *chosen = v.value[0] ? find_choice(choices, v.value, strlen(v.value)) : 0;
+    if (*chosen >= 0) return PN_OK;
     char expected[128];
     (void)snprintf(expected, sizeof expected, "one of: %s", choices);
     return refuse(&v, expected);
+}
+
+#define TARGETS "auto, host, tpu, neuron, cuda, rocm, xla-cpu"
+
+static pn_status read_target(char *target) {
+    variable v;
+    PN_TRY(look_up(&v, "PONTE_TARGET"));
+    size_t length = strlen(v.value);
+    bool is_name = length == 0 || find_choice(TARGETS, v.value, length) >= 0;
+    bool has_folder = strchr(v.value, '/');
+    if (!is_name && !has_folder && !strstr(v.value, ".so"))
+        return refuse(&v, "one of: " TARGETS "; or the path of a PJRT plugin");
+    for (size_t i = 0; is_name && i < length; i++)
+        v.value[i] = (char)tolower((unsigned char)v.value[i]);
+    // Given a bare file name, the loader would search the system's folders instead.
+    int written = snprintf(target, PN_PATH_BYTES, "%s%s", is_name || has_folder ? "" : "./",
+                           length ? v.value : "auto");
+    return written < PN_PATH_BYTES ? PN_OK : refuse(&v, "shorter");
+}
+
+static pn_status read_narrowing(unsigned *dtypes) {
+    variable v;
+    PN_TRY(look_up(&v, "PONTE_NARROW"));
+    *dtypes = 0;
+    for (const char *word = v.value; *(word += strspn(word, ", ")); word += strcspn(word, ", ")) {
+        int chosen = find_choice("float64, int64", word, strcspn(word, ", "));
+        if (chosen < 0) return refuse(&v, "float64, int64, or both with a comma between");
+        *dtypes |= chosen == 0 ? 1 << PN_F64 : 1 << PN_I64 | 1 << PN_U64;
+    }
+    return PN_OK;
+}
+
+// A relative folder is fixed now, so that changing directory later does not move it.
+static pn_status make_absolute(const variable *v, const char *suffix, char *folder) {
+    char base[PN_PATH_BYTES] = "";
+    const char *home = getenv("HOME"), *rest = v->value;
+    if (home && rest[0] == '~' && rest[1] == '/')
+        (void)snprintf(base, sizeof base, "%s", home), rest += 2;
+    else if (rest[0] != '/' && !getcwd(base, sizeof base))
+        return refuse(v, "an absolute path");
+    int written =
+        snprintf(folder, PN_PATH_BYTES, "%s%s%s%s", base, base[0] ? "/" : "", rest, suffix);
+    return written < PN_PATH_BYTES ? PN_OK : refuse(v, "shorter");
+}
+
+pn_status pn_settings_cache_folder(char *folder) {
+    static const char *const places[][2] = {
+        {"PONTE_CACHE_DIR", "/executables"},
+        {"XDG_CACHE_HOME", "/ponte/executables"},
+        {"HOME", "/.cache/ponte/executables"},
+    };
+    folder[0] = '\0';
+    for (int i = 0; i < PN_LENGTH(places); i++) {
+        variable v;
+        PN_TRY(look_up(&v, places[i][0]));
+        if (v.value[0]) return make_absolute(&v, places[i][1], folder);
+    }
+    return PN_OK;
 }
 
 // Reads digits, with a point if one is allowed. Unlike strtod, it ignores the locale.
@@ -101,10 +163,8 @@ static pn_status read_memory_limit(int64_t *bytes) {
     static const char units[] = "KMGT";
     variable v;
     PN_TRY(look_up(&v, "PONTE_MEMORY_LIMIT"));
-    if (!v.value[0]) {
-        *bytes = machine_memory();
-        return PN_OK;
-    }
+    *bytes = 0;
+    if (!v.value[0]) return PN_OK;
     const char *rest = v.value;
     double number = read_decimal(&rest, true);
     rest += strspn(rest, " ");
@@ -120,17 +180,20 @@ static pn_status read_memory_limit(int64_t *bytes) {
 }
 
 pn_status pn_settings_read(pn_settings *settings, int default_threads) {
-    int target, eager_mode, fallback;
+    int eager_mode, fallback;
     variable dump;
-    PN_TRY(read_choice("PONTE_TARGET", "auto, host", &target));
+    PN_TRY(read_target(settings->target));
+    PN_TRY(read_narrowing(&settings->narrowable_dtypes));
+    PN_TRY(pn_settings_cache_folder(settings->cache_folder));
     PN_TRY(read_choice("PONTE_EAGER", "fused, strict, debug", &eager_mode));
     PN_TRY(read_choice("PONTE_FALLBACK", "warn, allow, error", &fallback));
     settings->eager_mode = (pn_eager_mode)eager_mode;
     settings->fallback = (pn_fallback_policy)fallback;
     settings->threads = (int)pn_greatest(1, pn_least(default_threads, MOST_THREADS));
     PN_TRY(read_threads(&settings->threads));
-    PN_TRY(read_memory_limit(&settings->memory_bytes));
+    settings->machine_bytes = machine_memory();
+    PN_TRY(read_memory_limit(&settings->limit_bytes));
     PN_TRY(look_up(&dump, "PONTE_DUMP"));
-    memcpy(settings->dump_folder, dump.value, strlen(dump.value) + 1);
-    return PN_OK;
+    settings->dump_folder[0] = '\0';
+    return dump.value[0] ? make_absolute(&dump, "", settings->dump_folder) : PN_OK;
 }

@@ -3,18 +3,21 @@
 #ifndef PN_RUNTIME_SETTINGS_H
 #define PN_RUNTIME_SETTINGS_H
 
+#include "base/folder.h"
 #include "ponte/device.h"
-
-enum { PN_PATH_BYTES = 4096 };
 
 typedef struct pn_settings {
     pn_eager_mode eager_mode;
     pn_fallback_policy fallback;
     int threads;
-    int64_t memory_bytes;
-    char dump_folder[PN_PATH_BYTES]; // empty for none
+    int64_t machine_bytes, limit_bytes; // the user's limit, or zero
+    unsigned narrowable_dtypes;
+    char target[PN_PATH_BYTES];                                   // a name in lower case, or a path
+    char dump_folder[PN_PATH_BYTES], cache_folder[PN_PATH_BYTES]; // empty for none
 } pn_settings;
 
 pn_status pn_settings_read(pn_settings *settings, int default_threads);
+// `folder` has PN_PATH_BYTES.
+pn_status pn_settings_cache_folder(char *folder);
 
 #endif

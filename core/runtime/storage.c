@@ -3,8 +3,6 @@
 // maps, so code that mistakes one for real memory stops at once and corrupts nothing.
 #include "runtime/storage.h"
 
-#include <inttypes.h>
-
 #include "base/status.h"
 #include "base/strides.h"
 #include "ir/build.h"
@@ -21,10 +19,7 @@ pn_status pn_storage_create(pn_storages *table, pn_builder *b, int64_t bytes, vo
     *address = NULL;
     if (bytes == 0) return PN_OK;
     int64_t limit = pn_least(b->largest_bytes, offset_mask);
-    if (bytes < 0 || bytes > limit)
-        return pn_fail(PN_OUT_OF_MEMORY,
-                       "out of memory: %" PRIu64 " bytes were needed, with a limit of %" PRId64,
-                       (uint64_t)bytes, limit);
+    if (bytes < 0 || bytes > limit) return pn_over_memory_limit(bytes, -1, limit);
     int64_t slot = table->first_free - 1;
     if (slot >= 0) {
         table->first_free = table->slots.items[slot].next_free;

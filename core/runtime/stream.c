@@ -24,6 +24,7 @@ void pn_stream_open(pn_stream *stream, pn_target *target, const char *dump_folde
                           .builder = {.release_buffer = release_buffer,
                                       .context = target,
                                       .attention_dtypes = target->attention_dtypes,
+                                      .missing_dtypes = target->missing_dtypes,
                                       .largest_bytes = target->memory_bytes}};
 }
 
@@ -31,6 +32,8 @@ void pn_stream_close(pn_stream *stream) {
     pn_builder_drop_checks(&stream->builder);
     pn_programs_clear(&stream->programs, stream->target);
     pn_capture_free(&stream->capture);
+    pn_churn_free(&stream->churn);
+    pn_text_free(&stream->warning);
     free((void *)stream->buffers.items);
     free(stream->storages.slots.items);
     free(stream->storages.journal.items);
@@ -38,23 +41,17 @@ void pn_stream_close(pn_stream *stream) {
 
 static pn_status find_program(pn_stream *stream, pn_program **program) {
     const pn_capture *capture = &stream->capture;
-    uint64_t hash = pn_hash_words(capture->words.items, capture->words.count);
+    pn_target *target = stream->target;
+    uint64_t hash = pn_hash_bytes(capture->words.items, capture->words.count * 8);
     *program = pn_programs_find(&stream->programs, capture, hash);
-    if (*program) {
-        stream->statistics.cache_hits++;
-        return PN_OK;
-    }
+    if (*program) return PN_OK;
     pn_graph *graph;
     PN_TRY(pn_graph_decode(capture, &graph));
-    if (stream->dump_folder &&
-        pn_dump_graph(stream->dump_folder, graph, stream->graphs_compiled, hash) != PN_OK) {
-        pn_graph_free(graph);
-        return PN_BAD_SETTING;
-    }
-    PN_TRY(stream->target->compile(stream->target, graph, program));
-    stream->graphs_compiled++;
-    stream->statistics.compilations++;
-    return pn_programs_add(&stream->programs, stream->target, *program, hash);
+    if (target->compiles_slowly) pn_churn_observe(&stream->churn, graph, &stream->warning);
+    PN_TRY(target->compile(target, graph, program));
+    PN_TRY(pn_programs_add(&stream->programs, target, *program, hash));
+    if (!stream->dump_folder) return PN_OK;
+    return pn_dump_program(stream->dump_folder, *program, stream->programs_dumped++, hash);
 }
 
 static pn_status run_pending(pn_stream *stream) {
@@ -78,17 +75,29 @@ static pn_status run_pending(pn_stream *stream) {
     return PN_OK;
 }
 
-pn_status pn_stream_flush(pn_stream *stream) {
+static pn_status cut(pn_stream *stream) {
     if (stream->builder.pending_count > 0) PN_TRY(run_pending(stream));
     stream->pending_operators = stream->pending_upload_bytes = 0;
     return PN_OK;
 }
 
-pn_status pn_stream_bound(pn_stream *stream) {
-    bool is_full = ++stream->pending_operators >= stream->target->operator_bound ||
-                   stream->builder.pending_count >= stream->target->node_bound ||
+pn_status pn_stream_flush(pn_stream *stream) {
+    if (stream->is_exporting)
+        return pn_fail(PN_FAILED,
+                       "a function that is being exported cannot read a value from the device, "
+                       "wait for it, or use an operator that falls back to the CPU");
+    pn_repeats_restart(&stream->repeats);
+    return cut(stream);
+}
+
+pn_status pn_stream_bound(pn_stream *stream, const char *operator_name) {
+    const pn_target *target = stream->target;
+    bool repeats = target->shortest_repeat > 0 &&
+                   pn_repeats_observe(&stream->repeats, operator_name, target->shortest_repeat);
+    bool is_full = ++stream->pending_operators >= target->operator_bound ||
+                   stream->builder.pending_count >= target->node_bound ||
                    stream->pending_upload_bytes >= UPLOAD_BOUND_BYTES;
-    return is_full ? pn_stream_flush(stream) : PN_OK;
+    return repeats || is_full ? cut(stream) : PN_OK;
 }
 
 pn_status pn_stream_upload(pn_stream *stream, const pn_tensor *to, const void *from) {
@@ -108,11 +117,4 @@ pn_status pn_stream_upload(pn_stream *stream, const pn_tensor *to, const void *f
     status = pn_storages_commit(&stream->storages, &stream->builder);
     pn_value_release(&stream->builder, input);
     return status;
-}
-
-pn_status pn_stream_hold(pn_stream *stream, const pn_tensor *tensor, pn_value **value) {
-    pn_builder *b = &stream->builder;
-    pn_value *dense = pn_dense(b, pn_storage_load(&stream->storages, b, tensor));
-    *value = b->status == PN_OK && dense->count > 0 ? pn_value_hold(dense) : NULL;
-    return pn_builder_finish(b);
 }

@@ -3,7 +3,9 @@
 #ifndef PN_RUNTIME_STREAM_H
 #define PN_RUNTIME_STREAM_H
 
+#include "runtime/churn.h"
 #include "runtime/programs.h"
+#include "runtime/repeats.h"
 #include "runtime/storage.h"
 
 typedef struct pn_stream {
@@ -11,12 +13,16 @@ typedef struct pn_stream {
     const char *dump_folder; // borrowed; NULL for none
     pn_builder builder;
     pn_storages storages;
-    pn_statistics statistics;
+    pn_statistics statistics; // but for compilations, which the target counts
+    pn_text warning;          // for the owner to take
+    bool is_exporting;        // so nothing may be flushed
 
     pn_programs programs;
+    pn_repeats repeats;
+    pn_churn churn;
     pn_capture capture;
     PN_LIST(pn_buffer *) buffers;
-    int64_t graphs_compiled;
+    int64_t programs_dumped;
     int64_t pending_operators, pending_upload_bytes;
 } pn_stream;
 
@@ -26,12 +32,9 @@ void pn_stream_close(pn_stream *stream);
 
 // Hands all pending work to the target. On failure it is all still pending.
 pn_status pn_stream_flush(pn_stream *stream);
-// Call after each operator. Flushes if the pending work has reached a bound.
-pn_status pn_stream_bound(pn_stream *stream);
+// Call after each operator. Flushes if the pending work has reached a bound, or a place to cut.
+pn_status pn_stream_bound(pn_stream *stream, const char *operator_name);
 
 pn_status pn_stream_upload(pn_stream *stream, const pn_tensor *to, const void *from);
-// Gives a dense value with the tensor's elements, which the caller holds. NULL if there are none,
-// or on failure.
-pn_status pn_stream_hold(pn_stream *stream, const pn_tensor *tensor, pn_value **value);
 
 #endif

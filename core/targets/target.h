@@ -1,16 +1,20 @@
 // A target: whatever holds buffers and runs graphs. It knows the IR, and nothing of ATen.
 //
-// The runtime calls these under its lock, one at a time, except for `download` and `synchronize`,
-// which wait, and which any thread may call at any time.
+// The runtime calls these under its lock, one at a time, except for those that wait:
+// `download`, `synchronize`, `keep_pace` and `drain`. Any thread may call those at any time.
 #ifndef PN_TARGETS_TARGET_H
 #define PN_TARGETS_TARGET_H
 
+#include <stdatomic.h>
+
 #include "ir/graph.h"
+#include "ponte/device.h"
 
 // The start of every target's own program type.
 typedef struct pn_program {
     pn_graph *graph;
     int kernel_count;
+    const char *stablehlo; // the program's own, if it was made from some
 } pn_program;
 
 typedef struct pn_target pn_target;
@@ -19,9 +23,15 @@ struct pn_target {
     char description[128];
     // The dtypes, one bit each, for which it takes attention whole and not as its expansion.
     unsigned attention_dtypes;
-    // The pending graph is handed over once it reaches either of these.
-    int operator_bound, node_bound;
+    // The dtypes that no graph may have.
+    unsigned missing_dtypes;
+    // The pending graph is handed over once it reaches either bound; and unless `shortest_repeat`
+    // is zero, wherever a sequence of at least that many operators comes round again.
+    int operator_bound, node_bound, shortest_repeat;
+    int cached_programs;  // how many to keep
+    bool compiles_slowly; // so users are warned of a shape that keeps changing
     int64_t memory_bytes;
+    _Atomic int64_t compilations; // counted by the target, which may find a program on disk instead
 
     // Copies a row-major array, before it returns, into a buffer that the caller then owns.
     pn_status (*upload)(pn_target *target, const void *data, pn_dtype dtype, int rank,
@@ -41,14 +51,25 @@ struct pn_target {
 
     // Waits for all work, then raises the earliest fault that nothing has raised yet.
     pn_status (*synchronize)(pn_target *target);
+    // Waits until the target is not too far behind, which bounds what queued work keeps alive.
+    void (*keep_pace)(pn_target *target);
+    // Only waits. NULL if the process may exit with work under way.
+    void (*drain)(pn_target *target);
+    void (*measure_memory)(pn_target *target, pn_memory_usage *usage, bool resets_peak);
 };
 
 typedef struct pn_target_options {
     int threads;
-    int64_t memory_bytes;
+    int64_t machine_bytes, limit_bytes; // the user's limit, or zero
+    unsigned narrowable_dtypes;         // 64-bit ones that a chip without them may compute in 32
+    const char *const *package_folders; // where plugins are installed; ends with NULL
+    const char *cache_folder;           // or NULL; it must last as long as the target
+    void (*notify)(const char *notice); // of a long wait, on the waiting thread; or NULL
 } pn_target_options;
 
-// The host target is static, so there is nothing to close. Opening it again applies new options.
+// `name` is a value of PONTE_TARGET. A target lasts as long as the process.
+pn_status pn_target_open(const char *name, const pn_target_options *options, pn_target **target);
+// There is one host target. Opening it again applies new options.
 pn_status pn_host_open(const pn_target_options *options, pn_target **target);
 
 #endif

@@ -31,7 +31,7 @@ typedef enum pn_fallback_policy {
 // The strings live as long as the process.
 typedef struct pn_device_info {
     const char *target, *description;
-    const char *dump_folder; // or NULL
+    unsigned missing_dtypes; // one bit each; their tensors can only be stored, as bytes
     int64_t memory_bytes;
     pn_eager_mode eager_mode;
     pn_fallback_policy fallback;
@@ -41,9 +41,28 @@ typedef struct pn_statistics {
     int64_t ops, kernels, flushes, host_reads, compilations, cache_hits;
 } pn_statistics;
 
-// Reads the PONTE_* variables and opens the target; `threads` applies unless they say otherwise.
-// It must succeed before anything else is used. After that it only fills `info`.
-pn_status pn_start(int threads, pn_device_info *info);
+// In bytes, of the work that has run so far.
+typedef struct pn_memory_usage {
+    int64_t in_use, peak, reserved;
+} pn_memory_usage;
+
+// What the core needs from the program around it. All but `threads` may be NULL.
+typedef struct pn_surroundings {
+    int threads;                        // unless PONTE_THREADS says otherwise
+    const char *const *package_folders; // where plugins are installed; ends with NULL
+    pn_precision (*precision)(void);    // asked whenever a product is recorded
+    void (*notify)(const char *notice); // of a long wait; it must not use the device
+} pn_surroundings;
+
+// Reads the PONTE_* variables and opens the target. It must succeed before anything else is used.
+// After that it only fills `info`.
+pn_status pn_start(const pn_surroundings *surroundings, pn_device_info *info);
+// Call before the process exits, since a plugin must not be at work while it is torn down.
+void pn_prepare_for_exit(void);
+
+// Advice for the user that has come up since the last call, or NULL. The caller frees it, with
+// free().
+char *pn_take_warning(void);
 
 // The caller frees `*address`, which is NULL for zero bytes. New memory reads as zeros.
 pn_status pn_allocate(int64_t bytes, void **address);
@@ -63,6 +82,7 @@ pn_eager_mode pn_set_eager_mode(pn_eager_mode mode);
 
 void pn_read_statistics(pn_statistics *statistics);
 void pn_reset_statistics(void);
+pn_status pn_measure_memory(pn_memory_usage *usage, bool resets_peak);
 
 #ifdef __cplusplus
 }

@@ -41,6 +41,9 @@ typedef enum pn_dtype {
     PN_DTYPE_COUNT,
 } pn_dtype;
 
+// How exactly a chip must multiply float32 matrices, as in torch.set_float32_matmul_precision.
+typedef enum pn_precision { PN_HIGHEST, PN_HIGH, PN_MEDIUM } pn_precision;
+
 // A Python number. `dtype` is PN_BOOL or PN_I64 for `integer`, and PN_F64 for `real`.
 typedef struct pn_number {
     pn_dtype dtype;

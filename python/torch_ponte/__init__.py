@@ -4,18 +4,24 @@
 autoloading stepped aside. The device's functions are in `torch.ponte`.
 """
 
+import atexit
+import os
+import sys
+
 import torch
 
 from . import _bridge, _device
+from ._export import export_stablehlo
 
-__all__: list[str] = []
+__all__ = ["export_stablehlo"]
 
 
 def _register() -> None:
     holder = torch._C._get_privateuse1_backend_name()
     if holder != "privateuseone":
         raise ImportError(f"PyTorch has one slot for a device like Ponte, and {holder!r} holds it")
-    _bridge.register()
+    _bridge.register([os.fsencode(path) for path in sys.path if os.path.isabs(path)])
+    atexit.register(_bridge.prepare_for_exit)
     torch.utils.rename_privateuse1_backend("ponte")
     torch._register_device_module("ponte", _device)
     torch.utils.generate_methods_for_privateuse1_backend(for_storage=True)

@@ -23,6 +23,7 @@ __all__ = [
     "is_initialized",
     "manual_seed",
     "manual_seed_all",
+    "precision",
     "reset_stats",
     "seed",
     "set_device",
@@ -33,6 +34,7 @@ __all__ = [
 
 _Device = torch.device | str | int | None
 _EAGER_MODES = ("fused", "strict", "debug")
+_PRECISIONS = ("highest", "high", "medium")
 _forked_after_start = False
 
 
@@ -56,6 +58,13 @@ def _check(device: _Device) -> None:
         device = device.index
     if device is not None and device >= device_count():
         raise RuntimeError(f"invalid device ordinal: there is no ponte:{device}, only ponte:0")
+
+
+def _choice(what: str, given: str, valid: tuple[str, ...]) -> str:
+    name = str(given).strip().lower()
+    if name not in valid:
+        raise ValueError(f"the {what} is {given!r}; it must be one of: {', '.join(valid)}")
+    return name
 
 
 def is_available() -> bool:
@@ -147,20 +156,34 @@ def eager_mode(mode: str) -> contextlib.AbstractContextManager[None]:
     "fused" defers and fuses them; "strict" launches each by itself; "debug" also waits for each,
     so that an error is raised by the operator that caused it.
     """
-    name = str(mode).strip().lower()
-    if name not in _EAGER_MODES:
-        raise ValueError(
-            f"the eager mode is {mode!r}; it must be one of: {', '.join(_EAGER_MODES)}"
-        )
-    return _in_mode(_EAGER_MODES.index(name))
+    return _in_mode(_EAGER_MODES.index(_choice("eager mode", mode, _EAGER_MODES)))
+
+
+@contextlib.contextmanager
+def _in_precision(level: str) -> Iterator[None]:
+    previous = torch.get_float32_matmul_precision()
+    torch.set_float32_matmul_precision(level)
+    try:
+        yield
+    finally:
+        torch.set_float32_matmul_precision(previous)
+
+
+def precision(level: str) -> contextlib.AbstractContextManager[None]:
+    """`torch.set_float32_matmul_precision` for a block: "highest", "high" or "medium".
+
+    It applies to the matrix products, convolutions and attention that are called inside the block,
+    so call `backward()` inside it too. The host target always computes at "highest".
+    """
+    return _in_precision(_choice("precision", level, _PRECISIONS))
 
 
 def stats() -> dict[str, Any]:
     """Counts since the last `reset_stats()`.
 
     ops: operators recorded; kernels: kernels launched; flushes: graphs handed to the target;
-    host_reads: copies to the CPU; compilations and cache_hits: graphs that were new, and that were
-    not; fallbacks: for each operator that ran on the CPU, how often.
+    host_reads: copies to the CPU; compilations and cache_hits: graphs that had to be compiled, and
+    that were found in memory or on disk; fallbacks: for each operator that ran on the CPU, how often.
     """
     return _bridge.statistics()
 

@@ -13,6 +13,12 @@
 #include "targets/host/memory.h"
 #include "targets/host/pool.h"
 
+static inline int64_t bytes_in_use(void) {
+    pn_memory_usage usage;
+    pn_memory_measure(&usage, false);
+    return usage.in_use;
+}
+
 // As a float, an element of these bytes is NaN, so one that is left unwritten fails.
 enum { GUARD_BYTES = 256, GUARD = 0xff };
 
@@ -77,7 +83,7 @@ static inline void run_kernel(pn_kernel *kernel, pn_launch launch, pn_array *res
         launch.results = &guarded;
         CHECK_OK(pn_pool_resize(threads[run]));
         CHECK_OK(kernel(&launch));
-        CHECK(pn_memory_in_use() == 0);
+        CHECK(bytes_in_use() == 0);
 
         bool is_intact = true;
         for (int64_t i = 0; i < total; i++)

@@ -192,7 +192,7 @@ static void test_out_of_memory(void) {
         for (; status == PN_OUT_OF_MEMORY && limit < 1 << 16; limit += 128) {
             pn_memory_set_limit(limit);
             status = pn_host_convolution(&launch);
-            CHECK(pn_memory_in_use() == 0);
+            CHECK(bytes_in_use() == 0);
         }
         CHECK(status == PN_OK && limit > 128);
         free(result.data);

@@ -4,7 +4,6 @@
 #include "check.h"
 #include "ir/build.h"
 #include "runtime/stream.h"
-#include "targets/host/memory.h"
 
 static pn_stream stream;
 static pn_builder *const b = &stream.builder;
@@ -34,8 +33,8 @@ static pn_value *counting(int64_t rows, int64_t columns) {
 }
 
 static pn_status read_all(matrix *m, float *out) {
-    pn_value *value;
-    pn_status status = pn_stream_hold(&stream, &m->tensor, &value);
+    pn_value *value = pn_value_hold(pn_dense(b, load(m)));
+    pn_status status = pn_builder_finish(b);
     if (status == PN_OK) status = pn_stream_flush(&stream);
     if (status == PN_OK) status = stream.target->download(stream.target, value->buffer, out);
     pn_value_release(b, value);
@@ -161,18 +160,14 @@ static void test_a_long_chain_dies_without_recursion(void) {
 }
 
 static void test_the_program_cache_is_bounded(void) {
-    int64_t weight = 0;
-    for (int round = 0; round < 2; round++) {
-        weight = stream.programs.weight;
-        for (int i = 1; i <= 6000; i++) {
-            matrix m;
-            create(&m, 1 + round, i);
-            CHECK_OK(store(&m.tensor, counting(1 + round, i)));
-            CHECK_OK(pn_stream_flush(&stream));
-            destroy(&m);
-        }
+    for (int i = 1; i <= 2 * stream.target->cached_programs; i++) {
+        matrix m;
+        create(&m, 1, i);
+        CHECK_OK(store(&m.tensor, counting(1, i)));
+        CHECK_OK(pn_stream_flush(&stream));
+        destroy(&m);
     }
-    CHECK(stream.programs.weight < weight + 100);
+    CHECK(stream.programs.count == stream.target->cached_programs);
 }
 
 int main(void) {
@@ -190,7 +185,9 @@ int main(void) {
         test_the_program_cache_is_bounded();
         CHECK_OK(target->synchronize(target));
         pn_stream_close(&stream);
-        CHECK(pn_memory_in_use() == 0);
+        pn_memory_usage usage;
+        target->measure_memory(target, &usage, false);
+        CHECK(usage.in_use == 0 && usage.peak > 0 && usage.reserved <= LIMIT);
     }
     return finish_tests();
 }

@@ -17,9 +17,9 @@
 enum {
     OPERATOR_BOUND = 96, // small enough that the kernels run while Python records what follows
     NODE_BOUND = 16384,
-    QUEUE_DEPTH = 16,  // how far Python may run ahead, which bounds what waiting jobs keep alive
+    QUEUE_DEPTH = 16,  // how far Python may run ahead, in jobs
     BRIEF_WORK = 8192, // see pn_plan.work
-    REMEMBERED_FAULTS = 16,
+    CACHED_PROGRAMS = 2048,
 };
 
 struct pn_buffer {
@@ -44,40 +44,15 @@ typedef struct host_job {
     pn_buffer **inputs, **outputs;
 } host_job;
 
-// Faults that may not have been raised yet, oldest first.
-static struct {
-    pthread_mutex_t lock;
-    int count;
-    pn_fault *faults[REMEMBERED_FAULTS];
-} owed = {.lock = PTHREAD_MUTEX_INITIALIZER};
-
-static void forget_raised_faults(void) {
-    int kept = 0;
-    for (int i = 0; i < owed.count; i++)
-        if (pn_fault_was_raised(owed.faults[i]))
-            pn_fault_release(owed.faults[i]);
-        else
-            owed.faults[kept++] = owed.faults[i];
-    owed.count = kept;
-}
-
-static void remember_fault(pn_fault *fault) {
-    pthread_mutex_lock(&owed.lock);
-    forget_raised_faults();
-    bool is_new = owed.count < REMEMBERED_FAULTS && !pn_fault_was_raised(fault);
-    for (int i = 0; i < owed.count; i++)
-        is_new &= owed.faults[i] != fault;
-    if (is_new) owed.faults[owed.count++] = pn_fault_retain(fault);
-    pthread_mutex_unlock(&owed.lock);
-}
+static pn_fault_ledger ledger = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 static pn_status synchronize(pn_target *target) {
     pn_queue_wait(pn_queue_last_ticket());
-    pthread_mutex_lock(&owed.lock);
-    forget_raised_faults();
-    pn_status status = owed.count > 0 ? pn_fault_raise(owed.faults[0]) : PN_OK;
-    pthread_mutex_unlock(&owed.lock);
-    return status;
+    return pn_fault_ledger_raise(&ledger);
+}
+
+static void measure_memory(pn_target *target, pn_memory_usage *usage, bool resets_peak) {
+    pn_memory_measure(usage, resets_peak);
 }
 
 static pn_buffer *create_buffer(int64_t bytes, int references) {
@@ -134,6 +109,7 @@ static pn_status compile(pn_target *target, pn_graph *graph, pn_program **compil
     }
     *program = (host_program){.base.graph = graph, .references = 1};
     pn_status status = pn_plan_create(&program->plan, graph);
+    target->compilations++;
     program->base.kernel_count = program->plan.step_count;
     if (status == PN_OK)
         *compiled = &program->base;
@@ -157,22 +133,13 @@ static void take_inputs(host_job *job) {
 
 static void deliver_outputs(host_job *job) {
     const pn_graph *graph = job->program->base.graph;
-    pn_fault **faults = job->frame.faults;
-    bool has_faults = false;
-    for (int i = 0; i < graph->node_count; i++) {
-        if (faults[i]) remember_fault(faults[i]);
-        has_faults |= faults[i] != NULL;
-    }
-    if (has_faults) pn_faults_spread(graph, faults);
+    pn_faults_settle(&ledger, graph, job->frame.faults);
     pn_buffer **output = job->outputs;
     for (int i = 0; i < graph->node_count; i++) {
-        if (graph->nodes[i].is_output) {
-            (*output)->block = job->frame.blocks[i];
-            (*output)->fault = faults[i];
-            release_buffer(NULL, *output++);
-        } else if (faults[i]) {
-            pn_fault_release(faults[i]);
-        }
+        if (!graph->nodes[i].is_output) continue;
+        (*output)->block = job->frame.blocks[i];
+        (*output)->fault = job->frame.faults[i];
+        release_buffer(NULL, *output++);
     }
 }
 
@@ -237,8 +204,12 @@ static pn_status run(pn_target *target, pn_program *base, const int64_t *argumen
     pn_ticket ticket = pn_queue_submit(&job->base, program->plan.work < BRIEF_WORK);
     for (int i = 0; i < graph->output_count; i++)
         outputs[i]->ready = ticket;
-    if (ticket > QUEUE_DEPTH) pn_queue_wait(ticket - QUEUE_DEPTH);
     return PN_OK;
+}
+
+static void keep_pace(pn_target *target) {
+    pn_ticket ticket = pn_queue_last_ticket();
+    if (ticket > QUEUE_DEPTH) pn_queue_wait(ticket - QUEUE_DEPTH);
 }
 
 pn_status pn_host_open(const pn_target_options *options, pn_target **target) {
@@ -247,6 +218,7 @@ pn_status pn_host_open(const pn_target_options *options, pn_target **target) {
         .attention_dtypes = 1 << PN_F32 | 1 << PN_BF16 | 1 << PN_F16,
         .operator_bound = OPERATOR_BOUND,
         .node_bound = NODE_BOUND,
+        .cached_programs = CACHED_PROGRAMS,
         .upload = upload,
         .download = download,
         .release_buffer = release_buffer,
@@ -254,11 +226,13 @@ pn_status pn_host_open(const pn_target_options *options, pn_target **target) {
         .run = run,
         .release_program = release_program,
         .synchronize = synchronize,
+        .keep_pace = keep_pace,
+        .measure_memory = measure_memory,
     };
     pn_queue_wait(pn_queue_last_ticket());
     PN_TRY(pn_pool_resize(options->threads));
-    pn_memory_set_limit(options->memory_bytes);
-    host.memory_bytes = options->memory_bytes;
+    host.memory_bytes = options->limit_bytes ? options->limit_bytes : options->machine_bytes;
+    pn_memory_set_limit(host.memory_bytes);
     (void)snprintf(host.description, sizeof host.description, "%s, %d thread%s",
                    pn_isa_name(pn_isa_current()), options->threads,
                    options->threads == 1 ? "" : "s");

@@ -4,7 +4,6 @@
 // so a stream of new shapes cannot grow it.
 #include "targets/host/memory.h"
 
-#include <inttypes.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -114,10 +113,7 @@ pn_status pn_block_create(int64_t count, int64_t element_bytes, pn_block **block
     int64_t in_use = heap.in_use, limit = heap.limit;
     pthread_mutex_unlock(&heap.lock);
     if (*block) return PN_OK;
-    return pn_fail(PN_OUT_OF_MEMORY,
-                   "out of memory: %" PRId64 " bytes were needed, with %" PRId64
-                   " in use and a limit of %" PRId64,
-                   bytes, in_use, limit);
+    return pn_over_memory_limit(bytes, in_use, limit);
 }
 
 pn_block *pn_block_retain(pn_block *block) {
@@ -143,15 +139,9 @@ void pn_memory_set_limit(int64_t bytes) {
     pthread_mutex_unlock(&heap.lock);
 }
 
-int64_t pn_memory_in_use(void) {
+void pn_memory_measure(pn_memory_usage *usage, bool resets_peak) {
     pthread_mutex_lock(&heap.lock);
-    int64_t bytes = heap.in_use;
-    pthread_mutex_unlock(&heap.lock);
-    return bytes;
-}
-
-void pn_memory_trim(void) {
-    pthread_mutex_lock(&heap.lock);
-    shrink_cache(0);
+    if (resets_peak) heap.peak = heap.in_use;
+    *usage = (pn_memory_usage){heap.in_use, heap.peak, heap.in_use + heap.cached};
     pthread_mutex_unlock(&heap.lock);
 }

@@ -4,7 +4,7 @@
 
 #include <stdatomic.h>
 
-#include "ponte/types.h"
+#include "ponte/device.h"
 
 typedef struct pn_block {
     void *data; // aligned to 64 bytes
@@ -25,8 +25,6 @@ static inline bool pn_block_is_shared(pn_block *block) {
 
 // Blocks in use and cached blocks together stay within `bytes`.
 void pn_memory_set_limit(int64_t bytes);
-int64_t pn_memory_in_use(void);
-// Gives cached blocks back to the system.
-void pn_memory_trim(void);
+void pn_memory_measure(pn_memory_usage *usage, bool resets_peak);
 
 #endif

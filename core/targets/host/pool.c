@@ -6,13 +6,13 @@
 
 #include <pthread.h>
 #include <sched.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <time.h>
 
 #include "base/integer.h"
 #include "base/status.h"
+#include "base/thread.h"
 #include "targets/host/queue.h"
 
 enum { CACHE_LINE = 64, SPIN_NANOSECONDS = 200 * 1000, SPINS_BETWEEN_YIELDS = 256 };
@@ -217,14 +217,9 @@ pn_status pn_pool_resize(int threads) {
     if (threads <= 1) return PN_OK;
     pool.workers = calloc((size_t)threads - 1, sizeof *pool.workers);
     if (!pool.workers) return pn_fail(PN_OUT_OF_MEMORY, "out of memory for the thread pool");
-    // Workers inherit this mask, which leaves signals such as Ctrl-C to the program's own threads.
-    sigset_t all, original;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &original);
     while (pool.worker_count < threads - 1 &&
-           pthread_create(&pool.workers[pool.worker_count], NULL, work, NULL) == 0)
+           pn_thread_start(&pool.workers[pool.worker_count], work, NULL) == PN_OK)
         pool.worker_count++;
-    pthread_sigmask(SIG_SETMASK, &original, NULL);
     if (pool.worker_count == threads - 1) return PN_OK;
     stop_workers();
     return pn_fail(PN_FAILED, "the system would not start %d threads", threads);

@@ -1,0 +1,96 @@
+// An export captures the pending values as a flush would, but with chosen inputs and outputs, and
+// gives the graph to the StableHLO writer instead of the target. Afterwards they are still pending,
+// so whatever the exported function changed in place does change.
+#include "ponte/export.h"
+
+#include <stdlib.h>
+
+#include "api/lock.h"
+#include "base/status.h"
+#include "ir/build.h"
+#include "targets/pjrt/stablehlo/program.h"
+
+// Each has one hold. Guarded by the device's lock.
+static PN_LIST(pn_value *) parameters, results;
+
+static pn_status hold_parameters(pn_stream *stream, const pn_tensor *tensors, int count) {
+    PN_TRY(pn_stream_flush(stream));
+    PN_TRY(pn_list_reserve(&parameters, count));
+    for (int i = 0; i < count; i++) {
+        pn_value *value = pn_storage_load(&stream->storages, &stream->builder, &tensors[i]);
+        if (value->primitive == PN_INPUT)
+            parameters.items[parameters.count++] = pn_value_hold(value);
+        PN_TRY(pn_builder_finish(&stream->builder));
+        if (parameters.count <= i) return pn_fail(PN_FAILED, "argument %d has no elements", i);
+    }
+    return PN_OK;
+}
+
+static pn_status leave(pn_stream *stream, pn_status status) {
+    while (parameters.count > 0)
+        pn_value_release(&stream->builder, parameters.items[--parameters.count]);
+    while (results.count > 0)
+        pn_value_release(&stream->builder, results.items[--results.count]);
+    stream->is_exporting = false;
+    stream->builder.attention_dtypes = stream->target->attention_dtypes;
+    return pn_unlock(status);
+}
+
+pn_status pn_export_begin(const pn_tensor *tensors, int count) {
+    pn_stream *stream;
+    PN_TRY(pn_lock(&stream));
+    if (stream->is_exporting) return pn_unlock(pn_fail(PN_FAILED, "another export is under way"));
+    pn_status status = hold_parameters(stream, tensors, count);
+    if (status != PN_OK) return leave(stream, status);
+    stream->is_exporting = true;
+    stream->builder.attention_dtypes = 0;
+    return pn_unlock(PN_OK);
+}
+
+// Each result is a fresh copy, so that it has its tensor's shape and comes in its tensor's order.
+static pn_status hold_results(pn_stream *stream, const pn_tensor *tensors, int count) {
+    pn_builder *b = &stream->builder;
+    PN_TRY(pn_list_reserve(&results, count));
+    for (int i = 0; i < count; i++) {
+        pn_value *copy = pn_copy(b, pn_storage_load(&stream->storages, b, &tensors[i]));
+        if (copy->count == 0) pn_builder_fail(b, PN_FAILED, "result %d has no elements", i);
+        if (b->status == PN_OK) results.items[results.count++] = pn_value_hold(copy);
+    }
+    return pn_builder_finish(b);
+}
+
+static pn_status write_module(pn_stream *stream, char **text) {
+    pn_capture *capture = &stream->capture;
+    pn_graph *graph;
+    PN_TRY(
+        pn_capture_with_inputs(capture, &stream->builder, (int)parameters.count, parameters.items));
+    PN_TRY(pn_graph_decode(capture, &graph));
+    // The results are the newest values that anything holds.
+    graph->output_count = 0;
+    for (int i = graph->node_count - 1; i >= 0; i--) {
+        graph->nodes[i].is_output &= graph->output_count < results.count;
+        graph->output_count += graph->nodes[i].is_output;
+    }
+    pn_stablehlo module;
+    pn_status status =
+        pn_stablehlo_write(&module, graph, &(pn_dialect){0}, capture->arguments.items);
+    if (status == PN_OK) {
+        *text = module.text.data;
+        module.text.data = NULL;
+    }
+    pn_stablehlo_free(&module);
+    pn_graph_free(graph);
+    return status;
+}
+
+pn_status pn_export_end(const pn_tensor *tensors, int count, char **text) {
+    pn_stream *stream;
+    PN_TRY(pn_lock(&stream));
+    pn_status status = hold_results(stream, tensors, count);
+    return leave(stream, status == PN_OK ? write_module(stream, text) : status);
+}
+
+void pn_export_cancel(void) {
+    pn_stream *stream;
+    if (pn_lock(&stream) == PN_OK) leave(stream, PN_OK);
+}

@@ -1,0 +1,68 @@
+// The suspect is the first dimension that differs from the last graph of the same outline. That is
+// nearly always a dimension of an input, or of the first view of one, so users can recognise it.
+#include "runtime/churn.h"
+
+#include <stdlib.h>
+
+#include "base/dtype.h"
+#include "base/hash.h"
+
+static uint64_t outline_of(const pn_graph *graph, int64_t *size_count) {
+    uint64_t hash = 0;
+    *size_count = 0;
+    for (const pn_node *node = graph->nodes; node < graph->nodes + graph->node_count; node++) {
+        int traits[] = {node->primitive, node->variant, node->dtype, node->rank};
+        hash = pn_hash_add(hash, pn_hash_bytes(traits, sizeof traits));
+        hash = pn_hash_add(hash, pn_hash_bytes(node->operands, (int64_t)node->operand_count * 8));
+        *size_count += node->rank;
+    }
+    return hash;
+}
+
+static void explain(const struct pn_churn_slot *slot, const pn_node *node, int axis,
+                    pn_text *warning) {
+    pn_put(warning, "Ponte keeps compiling the same graph, because dimension %d of a %s[", axis,
+           pn_dtype_name(node->dtype));
+    pn_put_integers(warning, node->rank, node->sizes);
+    pn_put(warning, "] tensor keeps changing: it has been ");
+    pn_put_integers(warning, PN_CHURN_RECOMPILES + 1, slot->history);
+    pn_put(warning, ". Pad it to a few fixed sizes, or for generation use a static cache.");
+}
+
+static void blame(struct pn_churn_slot *slot, int64_t at, const pn_node *node, int axis,
+                  pn_text *warning) {
+    if (slot->changes >= PN_CHURN_RECOMPILES) return;
+    // Sizes that change together blame the first of them; an earlier one takes over.
+    if (slot->changes == 0 || at < slot->suspect) {
+        slot->suspect = at;
+        slot->changes = 0;
+        slot->history[0] = slot->sizes[at];
+    }
+    if (at != slot->suspect) return;
+    slot->history[++slot->changes] = node->sizes[axis];
+    if (slot->changes == PN_CHURN_RECOMPILES && warning->length == 0)
+        explain(slot, node, axis, warning);
+}
+
+void pn_churn_observe(pn_churn *churn, const pn_graph *graph, pn_text *warning) {
+    int64_t size_count, at = 0;
+    uint64_t outline = outline_of(graph, &size_count);
+    struct pn_churn_slot *slot = &churn->slots[(outline >> 32) % PN_CHURN_SLOTS];
+    bool is_known = slot->sizes && slot->outline == outline && slot->size_count == size_count;
+    if (!is_known) {
+        free(slot->sizes);
+        *slot = (struct pn_churn_slot){outline, size_count, calloc((size_t)size_count + 1, 8)};
+        if (!slot->sizes) return; // it is only advice
+    }
+    for (const pn_node *node = graph->nodes; node < graph->nodes + graph->node_count; node++)
+        for (int axis = 0; axis < node->rank; axis++, at++) {
+            if (is_known && slot->sizes[at] != node->sizes[axis])
+                blame(slot, at, node, axis, warning);
+            slot->sizes[at] = node->sizes[axis];
+        }
+}
+
+void pn_churn_free(pn_churn *churn) {
+    for (int i = 0; i < PN_CHURN_SLOTS; i++)
+        free(churn->slots[i].sizes);
+}

@@ -1,0 +1,49 @@
+// An operator's context is the last few operators, whatever their shapes. When a context comes
+// round again within one uncut stretch, the program is looping, over layers or over steps, and that
+// context becomes an anchor: from then on the stream is cut wherever it appears. So identical
+// layers become identical graphs, and a loop with no read in it settles too. Nothing here depends
+// on time or on addresses, so a second process makes the same cuts, and finds its graphs in the
+// disk cache.
+#include "runtime/repeats.h"
+
+#include "base/hash.h"
+#include "base/integer.h"
+
+static uint64_t next_context(pn_repeats *r, const char *operator_name) {
+    r->recent[r->position++ % PN_CONTEXT_LENGTH] =
+        pn_hash_bytes(operator_name, (int64_t)strlen(operator_name));
+    uint64_t context = 0;
+    for (int i = 0; i < PN_CONTEXT_LENGTH; i++)
+        context = pn_hash_add(context, r->recent[(r->position + i) % PN_CONTEXT_LENGTH]);
+    return context;
+}
+
+static bool is_anchor(const pn_repeats *r, uint64_t context) {
+    for (int64_t i = 0; i < pn_least(r->anchor_count, PN_ANCHORS); i++)
+        if (r->anchors[i] == context) return true;
+    return false;
+}
+
+// How many operators ago this stretch first had the context.
+static int64_t note_sighting(pn_repeats *r, uint64_t context) {
+    int slot = (int)((context >> 32) % PN_SIGHTINGS);
+    if (r->sightings[slot].context != context || r->sightings[slot].position <= r->stretch_start) {
+        r->sightings[slot].context = context;
+        r->sightings[slot].position = r->position;
+    }
+    return r->position - r->sightings[slot].position;
+}
+
+bool pn_repeats_observe(pn_repeats *r, const char *operator_name, int shortest) {
+    uint64_t context = next_context(r, operator_name);
+    bool has_recurred = note_sighting(r, context) >= shortest;
+    if (r->position - r->stretch_start < shortest) return false;
+    if (!is_anchor(r, context)) {
+        if (!has_recurred) return false;
+        r->anchors[r->anchor_count++ % PN_ANCHORS] = context;
+    }
+    pn_repeats_restart(r);
+    return true;
+}
+
+void pn_repeats_restart(pn_repeats *repeats) { repeats->stretch_start = repeats->position; }

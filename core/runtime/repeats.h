@@ -1,0 +1,26 @@
+// Where to cut the stream of operators so that the graphs repeat. It owns no memory; zeroed, it has
+// seen nothing.
+#ifndef PN_RUNTIME_REPEATS_H
+#define PN_RUNTIME_REPEATS_H
+
+#include "ponte/types.h"
+
+enum { PN_CONTEXT_LENGTH = 8, PN_SIGHTINGS = 4096, PN_ANCHORS = 64 };
+
+typedef struct pn_repeats {
+    int64_t position, stretch_start; // in operators
+    uint64_t recent[PN_CONTEXT_LENGTH];
+    struct {
+        uint64_t context;
+        int64_t position;
+    } sightings[PN_SIGHTINGS];
+    uint64_t anchors[PN_ANCHORS];
+    int64_t anchor_count;
+} pn_repeats;
+
+// Notes an operator, and says whether to cut after it. No stretch is shorter than `shortest`.
+bool pn_repeats_observe(pn_repeats *repeats, const char *operator_name, int shortest);
+// Notes a cut that the program itself made, such as a read.
+void pn_repeats_restart(pn_repeats *repeats);
+
+#endif

@@ -1,0 +1,249 @@
+// As much of the PJRT C API as Ponte calls. A plugin exports a table of functions that each take
+// one structure, which begins with its own size, and return an error or NULL. The layouts and the
+// positions in the table are PJRT's; the names are ours. Ownership is noted where it passes.
+#ifndef PN_PJRT_ABI_H
+#define PN_PJRT_ABI_H
+
+#include "ponte/types.h"
+
+enum { PJRT_MAJOR_VERSION = 0, PJRT_OLDEST_MINOR_VERSION = 54 };
+
+typedef struct pjrt_error pjrt_error;
+typedef struct pjrt_client pjrt_client;
+typedef struct pjrt_device pjrt_device;
+typedef struct pjrt_event pjrt_event;
+typedef struct pjrt_buffer pjrt_buffer;
+typedef struct pjrt_loaded pjrt_loaded; // an executable, loaded on a device
+
+typedef struct pjrt_header {
+    size_t struct_size;
+    void *extensions;
+} pjrt_header;
+
+typedef struct pjrt_api {
+    pjrt_header header, version_header;
+    int major_version, minor_version;
+    void (*functions[])(void);
+} pjrt_api;
+
+typedef enum pjrt_function {
+    PJRT_ERROR_DESTROY = 0,
+    PJRT_ERROR_MESSAGE = 1,
+    PJRT_ERROR_CODE = 2,
+    PJRT_PLUGIN_INITIALIZE = 3,
+    PJRT_EVENT_DESTROY = 5,
+    PJRT_EVENT_AWAIT = 8,
+    PJRT_CLIENT_CREATE = 10,
+    PJRT_CLIENT_PLATFORM_VERSION = 14,
+    PJRT_CLIENT_DEVICES = 16,
+    PJRT_CLIENT_COMPILE = 20,
+    PJRT_CLIENT_UPLOAD = 22,
+    PJRT_DESCRIPTION_KIND = 26,
+    PJRT_DEVICE_DESCRIPTION = 29,
+    PJRT_DEVICE_MEMORY = 34,
+    PJRT_EXECUTABLE_DESTROY = 40,
+    PJRT_EXECUTABLE_SERIALIZE = 49,
+    PJRT_LOADED_DESTROY = 50,
+    PJRT_LOADED_EXECUTABLE = 51,
+    PJRT_LOADED_EXECUTE = 55,
+    PJRT_DESERIALIZE_AND_LOAD = 56,
+    PJRT_BUFFER_DESTROY = 58,
+    PJRT_BUFFER_DOWNLOAD = 70,
+    PJRT_TOPOLOGY_CREATE = 82,
+    PJRT_TOPOLOGY_DESTROY = 83,
+    PJRT_TOPOLOGY_SERIALIZE = 87,
+    PJRT_COMPILE_FOR_TOPOLOGY = 89,
+    PJRT_CLIENT_TOPOLOGY = 95,
+    PJRT_FUNCTIONS_NEEDED,
+} pjrt_function;
+
+enum { PJRT_RESOURCE_EXHAUSTED = 8 };
+
+// Newer versions append fields, for which zero means unset. Each structure ends with room for them,
+// so a newer plugin finds a size that it accepts and writes to nothing else.
+typedef void *pjrt_room[12];
+
+// A zeroed structure with its size filled in: PJRT_ARGUMENTS(pjrt_handle, .handle = event).
+#define PJRT_ARGUMENTS(type, ...) ((type){.header = {sizeof(type)}, __VA_ARGS__})
+
+// To destroy or await something; or to ask it for a number, or for something that it owns.
+typedef struct pjrt_handle {
+    pjrt_header header;
+    void *handle;
+    union {
+        void *owned;
+        int code;
+    };
+    pjrt_room room;
+} pjrt_handle;
+
+// To ask for a string or an array, which `handle` owns.
+typedef struct pjrt_sequence {
+    pjrt_header header;
+    void *handle;
+    const void *items;
+    size_t count;
+    pjrt_room room;
+} pjrt_sequence;
+
+// The caller passes `owner` to `release` when it is done with the bytes.
+typedef struct pjrt_serialize {
+    pjrt_header header;
+    void *handle;
+    const char *bytes;
+    size_t count;
+    void *owner;
+    void (*release)(void *owner);
+    pjrt_room room;
+} pjrt_serialize;
+
+enum { PJRT_OPTION_BOOL = 4 };
+
+// An element of an array, so it has no room.
+typedef struct pjrt_option {
+    pjrt_header header;
+    const char *name;
+    size_t name_length;
+    int type;
+    union {
+        int64_t integer;
+        bool flag;
+    };
+    size_t count;
+} pjrt_option;
+
+typedef struct pjrt_client_create {
+    pjrt_header header;
+    const pjrt_option *options;
+    size_t option_count;
+    void *key_value_store[4];
+    pjrt_client *client;
+    pjrt_room room;
+} pjrt_client_create;
+
+typedef struct pjrt_memory {
+    pjrt_header header;
+    pjrt_device *device;
+    int64_t bytes_in_use;
+    struct {
+        int64_t value;
+        bool is_set;
+    } peak_bytes, allocations, largest_allocation, limit_bytes, others[6];
+    pjrt_room room;
+} pjrt_memory;
+
+typedef struct pjrt_program {
+    pjrt_header header;
+    const char *code;
+    size_t code_length;
+    const char *format;
+    size_t format_length;
+    pjrt_room room;
+} pjrt_program;
+
+// The caller owns `loaded`.
+typedef struct pjrt_compile {
+    pjrt_header header;
+    pjrt_client *client;
+    const pjrt_program *program;
+    const char *options;
+    size_t options_length;
+    pjrt_loaded *loaded;
+    pjrt_room room;
+} pjrt_compile;
+
+// The caller owns `loaded`.
+typedef struct pjrt_deserialize {
+    pjrt_header header;
+    pjrt_client *client;
+    const char *bytes;
+    size_t count;
+    pjrt_loaded *loaded;
+    pjrt_room room;
+} pjrt_deserialize;
+
+// The caller owns `topology`.
+typedef struct pjrt_topology_create {
+    pjrt_header header;
+    const char *name;
+    size_t name_length;
+    const pjrt_option *options;
+    size_t option_count;
+    void *topology;
+    pjrt_room room;
+} pjrt_topology_create;
+
+// The caller owns `executable`.
+typedef struct pjrt_compile_for_topology {
+    pjrt_header header;
+    const void *topology;
+    const pjrt_program *program;
+    const char *options;
+    size_t options_length;
+    pjrt_client *client;
+    void *executable;
+    pjrt_room room;
+} pjrt_compile_for_topology;
+
+enum { PJRT_COPY_DURING_CALL = 0 };
+
+// The caller owns `done` and `buffer`.
+typedef struct pjrt_upload {
+    pjrt_header header;
+    pjrt_client *client;
+    const void *data;
+    int type;
+    const int64_t *sizes;
+    size_t rank;
+    const int64_t *byte_strides;
+    size_t stride_count;
+    int semantics;
+    pjrt_device *device;
+    void *memory, *device_layout;
+    pjrt_event *done;
+    pjrt_buffer *buffer;
+    pjrt_room room;
+} pjrt_upload;
+
+// With no tiles, and a kind of zero, it is only an order of the axes.
+typedef struct pjrt_layout {
+    pjrt_header header, tiled_header;
+    const int64_t *minor_to_major;
+    size_t rank;
+    const void *tile_sizes, *tile_ranks;
+    size_t tile_count;
+    int kind;
+} pjrt_layout;
+
+// The caller owns `done`.
+typedef struct pjrt_download {
+    pjrt_header header;
+    pjrt_buffer *buffer;
+    const pjrt_layout *layout;
+    void *data;
+    size_t bytes;
+    pjrt_event *done;
+    pjrt_room room;
+} pjrt_download;
+
+// Every option has its default.
+typedef struct pjrt_execute_options {
+    pjrt_header header;
+    void *defaults[12];
+    pjrt_room room;
+} pjrt_execute_options;
+
+// The lists have an entry for each device. The caller owns the outputs and the events.
+typedef struct pjrt_execute {
+    pjrt_header header;
+    pjrt_loaded *loaded;
+    pjrt_execute_options *options;
+    pjrt_buffer *const *const *inputs;
+    size_t device_count, input_count;
+    pjrt_buffer **const *outputs;
+    pjrt_event **done;
+    pjrt_device *device;
+    pjrt_room room;
+} pjrt_execute;
+
+#endif

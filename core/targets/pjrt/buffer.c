@@ -1,0 +1,60 @@
+// Counts the bytes that values hold. A compiler's own temporaries are the plugin's to count.
+#include "targets/pjrt/buffer.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "base/dtype.h"
+#include "base/integer.h"
+#include "base/status.h"
+
+static bool is_paired(const pn_device_memory *device, pn_dtype dtype) {
+    return device->paired_dtypes >> dtype & 1;
+}
+
+pn_buffer *pn_buffer_create(const pn_device_memory *device, pn_dtype dtype, int rank,
+                            const int64_t *sizes) {
+    pn_buffer *buffer = malloc(sizeof *buffer);
+    if (buffer)
+        *buffer = (pn_buffer){.users = 1,
+                              .references = 1,
+                              .bytes = pn_product(sizes, rank) * pn_dtype_size(dtype),
+                              .rank = rank + is_paired(device, dtype)};
+    return buffer;
+}
+
+void pn_buffer_release(pn_buffer *buffer) {
+    if (--buffer->references > 0) return;
+    pn_fault_release(buffer->fault);
+    free(buffer);
+}
+
+void pn_buffer_stop_using(pn_device_memory *device, pn_buffer *buffer) {
+    if (--buffer->users > 0) return;
+    if (buffer->memory) device->in_use -= buffer->bytes;
+    pn_plugin_destroy(device->client->plugin, PJRT_BUFFER_DESTROY, buffer->memory);
+    pn_buffer_release(buffer);
+}
+
+pn_status pn_device_memory_admit(const pn_device_memory *device, int64_t bytes) {
+    int64_t in_use = device->in_use;
+    if (bytes <= 0 || bytes <= device->limit_bytes - in_use) return PN_OK;
+    return pn_over_memory_limit(bytes, in_use, device->limit_bytes);
+}
+
+void pn_buffer_fill(pn_device_memory *device, pn_buffer *buffer, pjrt_buffer *memory) {
+    buffer->memory = memory;
+    int64_t in_use = device->in_use += buffer->bytes, peak = device->peak;
+    while (peak < in_use && !atomic_compare_exchange_weak(&device->peak, &peak, in_use))
+        continue;
+}
+
+pn_status pn_device_memory_upload(const pn_device_memory *device, const void *data, pn_dtype dtype,
+                                  int rank, const int64_t *sizes, pjrt_buffer **memory) {
+    if (!is_paired(device, dtype))
+        return pn_client_upload(device->client, data, dtype, rank, sizes, memory);
+    int64_t pairs[PN_MAX_RANK + 1];
+    for (int axis = 0; axis <= rank; axis++)
+        pairs[axis] = axis < rank ? sizes[axis] : 2;
+    return pn_client_upload(device->client, data, PN_U32, rank + 1, pairs, memory);
+}

@@ -1,0 +1,44 @@
+// A PJRT target's buffers. One exists, as a promise, before the run that fills it has started.
+#ifndef PN_PJRT_BUFFER_H
+#define PN_PJRT_BUFFER_H
+
+#include <stdatomic.h>
+
+#include "ir/fault.h"
+#include "targets/pjrt/client.h"
+
+// What all the buffers on a device share. It lasts as long as the process.
+typedef struct pn_device_memory {
+    const pn_client *client;
+    unsigned paired_dtypes; // stored as pairs of u32
+    int64_t limit_bytes;
+    _Atomic int64_t in_use, peak;
+} pn_device_memory;
+
+// The device's memory is freed with the last user, so a run lets go of it as soon as it has
+// started. The rest lasts until the last reference; the users together have one.
+struct pn_buffer {
+    atomic_int users, references;
+    pjrt_buffer *memory; // NULL until it is filled, and for good if that failed
+    pn_fault *fault;
+    uint64_t ready; // the ticket of the run that fills it
+    int64_t bytes;
+    int rank; // of `memory`
+};
+
+// With one user, and no memory yet. NULL if there is no memory even for that.
+pn_buffer *pn_buffer_create(const pn_device_memory *device, pn_dtype dtype, int rank,
+                            const int64_t *sizes);
+void pn_buffer_stop_using(pn_device_memory *device, pn_buffer *buffer);
+void pn_buffer_release(pn_buffer *buffer);
+
+// Fails if `bytes` more would pass the limit.
+pn_status pn_device_memory_admit(const pn_device_memory *device, int64_t bytes);
+// Takes over `memory`.
+void pn_buffer_fill(pn_device_memory *device, pn_buffer *buffer, pjrt_buffer *memory);
+
+// Uploads an array in the form in which its dtype is stored. The caller destroys `*memory`.
+pn_status pn_device_memory_upload(const pn_device_memory *device, const void *data, pn_dtype dtype,
+                                  int rank, const int64_t *sizes, pjrt_buffer **memory);
+
+#endif

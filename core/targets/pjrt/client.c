@@ -1,0 +1,179 @@
+// Each function fills one of PJRT's structures and makes the call.
+#include "targets/pjrt/client.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/status.h"
+
+static pn_status ask_for_sequence(const pn_client *client, pjrt_function function, void *handle,
+                                  pjrt_sequence *sequence) {
+    *sequence = PJRT_ARGUMENTS(pjrt_sequence, .handle = handle);
+    return pn_plugin_call(client->plugin, function, sequence, "the plugin did not describe itself");
+}
+
+static pn_status ask_for_handle(const pn_client *client, pjrt_function function, void *handle,
+                                void **answer) {
+    pjrt_handle question = PJRT_ARGUMENTS(pjrt_handle, .handle = handle);
+    PN_TRY(
+        pn_plugin_call(client->plugin, function, &question, "the plugin did not describe itself"));
+    *answer = question.owned;
+    return PN_OK;
+}
+
+static pn_status serialize(const pn_client *client, pjrt_function function, void *handle,
+                           pn_text *bytes) {
+    pjrt_serialize call = PJRT_ARGUMENTS(pjrt_serialize, .handle = handle);
+    PN_TRY(pn_plugin_call(client->plugin, function, &call, "the plugin did not serialize"));
+    pn_put_bytes(bytes, call.bytes, (int64_t)call.count);
+    if (call.release) call.release(call.owner);
+    return bytes->status;
+}
+
+static pn_status create(pn_client *client, const pn_vendor *vendor) {
+    static const char name[] = "preallocate";
+    pjrt_option on_demand =
+        PJRT_ARGUMENTS(pjrt_option, .name = name, .name_length = sizeof name - 1,
+                       .type = PJRT_OPTION_BOOL, .count = 1);
+    pjrt_client_create call = PJRT_ARGUMENTS(pjrt_client_create, .options = &on_demand,
+                                             .option_count = vendor->preallocates);
+    PN_TRY(pn_plugin_call(client->plugin, PJRT_CLIENT_CREATE, &call, "the plugin found no device"));
+    client->client = call.client;
+    pjrt_sequence devices, kind;
+    void *description;
+    PN_TRY(ask_for_sequence(client, PJRT_CLIENT_DEVICES, client->client, &devices));
+    if (devices.count == 0) return pn_fail(PN_FAILED, "the plugin found no device");
+    client->device = *(pjrt_device *const *)devices.items;
+    PN_TRY(ask_for_handle(client, PJRT_DEVICE_DESCRIPTION, client->device, &description));
+    PN_TRY(ask_for_sequence(client, PJRT_DESCRIPTION_KIND, description, &kind));
+    (void)snprintf(client->device_kind, sizeof client->device_kind, "%.*s", (int)kind.count,
+                   (const char *)kind.items);
+    return PN_OK;
+}
+
+// Code for a CPU is compiled for this very processor, and a home folder may serve many machines.
+static void put_processor(pn_text *identity) {
+    FILE *file = fopen("/proc/cpuinfo", "r");
+    if (!file) return;
+    char line[4096];
+    while (fgets(line, sizeof line, file) && line[0] != '\n')
+        if (strncmp(line, "flags", 5) == 0 || strncmp(line, "Features", 8) == 0)
+            pn_put(identity, "%s", line);
+    (void)fclose(file);
+}
+
+static pn_status identify(pn_client *client, const pn_vendor *vendor, const char *path) {
+    pn_text *identity = &client->identity;
+    pjrt_sequence version;
+    struct stat library = {0};
+    PN_TRY(ask_for_sequence(client, PJRT_CLIENT_PLATFORM_VERSION, client->client, &version));
+    (void)stat(path,
+               &library); // some plugins report no real version, but a new build has a new size
+    pn_put(identity, "%s %s, API %d, %" PRId64 " bytes, %.*s\n", vendor->name, client->device_kind,
+           client->plugin->minor_version, (int64_t)library.st_size, (int)version.count,
+           (const char *)version.items);
+    const char *variables[] = {"XLA_FLAGS", vendor->flags_variable};
+    for (int i = 0; i < 2 && variables[i]; i++) {
+        const char *flags = getenv(variables[i]);
+        pn_put(identity, "%s=%s\n", variables[i], flags ? flags : "");
+    }
+    if (strcmp(client->device_kind, "cpu") == 0) put_processor(identity);
+    size_t length;
+    const char *options = pn_compile_options(&length);
+    pn_put_bytes(identity, options, (int64_t)length);
+    void *topology; // optional in PJRT; without it, the device's kind has to do
+    if (ask_for_handle(client, PJRT_CLIENT_TOPOLOGY, client->client, &topology) == PN_OK &&
+        topology)
+        (void)serialize(client, PJRT_TOPOLOGY_SERIALIZE, topology, identity);
+    return identity->status;
+}
+
+pn_status pn_client_open(pn_client *client, const pn_vendor *vendor, const char *path) {
+    PN_TRY(pn_plugin_load(path, &client->plugin));
+    PN_TRY(create(client, vendor));
+    return identify(client, vendor, path);
+}
+
+bool pn_client_memory(const pn_client *client, pjrt_memory *memory) {
+    *memory = PJRT_ARGUMENTS(pjrt_memory, .device = client->device);
+    return pn_plugin_call(client->plugin, PJRT_DEVICE_MEMORY, memory, "no statistics") == PN_OK;
+}
+
+pn_status pn_client_await(const pn_client *client, pjrt_event *event, const char *doing) {
+    if (!event) return PN_OK;
+    pn_status status = pn_plugin_call(client->plugin, PJRT_EVENT_AWAIT,
+                                      &PJRT_ARGUMENTS(pjrt_handle, .handle = event), doing);
+    pn_plugin_destroy(client->plugin, PJRT_EVENT_DESTROY, event);
+    return status;
+}
+
+pn_status pn_client_upload(const pn_client *client, const void *data, pn_dtype dtype, int rank,
+                           const int64_t *sizes, pjrt_buffer **buffer) {
+    static const int types[PN_DTYPE_COUNT] = {
+        [PN_BOOL] = 1, [PN_I8] = 2,   [PN_I16] = 3,   [PN_I32] = 4, [PN_I64] = 5,
+        [PN_U8] = 6,   [PN_U16] = 7,  [PN_U32] = 8,   [PN_U64] = 9, [PN_F16] = 10,
+        [PN_F32] = 11, [PN_F64] = 12, [PN_BF16] = 13,
+    };
+    pjrt_upload call = PJRT_ARGUMENTS(pjrt_upload, .client = client->client, .data = data,
+                                      .type = types[dtype], .sizes = sizes, .rank = (size_t)rank,
+                                      .semantics = PJRT_COPY_DURING_CALL, .device = client->device);
+    PN_TRY(pn_plugin_call(client->plugin, PJRT_CLIENT_UPLOAD, &call, "an upload failed"));
+    pn_plugin_destroy(client->plugin, PJRT_EVENT_DESTROY, call.done);
+    *buffer = call.buffer;
+    return PN_OK;
+}
+
+pn_status pn_client_download(const pn_client *client, pjrt_buffer *buffer, int rank, void *data,
+                             int64_t bytes) {
+    int64_t minor_to_major[PN_MAX_RANK + 1];
+    for (int i = 0; i < rank; i++)
+        minor_to_major[i] = rank - 1 - i;
+    pjrt_layout row_major = PJRT_ARGUMENTS(
+        pjrt_layout,
+        .tiled_header = {offsetof(pjrt_layout, kind) - offsetof(pjrt_layout, tiled_header)},
+        .minor_to_major = minor_to_major, .rank = (size_t)rank);
+    pjrt_download call = PJRT_ARGUMENTS(pjrt_download, .buffer = buffer, .layout = &row_major,
+                                        .data = data, .bytes = (size_t)bytes);
+    PN_TRY(pn_plugin_call(client->plugin, PJRT_BUFFER_DOWNLOAD, &call, "a download failed"));
+    return pn_client_await(client, call.done, "a download failed");
+}
+
+pn_status pn_client_compile(const pn_client *client, const pn_text *mlir, pjrt_loaded **loaded) {
+    pjrt_program program = pn_mlir_program(mlir->data, (size_t)mlir->length);
+    pjrt_compile call = PJRT_ARGUMENTS(pjrt_compile, .client = client->client, .program = &program);
+    call.options = pn_compile_options(&call.options_length);
+    PN_TRY(
+        pn_plugin_call(client->plugin, PJRT_CLIENT_COMPILE, &call,
+                       "the plugin's compiler rejected a graph (PONTE_DUMP writes each one out)"));
+    *loaded = call.loaded;
+    return PN_OK;
+}
+
+pn_status pn_client_serialize(const pn_client *client, pjrt_loaded *loaded, pn_text *bytes) {
+    void *executable;
+    PN_TRY(ask_for_handle(client, PJRT_LOADED_EXECUTABLE, loaded, &executable));
+    pn_status status = serialize(client, PJRT_EXECUTABLE_SERIALIZE, executable, bytes);
+    pn_plugin_destroy(client->plugin, PJRT_EXECUTABLE_DESTROY, executable);
+    return status;
+}
+
+pn_status pn_client_deserialize(const pn_client *client, const pn_text *bytes,
+                                pjrt_loaded **loaded) {
+    pjrt_deserialize call = PJRT_ARGUMENTS(pjrt_deserialize, .client = client->client,
+                                           .bytes = bytes->data, .count = (size_t)bytes->length);
+    PN_TRY(pn_plugin_call(client->plugin, PJRT_DESERIALIZE_AND_LOAD, &call, "loading failed"));
+    *loaded = call.loaded;
+    return PN_OK;
+}
+
+pn_status pn_client_execute(const pn_client *client, pjrt_loaded *loaded, int input_count,
+                            pjrt_buffer *const *inputs, pjrt_buffer **outputs, pjrt_event **done) {
+    pjrt_execute call = PJRT_ARGUMENTS(
+        pjrt_execute, .loaded = loaded, .options = &PJRT_ARGUMENTS(pjrt_execute_options),
+        .inputs = &inputs, .device_count = 1, .input_count = (size_t)input_count,
+        .outputs = &outputs, .done = done);
+    return pn_plugin_call(client->plugin, PJRT_LOADED_EXECUTE, &call, "a program did not start");
+}

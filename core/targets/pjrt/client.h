@@ -1,0 +1,38 @@
+// A plugin's client and its first device, with PJRT's calls in the core's terms. Any thread may use
+// it. It lasts as long as the process; the caller destroys every handle that it is given.
+#ifndef PN_PJRT_CLIENT_H
+#define PN_PJRT_CLIENT_H
+
+#include "targets/pjrt/plugin.h"
+#include "targets/pjrt/vendors.h"
+
+typedef struct pn_client {
+    pn_plugin *plugin;
+    pjrt_client *client;
+    pjrt_device *device;
+    char device_kind[48];
+    pn_text identity; // all that an executable depends on, apart from its program
+} pn_client;
+
+pn_status pn_client_open(pn_client *client, const pn_vendor *vendor, const char *path);
+// False if the plugin keeps no statistics.
+bool pn_client_memory(const pn_client *client, pjrt_memory *memory);
+
+// Has captured `data` when it returns, though the transfer may go on.
+pn_status pn_client_upload(const pn_client *client, const void *data, pn_dtype dtype, int rank,
+                           const int64_t *sizes, pjrt_buffer **buffer);
+// Waits, and writes the elements in row-major order.
+pn_status pn_client_download(const pn_client *client, pjrt_buffer *buffer, int rank, void *data,
+                             int64_t bytes);
+
+pn_status pn_client_compile(const pn_client *client, const pn_text *mlir, pjrt_loaded **loaded);
+pn_status pn_client_serialize(const pn_client *client, pjrt_loaded *loaded, pn_text *bytes);
+pn_status pn_client_deserialize(const pn_client *client, const pn_text *bytes,
+                                pjrt_loaded **loaded);
+
+pn_status pn_client_execute(const pn_client *client, pjrt_loaded *loaded, int input_count,
+                            pjrt_buffer *const *inputs, pjrt_buffer **outputs, pjrt_event **done);
+// Destroys the event too. Accepts NULL.
+pn_status pn_client_await(const pn_client *client, pjrt_event *event, const char *doing);
+
+#endif

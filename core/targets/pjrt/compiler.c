@@ -1,0 +1,105 @@
+// Graphs compile side by side while Python records the next ones, so a first step waits for about
+// the sum of its compiles divided by the number of cores.
+#include "targets/pjrt/compiler.h"
+
+#include <stdlib.h>
+
+#include "base/status.h"
+#include "base/thread.h"
+
+void pn_executable_release(const pn_compiler *compiler, pn_executable *executable) {
+    if (--executable->references > 0) return;
+    pn_plugin_destroy(compiler->client->plugin, PJRT_LOADED_DESTROY, executable->loaded);
+    pn_stablehlo_free(&executable->module);
+    pn_text_free(&executable->message);
+    pn_graph_free(executable->base.graph);
+    free(executable);
+}
+
+static pn_status load_or_compile(pn_compiler *compiler, pn_executable *executable, pn_text *key,
+                                 pn_text *payload) {
+    const pn_client *client = compiler->client;
+    const pn_text *mlir = &executable->module.text;
+    pn_put_bytes(key, client->identity.data, client->identity.length);
+    pn_put_bytes(key, mlir->data, mlir->length);
+    PN_TRY(key->status);
+    if (pn_disk_cache_load(&compiler->cache, key, payload) &&
+        pn_client_deserialize(client, payload, &executable->loaded) == PN_OK)
+        return PN_OK;
+    pn_text_free(payload);
+    compiler->target->compilations++;
+    PN_TRY(pn_client_compile(client, mlir, &executable->loaded));
+    if (compiler->cache.folder && pn_client_serialize(client, executable->loaded, payload) == PN_OK)
+        pn_disk_cache_store(&compiler->cache, key, payload);
+    return PN_OK;
+}
+
+static void make_ready(pn_compiler *compiler, pn_executable *executable) {
+    pn_text key = {0}, payload = {0};
+    executable->status = load_or_compile(compiler, executable, &key, &payload);
+    if (executable->status != PN_OK) pn_put(&executable->message, "%s", pn_error_message());
+    pn_text_free(&key);
+    pn_text_free(&payload);
+}
+
+static void *work(void *context) {
+    pn_compiler *compiler = context;
+    for (;;) {
+        pthread_mutex_lock(&compiler->lock);
+        while (!compiler->first)
+            pthread_cond_wait(&compiler->changed, &compiler->lock);
+        pn_executable *executable = compiler->first;
+        compiler->first = executable->next;
+        pthread_mutex_unlock(&compiler->lock);
+
+        make_ready(compiler, executable);
+
+        pthread_mutex_lock(&compiler->lock);
+        executable->is_ready = true;
+        pthread_cond_broadcast(&compiler->changed);
+        pthread_mutex_unlock(&compiler->lock);
+        pn_executable_release(compiler, executable);
+    }
+    return NULL;
+}
+
+pn_status pn_compiler_start(pn_compiler *compiler, int threads) {
+    pthread_mutex_init(&compiler->lock, NULL);
+    pthread_cond_init(&compiler->changed, NULL);
+    for (int i = 0; i < threads; i++)
+        PN_TRY(pn_thread_start(&(pthread_t){0}, work, compiler));
+    return PN_OK;
+}
+
+pn_status pn_compiler_submit(pn_compiler *compiler, pn_graph *graph, pn_executable **executable) {
+    pn_executable *made = malloc(sizeof *made);
+    if (!made) {
+        pn_graph_free(graph);
+        return pn_out_of_memory();
+    }
+    *made = (pn_executable){.base = {.graph = graph, .kernel_count = 1}, .references = 1};
+    pn_status status = pn_stablehlo_write(&made->module, graph, &compiler->dialect, NULL);
+    if (status != PN_OK) {
+        pn_executable_release(compiler, made);
+        return status;
+    }
+    made->base.stablehlo = made->module.text.data;
+    made->references++;
+    *executable = made;
+    pthread_mutex_lock(&compiler->lock);
+    *(compiler->first ? &compiler->last->next : &compiler->first) = made;
+    compiler->last = made;
+    pthread_cond_broadcast(&compiler->changed);
+    pthread_mutex_unlock(&compiler->lock);
+    return PN_OK;
+}
+
+pn_status pn_compiler_wait(pn_compiler *compiler, const pn_executable *executable) {
+    pthread_mutex_lock(&compiler->lock);
+    while (!executable->is_ready)
+        pthread_cond_wait(&compiler->changed, &compiler->lock);
+    pthread_mutex_unlock(&compiler->lock);
+    if (executable->status == PN_OK) return PN_OK;
+    const char *message = executable->message.data;
+    return pn_fail(executable->status, "%s", message ? message : "a graph did not compile");
+}

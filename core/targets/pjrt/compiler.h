@@ -1,0 +1,45 @@
+// Executables, and the threads that make them: from the disk cache if it can, or else by compiling.
+// A compiler lasts as long as the process. An executable is shared by counting references.
+#ifndef PN_PJRT_COMPILER_H
+#define PN_PJRT_COMPILER_H
+
+#include <pthread.h>
+
+#include "ir/fault.h"
+#include "targets/pjrt/client.h"
+#include "targets/pjrt/disk_cache.h"
+#include "targets/pjrt/stablehlo/program.h"
+#include "targets/target.h"
+
+typedef struct pn_executable {
+    pn_program base;
+    atomic_int references;
+    pn_stablehlo module;
+    // Once it is ready, it has either `loaded`, or a status and a message that say why not.
+    bool is_ready;
+    pjrt_loaded *loaded;
+    pn_status status;
+    pn_text message;
+    struct pn_executable *next;
+} pn_executable;
+
+typedef struct pn_compiler {
+    const pn_client *client;
+    pn_target *target; // whose compilations it counts
+    pn_dialect dialect;
+    pn_disk_cache cache;
+
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    pn_executable *first, *last;
+} pn_compiler;
+
+// The fields above `lock` must be set.
+pn_status pn_compiler_start(pn_compiler *compiler, int threads);
+
+// Takes over `graph`, even on failure, and returns before the executable is ready.
+pn_status pn_compiler_submit(pn_compiler *compiler, pn_graph *graph, pn_executable **executable);
+pn_status pn_compiler_wait(pn_compiler *compiler, const pn_executable *executable);
+void pn_executable_release(const pn_compiler *compiler, pn_executable *executable);
+
+#endif

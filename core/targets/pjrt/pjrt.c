@@ -1,0 +1,235 @@
+// The PJRT target: any plugin, behind target.h. Running a program only queues it. One thread
+// launches the runs in order, each as soon as it has compiled, and never waits for the device;
+// whoever needs a result finishes the runs up to it.
+#include "targets/pjrt/pjrt.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <time.h>
+
+#include "base/integer.h"
+#include "base/status.h"
+#include "base/thread.h"
+#include "targets/pjrt/run.h"
+
+enum {
+    // Compile time grows faster than a graph does, and a launch costs tens of microseconds.
+    OPERATOR_BOUND = 256,
+    NODE_BOUND = 1024,
+    SHORTEST_REPEAT = 24,
+    CACHED_PROGRAMS = 512,
+    QUEUE_DEPTH = 48,
+    MOST_COMPILERS = 8,
+    NOTICE_SECONDS = 2,
+};
+
+typedef struct pjrt_target {
+    pn_target base;
+    pn_client client;
+    pn_compiler compiler;
+    pn_device_memory device;
+    pn_fault_ledger ledger;
+    void (*notify)(const char *notice);
+
+    pthread_mutex_t lock; // guards the queue
+    pthread_cond_t changed;
+    pn_run *first, *unlaunched, *last;
+    pthread_mutex_t finishing; // held while the first run is finished
+    _Atomic uint64_t submitted, launched, finished;
+    atomic_bool is_compiling; // whether that is what the launcher waits for
+} pjrt_target;
+
+static void *launch_runs(void *context) {
+    pjrt_target *t = context;
+    for (;;) {
+        pthread_mutex_lock(&t->lock);
+        while (!t->unlaunched)
+            pthread_cond_wait(&t->changed, &t->lock);
+        pn_run *run = t->unlaunched;
+        t->unlaunched = run->next;
+        pthread_mutex_unlock(&t->lock);
+
+        t->is_compiling = true;
+        (void)pn_compiler_wait(&t->compiler, run->executable);
+        t->is_compiling = false;
+        pn_run_launch(run);
+
+        pthread_mutex_lock(&t->lock);
+        t->launched++;
+        pthread_cond_broadcast(&t->changed);
+        pthread_mutex_unlock(&t->lock);
+    }
+    return NULL;
+}
+
+static void await_launch(pjrt_target *t, uint64_t ticket) {
+    struct timespec deadline;
+    clock_gettime(CLOCK_REALTIME, &deadline);
+    deadline.tv_sec += NOTICE_SECONDS;
+    bool has_notified = !t->notify;
+    pthread_mutex_lock(&t->lock);
+    while (t->launched < ticket) {
+        if (pthread_cond_timedwait(&t->changed, &t->lock, &deadline) != ETIMEDOUT) continue;
+        deadline.tv_sec += NOTICE_SECONDS;
+        if (has_notified || !t->is_compiling) continue;
+        has_notified = true;
+        pthread_mutex_unlock(&t->lock);
+        t->notify("compiling new graphs; they are cached for the next time");
+        pthread_mutex_lock(&t->lock);
+    }
+    pthread_mutex_unlock(&t->lock);
+}
+
+static void finish_through(pjrt_target *t, uint64_t ticket) {
+    if (t->launched < ticket) await_launch(t, ticket);
+    while (t->finished < ticket) {
+        pthread_mutex_lock(&t->finishing);
+        if (t->finished < ticket) {
+            pthread_mutex_lock(&t->lock);
+            pn_run *run = t->first;
+            t->first = run->next;
+            pthread_mutex_unlock(&t->lock);
+            pn_run_finish(run, &t->ledger);
+            t->finished++;
+        }
+        pthread_mutex_unlock(&t->finishing);
+    }
+}
+
+static void drain(pn_target *target) {
+    pjrt_target *t = (pjrt_target *)target;
+    finish_through(t, t->submitted);
+}
+
+static pn_status synchronize(pn_target *target) {
+    drain(target);
+    return pn_fault_ledger_raise(&((pjrt_target *)target)->ledger);
+}
+
+static pn_status upload(pn_target *target, const void *data, pn_dtype dtype, int rank,
+                        const int64_t *sizes, pn_buffer **buffer) {
+    pn_device_memory *device = &((pjrt_target *)target)->device;
+    pjrt_buffer *memory;
+    *buffer = pn_buffer_create(device, dtype, rank, sizes);
+    if (!*buffer) return pn_out_of_memory();
+    pn_status status = pn_device_memory_admit(device, (*buffer)->bytes);
+    if (status == PN_OK)
+        status = pn_device_memory_upload(device, data, dtype, rank, sizes, &memory);
+    if (status == PN_OK)
+        pn_buffer_fill(device, *buffer, memory);
+    else
+        pn_buffer_stop_using(device, *buffer);
+    return status;
+}
+
+static pn_status download(pn_target *target, pn_buffer *buffer, void *data) {
+    pjrt_target *t = (pjrt_target *)target;
+    finish_through(t, buffer->ready);
+    if (buffer->fault) return pn_fault_raise(buffer->fault);
+    return pn_client_download(&t->client, buffer->memory, buffer->rank, data, buffer->bytes);
+}
+
+static void release_buffer(pn_target *target, pn_buffer *buffer) {
+    pn_buffer_stop_using(&((pjrt_target *)target)->device, buffer);
+}
+
+static pn_status compile(pn_target *target, pn_graph *graph, pn_program **program) {
+    pn_executable *executable;
+    PN_TRY(pn_compiler_submit(&((pjrt_target *)target)->compiler, graph, &executable));
+    *program = &executable->base;
+    return PN_OK;
+}
+
+static void release_program(pn_target *target, pn_program *program) {
+    pn_executable_release(&((pjrt_target *)target)->compiler, (pn_executable *)program);
+}
+
+static pn_status run(pn_target *target, pn_program *program, const int64_t *arguments,
+                     pn_buffer *const *inputs, pn_buffer **outputs) {
+    pjrt_target *t = (pjrt_target *)target;
+    pn_run *made;
+    PN_TRY(pn_run_create(&t->compiler, &t->device, (pn_executable *)program, arguments, inputs,
+                         outputs, &made));
+    pthread_mutex_lock(&t->lock);
+    uint64_t ticket = ++t->submitted;
+    for (int i = 0; i < program->graph->output_count; i++)
+        outputs[i]->ready = ticket;
+    *(t->first ? &t->last->next : &t->first) = made;
+    t->last = made;
+    if (!t->unlaunched) t->unlaunched = made;
+    pthread_cond_broadcast(&t->changed);
+    pthread_mutex_unlock(&t->lock);
+    return PN_OK;
+}
+
+static void keep_pace(pn_target *target) {
+    pjrt_target *t = (pjrt_target *)target;
+    uint64_t ticket = t->submitted;
+    if (ticket > QUEUE_DEPTH) finish_through(t, ticket - QUEUE_DEPTH);
+}
+
+static void measure_memory(pn_target *target, pn_memory_usage *usage, bool resets_peak) {
+    pjrt_target *t = (pjrt_target *)target;
+    pjrt_memory reported;
+    if (resets_peak) t->device.peak = t->device.in_use;
+    *usage = (pn_memory_usage){t->device.in_use, t->device.peak, t->device.in_use};
+    if (pn_client_memory(&t->client, &reported))
+        usage->reserved = pn_greatest(usage->in_use, reported.bytes_in_use);
+}
+
+static void describe(pjrt_target *t, const pn_vendor *vendor, const pn_target_options *options) {
+    pjrt_memory reported;
+    bool has_own_memory = pn_client_memory(&t->client, &reported) && reported.limit_bytes.is_set &&
+                          reported.limit_bytes.value > 0;
+    int64_t capacity = has_own_memory ? reported.limit_bytes.value : options->machine_bytes;
+    t->base = (pn_target){
+        .name = vendor->name,
+        .missing_dtypes = vendor->dialect.missing_dtypes & ~options->narrowable_dtypes,
+        .operator_bound = OPERATOR_BOUND,
+        .node_bound = NODE_BOUND,
+        .shortest_repeat = SHORTEST_REPEAT,
+        .cached_programs = CACHED_PROGRAMS,
+        .compiles_slowly = true,
+        .memory_bytes = options->limit_bytes ? options->limit_bytes : capacity,
+        .upload = upload,
+        .download = download,
+        .release_buffer = release_buffer,
+        .compile = compile,
+        .run = run,
+        .release_program = release_program,
+        .keep_pace = keep_pace,
+        .drain = drain,
+        .synchronize = synchronize,
+        .measure_memory = measure_memory,
+    };
+    (void)snprintf(t->base.description, sizeof t->base.description, "%s, PJRT %d.%d",
+                   t->client.device_kind, t->client.plugin->major_version,
+                   t->client.plugin->minor_version);
+    t->device =
+        (pn_device_memory){&t->client, vendor->dialect.missing_dtypes, t->base.memory_bytes};
+    t->compiler = (pn_compiler){.client = &t->client,
+                                .target = &t->base,
+                                .dialect = vendor->dialect,
+                                .cache = {options->cache_folder, PN_DISK_CACHE_BYTES}};
+    t->notify = options->notify;
+}
+
+pn_status pn_pjrt_open(const pn_vendor *vendor, const char *path, const pn_target_options *options,
+                       pn_target **target) {
+    pjrt_target *t = calloc(1, sizeof *t);
+    if (!t) return pn_out_of_memory();
+    pn_status status = pn_client_open(&t->client, vendor, path);
+    if (status != PN_OK) {
+        pn_text_free(&t->client.identity);
+        free(t);
+        return status;
+    }
+    describe(t, vendor, options);
+    pthread_mutex_init(&t->ledger.lock, NULL);
+    pthread_mutex_init(&t->lock, NULL);
+    pthread_mutex_init(&t->finishing, NULL);
+    pthread_cond_init(&t->changed, NULL);
+    *target = &t->base; // from here on threads use it, so it is never freed
+    PN_TRY(pn_compiler_start(&t->compiler, (int)pn_least(options->threads, MOST_COMPILERS)));
+    return pn_thread_start(&(pthread_t){0}, launch_runs, t);
+}

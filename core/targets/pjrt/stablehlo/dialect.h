@@ -1,0 +1,17 @@
+// What a plugin's compiler needs written differently. Zeroed, it is plain StableHLO.
+#ifndef PN_STABLEHLO_DIALECT_H
+#define PN_STABLEHLO_DIALECT_H
+
+#include <stdbool.h>
+
+typedef struct pn_dialect {
+    // 64-bit dtypes, one bit each, that the module must not mention. If the user lets one into a
+    // graph, it is computed in 32 bits, and kept in a buffer as pairs of u32 that hold all 64.
+    unsigned missing_dtypes;
+    // So a float must be truncated before it becomes an integer.
+    bool converts_by_rounding;
+    // It fuses an update in place with reads of the same array, which then see the new elements.
+    bool writes_overtake_reads;
+} pn_dialect;
+
+#endif
