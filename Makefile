@@ -8,22 +8,30 @@ SOURCES := $(shell find core include bridge python -type f -not -name '*.pyc')
 C_FILES := $(shell find core include bridge tests -name '*.[ch]' -o -name '*.cpp')
 INSTALLED := build/installed
 
-.PHONY: demo test test-core test-device bench fuzz lint format clean
+.PHONY: demo test test-core test-host test-xla-cpu test-tpu-compile bench fuzz lint format clean
 
 demo: $(INSTALLED)
 	$(BIN)/python examples/demo.py
 
-test: test-core test-device
+test: test-core test-host test-xla-cpu
 
 # The C core, with no PyTorch. SANITIZE=address,undefined or SANITIZE=thread builds it with those.
 CORE_BUILD := build/core$(if $(SANITIZE),-$(SANITIZE))
 test-core: .venv/tools
 	cmake -S . -B $(CORE_BUILD) -G Ninja -DPONTE_WERROR=ON -DPONTE_SANITIZE=$(SANITIZE)
 	cmake --build $(CORE_BUILD)
-	ctest --test-dir $(CORE_BUILD) --output-on-failure
+	ctest --test-dir $(CORE_BUILD) --output-on-failure -j 2
 
-test-device: $(INSTALLED)
-	$(BIN)/python -m pytest
+# One suite, on each target that needs no hardware.
+test-host test-xla-cpu: test-%: $(INSTALLED)
+	PONTE_TARGET=$* $(BIN)/python -m pytest -n auto --maxprocesses 8 --dist worksteal
+
+# Compiles the demo's graphs for a TPU v5e, with no chip. It downloads libtpu, which is large.
+test-tpu-compile: test-core $(INSTALLED)
+	test -d build/libtpu || $(PIP) install --quiet --no-deps --target build/libtpu libtpu
+	rm -rf build/demo-graphs
+	PONTE_TARGET=xla-cpu PONTE_DUMP=build/demo-graphs $(BIN)/python examples/demo.py --tokens 2 --steps 2
+	tests/pjrt/compile_for_tpu.sh $(CORE_BUILD)/tests/core/compile_ahead build/libtpu/libtpu/libtpu.so build/demo-graphs
 
 bench: $(INSTALLED)
 	$(BIN)/python bench/compare.py $(ARGS)

@@ -1,6 +1,7 @@
 """Every test starts with fresh seeds and counts, and fails on an unexpected fallback."""
 
 import os
+import tempfile
 
 # Also for child processes. Naming a target loads the device even on a machine with a GPU.
 os.environ.setdefault("PONTE_TARGET", "host")
@@ -15,6 +16,12 @@ pytest.register_assert_rewrite("support")
 
 
 def pytest_configure(config):
+    # An empty cache for each run, shared with its workers and child processes.
+    if not hasattr(config, "workerinput"):
+        cache = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+        config.add_cleanup(cache.cleanup)
+        os.environ["PONTE_CACHE_DIR"] = cache.name
+    config.addinivalue_line("filterwarnings", "ignore:Ponte keeps compiling")
     config.addinivalue_line("markers", "falls_back: the test may run operators on the CPU")
     config.addinivalue_line("filterwarnings", "ignore:aten.* ran on the CPU")
 

@@ -9,6 +9,9 @@ import pytest
 import torch
 from torch.utils._pytree import tree_leaves, tree_map
 
+TARGET = os.environ["PONTE_TARGET"]
+host_only = pytest.mark.skipif(TARGET != "host", reason="a promise of the host target")
+
 INTEGERS = [torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64]
 FLOATS = [torch.float16, torch.bfloat16, torch.float32, torch.float64]
 DTYPES = [torch.bool, *INTEGERS, *FLOATS]
@@ -23,7 +26,7 @@ def copies(tree, device):
             return x
         source = x.untyped_storage()
         if source._cdata not in storages:
-            flat = torch.empty(0, dtype=torch.uint8).set_(source)
+            flat = torch.empty(0, dtype=x.dtype).set_(source)
             storages[source._cdata] = flat.to(device, copy=True).untyped_storage()
         y = torch.empty(0, dtype=x.dtype, device=device)
         y.set_(storages[source._cdata], x.storage_offset(), x.shape, x.stride())

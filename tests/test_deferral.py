@@ -4,7 +4,7 @@ import threading
 
 import pytest
 import torch
-from support import run_python
+from support import host_only, run_python
 
 
 def chain(x):
@@ -120,7 +120,7 @@ def test_backward_works_on_a_thread_that_has_used_nothing():
         "x = x + 1",
         "x[7:].add_(1)",
         "x = x + torch.ones(20_000).to('ponte')",
-        "x[: 20_000 - i % 9_000].add_(1); x = x.clone()",
+        pytest.param("x[: 20_000 - i % 9_000].add_(1); x = x.clone()", marks=host_only),
     ],
 )
 def test_a_long_loop_with_no_read_stays_in_bounded_memory(step):

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import torch
 import transformers as hf
-from support import assert_same
+from support import assert_same, host_only
 from torch import nn
 
 
@@ -94,6 +94,7 @@ def test_autocast_picks_cudas_dtypes(dtype):
     assert dtypes == [dtype, torch.float32, torch.float32, dtype, torch.float32]
 
 
+@host_only
 def test_dropout_follows_the_seed_in_every_mode():
     model, inputs = gpt2(dropout=0.3), text_batch()
 
@@ -147,6 +148,7 @@ def test_a_padded_transformer_encoder_takes_the_dense_path():
     assert_same(got, expected, strides=False)
 
 
+@host_only
 def test_the_demo_says_when_it_has_no_network(tmp_path, monkeypatch):
     monkeypatch.setenv("HF_HOME", str(tmp_path))
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")

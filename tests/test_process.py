@@ -116,7 +116,8 @@ def test_a_bad_setting_names_itself_and_what_is_valid():
             "PONTE_FALLBACK": ("war", "warn, allow, error"),
             "PONTE_THREADS": ("0", "1 to 1024"),
             "PONTE_MEMORY_LIMIT": ("8X", "512M"),
-            "PONTE_TARGET": ("abacus", "auto, host"),
+            "PONTE_TARGET": ("abacus", "auto, host, tpu"),
+            "PONTE_NARROW": ("int64, float", "float64, int64, or both"),
             "PONTE_DUMP": (os.devnull + "/graphs", "folder"),
         }
         for name, (value, valid) in cases.items():
@@ -136,15 +137,16 @@ def test_the_memory_limit_raises_and_the_device_goes_on():
         """
         import pytest, torch
         kept = torch.arange(1000.0).to("ponte")
-        large = [torch.full((5 << 20,), float(i), device="ponte") for i in range(5)]
-        with pytest.raises(torch.OutOfMemoryError, match="20971520 bytes were needed"):
+        large = [torch.full((5 << 20,), float(i), device="ponte") for i in range(3)]
+        torch.ponte.synchronize()
+        large.append(large[0] + 1)
+        with pytest.raises(torch.OutOfMemoryError, match=r"209715\\d\\d bytes were needed"):
             large[-1].sum().item()
         assert large[0].sum().item() == 0
         del large
         assert (kept + torch.ones(5 << 20, device="ponte")[:1000]).sum().item() == 500500
         """,
         PONTE_MEMORY_LIMIT="64M",
-        PONTE_TARGET="host",
     )
 
 

@@ -6,10 +6,10 @@ import os
 import pytest
 import torch
 from programs import fingerprint, run_program, write_program
-from support import run_python
+from support import TARGET, host_only, run_python
 
-# `make fuzz` raises this.
-PROGRAMS = int(os.environ.get("RANDOM_PROGRAMS", "300"))
+# Elsewhere each read is a compile. `make fuzz` raises this.
+PROGRAMS = int(os.environ.get("RANDOM_PROGRAMS", "300" if TARGET == "host" else "25"))
 # Absolute, for values of at most 8 in magnitude after some thirty operators.
 TOLERANCES = {"bfloat16": 0.25, "float32": 1e-4, "float64": 1e-12}
 
@@ -38,6 +38,7 @@ def fingerprints(sources):
     return [fingerprint(source) for source in sources]
 
 
+@host_only
 @pytest.mark.parametrize("threads", [1, 2, 5])
 def test_modes_and_threads_change_no_bit(sources, fingerprints, threads, tmp_path):
     path = tmp_path / "programs.json"

@@ -53,6 +53,20 @@ def test_wide_types_are_not_narrowed():
     check(lambda x: x + 2**-50, torch.tensor([1.0], dtype=torch.float64), rtol=0, atol=0)
 
 
+def test_constants_compare_with_their_signs():
+    check(lambda x: x[torch.zeros(1, dtype=torch.long, device=x.device)], torch.ones(1))
+
+
+def test_memory_statistics_follow_tensors():
+    torch.ponte.synchronize()
+    before = torch.accelerator.memory_allocated()
+    x = torch.ones(1 << 20).to("ponte")
+    assert torch.accelerator.memory_allocated() - before == x.nbytes
+    del x
+    assert torch.accelerator.memory_allocated() == before
+    assert torch.accelerator.max_memory_allocated() >= before + (4 << 20)
+
+
 def test_an_upload_captures_its_source():
     source = torch.ones(1000)
     x = source.to("ponte", non_blocking=True)
@@ -84,6 +98,17 @@ def test_a_fused_write_does_not_overtake_its_read():
         return x
 
     check(program, torch.randn(90_000))
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32])
+def test_nor_does_a_write_into_the_middle_of_a_graph(dtype):
+    def program(x, rows):
+        stepped, scattered = x + x, x * x
+        stepped[11:56:2] = -stepped[5:28]
+        scattered[rows] = -scattered[5:28]
+        return stepped, stepped.amax(1), scattered, scattered.amax(1)
+
+    check(program, torch.randn(64, 64, 33).to(dtype), torch.arange(11, 56, 2))
 
 
 def test_a_storage_reads_as_another_dtype():

@@ -5,3 +5,10 @@ foreach(source ${tests})
   target_link_libraries(${name} PRIVATE ponte_core ponte_c_settings)
   add_test(NAME ${name} COMMAND ${name})
 endforeach()
+
+add_executable(compile_ahead ../pjrt/compile_ahead.c)
+target_link_libraries(compile_ahead PRIVATE ponte_core ponte_c_settings)
+
+# The Python tests build their own copy; this one keeps it under the warnings and the linter.
+add_library(shim MODULE ../pjrt/shim.c)
+target_link_libraries(shim PRIVATE ponte_c_settings ${CMAKE_DL_LIBS})

@@ -1,0 +1,74 @@
+"""Trainium's table, applied to XLA's CPU plugin by giving that Trainium's file name."""
+
+import re
+
+import pytest
+from support import run_python
+
+
+@pytest.fixture
+def neuron(real_plugin, tmp_path):
+    (tmp_path / "libneuronpjrt.so").symlink_to(real_plugin)
+    yield {"PONTE_TARGET": str(tmp_path / "libneuronpjrt.so"), "PONTE_DUMP": str(tmp_path)}
+    modules = [path.read_text() for path in tmp_path.glob("*.mlir")]
+    assert modules
+    for module in modules:
+        without_attributes = re.sub(r"padding = dense<.*?> : tensor<\d+x2xi64>", "", module)
+        assert not re.search(r"tensor<[^>]*[if]64>", without_attributes), module
+
+
+def test_without_consent_wide_types_fall_back_and_stay_exact(neuron):
+    done = run_python(
+        """
+        import torch
+        for number, dtype in ((1 + 2**-40, torch.float64), (2**60 + 1, torch.int64)):
+            x = torch.tensor([[number, 2], [3, 4]], dtype=dtype)
+            assert torch.equal((x.to("ponte").t() * 3)[0].cpu(), x[:, 0] * 3)
+        assert torch.ponte.stats()["fallbacks"] == {"aten::mul.Tensor": 2}
+        x = torch.ones(3, device="ponte") * torch.tensor(0.5, dtype=torch.float64)
+        assert (x + torch.rand(3, device="ponte")).sum().item() > 1.5
+        assert torch.ponte.stats()["fallbacks"] == {"aten::mul.Tensor": 2}
+        """,
+        **neuron,
+    )
+    assert "the target has no f64, and PONTE_NARROW does not allow" in done.stderr
+
+
+def test_with_consent_they_compute_in_32_bits(neuron):
+    run_python(
+        """
+        import math, pickle, torch
+        torch.manual_seed(0)
+        wide = torch.randn(4000, dtype=torch.float64) * 10.0 ** torch.randint(-30, 45, (4000,))
+        wide[:7] = torch.tensor([0, -0.0, math.inf, math.nan, 1e-300, 1 + 2**-24, 1 + 3 * 2**-24], dtype=wide.dtype)
+        on_device = wide.to("ponte")
+        torch.testing.assert_close(on_device.cpu(), wide, rtol=0, atol=0, equal_nan=True)
+        torch.testing.assert_close((-on_device).cpu(), -wide.float().double(), rtol=0, atol=0, equal_nan=True)
+
+        integers = torch.tensor([-5, 7, 2**31 - 2, 2**32 + 3]).to("ponte") + 1
+        assert pickle.loads(pickle.dumps(integers)).tolist() == [-4, 8, 2**31 - 1, 4]
+        assert integers.view(torch.int32)[:2].tolist() == [-4, -1]
+        assert torch.tensor([-2.7, 2.7]).to("ponte").long().tolist() == [-2, 2]
+        """,
+        **neuron,
+        PONTE_NARROW="Float64, int64",
+        PONTE_FALLBACK="error",
+    )
+
+
+def test_with_consent_a_model_trains_and_draws_as_on_the_host(neuron):
+    program = """
+        import torch
+        from torch import nn
+        torch.manual_seed(0)
+        model = nn.Sequential(
+            nn.Embedding(9, 8), nn.Dropout(0.3), nn.Conv2d(2, 3, 3), nn.MaxPool2d(2), nn.Flatten()
+        ).to("ponte")
+        logits = model(torch.randint(9, (4, 2, 6)).to("ponte"))
+        nn.functional.cross_entropy(logits, logits.argmin(1)).backward()
+        print(*model[0].weight.grad.flatten().tolist())
+        """
+    narrowed = run_python(program, **neuron, PONTE_NARROW="int64", PONTE_FALLBACK="error")
+    expected = run_python(program, PONTE_TARGET="host")
+    got, wanted = ([float(x) for x in done.stdout.split()] for done in (narrowed, expected))
+    assert got == pytest.approx(wanted, abs=1e-6)
