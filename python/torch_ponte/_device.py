@@ -182,8 +182,8 @@ def stats() -> dict[str, Any]:
     """Counts since the last `reset_stats()`.
 
     ops: operators recorded; kernels: kernels launched; flushes: graphs handed to the target;
-    host_reads: copies to the CPU; compilations and cache_hits: graphs that had to be compiled, and
-    that were found in memory or on disk; fallbacks: for each operator that ran on the CPU, how often.
+    host_reads: copies to the CPU; compilations: graphs compiled; cache_hits: graphs found in memory
+    or on disk; fallbacks: for each operator that ran on the CPU, how often.
     """
     return _bridge.statistics()
 

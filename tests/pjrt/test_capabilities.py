@@ -40,10 +40,11 @@ def test_with_consent_they_compute_in_32_bits(neuron):
         import math, pickle, torch
         torch.manual_seed(0)
         wide = torch.randn(4000, dtype=torch.float64) * 10.0 ** torch.randint(-30, 45, (4000,))
-        wide[:7] = torch.tensor([0, -0.0, math.inf, math.nan, 1e-300, 1 + 2**-24, 1 + 3 * 2**-24], dtype=wide.dtype)
+        edges = [0, -0.0, math.inf, math.nan, 1e-300, 1 + 2**-24, 1 + 3 * 2**-24]
+        wide[:7] = torch.tensor(edges, dtype=wide.dtype)
         on_device = wide.to("ponte")
-        torch.testing.assert_close(on_device.cpu(), wide, rtol=0, atol=0, equal_nan=True)
-        torch.testing.assert_close((-on_device).cpu(), -wide.float().double(), rtol=0, atol=0, equal_nan=True)
+        for got, wanted in ((on_device, wide), (-on_device, -wide.float().double())):
+            torch.testing.assert_close(got.cpu(), wanted, rtol=0, atol=0, equal_nan=True)
 
         integers = torch.tensor([-5, 7, 2**31 - 2, 2**32 + 3]).to("ponte") + 1
         assert pickle.loads(pickle.dumps(integers)).tolist() == [-4, 8, 2**31 - 1, 4]

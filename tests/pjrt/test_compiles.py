@@ -47,7 +47,8 @@ def test_identical_layers_share_an_executable_in_a_loop_with_no_read(tmp_path):
     done = run_python(
         """
         import torch
-        x, weights = torch.ones(2, 4).to("ponte"), [torch.randn(4, 4).to("ponte") for _ in range(200)]
+        x = torch.ones(2, 4).to("ponte")
+        weights = [torch.randn(4, 4).to("ponte") for _ in range(200)]
         for weight in weights:
             for function in (torch.sin, torch.tanh, torch.neg, torch.abs, torch.cos):
                 x = function(x @ weight) + x * 0.5 - 1

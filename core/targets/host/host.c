@@ -17,8 +17,9 @@
 enum {
     OPERATOR_BOUND = 96, // small enough that the kernels run while Python records what follows
     NODE_BOUND = 16384,
-    QUEUE_DEPTH = 16,  // how far Python may run ahead, in jobs
-    BRIEF_WORK = 8192, // see pn_plan.work
+    QUEUE_DEPTH = 16, // how far Python may run ahead, in jobs
+    // Elements a kernel. Below this, sharing memory with another core costs more than the kernels.
+    BRIEF_WORK = 8192,
     CACHED_PROGRAMS = 2048,
 };
 
@@ -201,7 +202,8 @@ static pn_status run(pn_target *target, pn_program *base, const int64_t *argumen
     }
     for (int i = 0; i < graph->output_count; i++)
         job->outputs[i] = outputs[i];
-    pn_ticket ticket = pn_queue_submit(&job->base, program->plan.work < BRIEF_WORK);
+    bool is_brief = program->plan.work < (double)BRIEF_WORK * program->plan.step_count;
+    pn_ticket ticket = pn_queue_submit(&job->base, is_brief);
     for (int i = 0; i < graph->output_count; i++)
         outputs[i]->ready = ticket;
     return PN_OK;

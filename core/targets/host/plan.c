@@ -11,7 +11,7 @@
 #include "base/status.h"
 #include "targets/host/tile.h"
 
-enum { NEVER = INT_MAX, STEP_OVERHEAD = 256 };
+enum { NEVER = INT_MAX };
 
 // What the later nodes, already placed, want of a node. The fields name steps.
 typedef struct demand {
@@ -128,7 +128,7 @@ static pn_status make_steps(pn_plan *plan, const demand *demands) {
         *step = (pn_step){i, demands[i].first_member, demands[i].first_release};
         step->may_overwrite = may_overwrite(plan, step);
         if (runs_in_tiles(&graph->nodes[i])) PN_TRY(pn_tile_compile(plan, step));
-        plan->work += STEP_OVERHEAD + estimate_work(graph, &graph->nodes[i]);
+        plan->work += estimate_work(graph, &graph->nodes[i]);
         step++;
     }
     return PN_OK;

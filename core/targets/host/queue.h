@@ -13,7 +13,7 @@ typedef struct pn_job {
 // Tickets count up from 1, in the order that jobs finish.
 typedef uint64_t pn_ticket;
 
-// A brief job, one that costs less than waking a thread, runs at once if the queue is idle.
+// A brief job, one that costs less than handing it over, runs at once if the queue is idle.
 pn_ticket pn_queue_submit(pn_job *job, bool is_brief);
 pn_ticket pn_queue_last_ticket(void);
 // Returns once the ticket's job has finished, working as one of the pool's threads until then.
