@@ -50,6 +50,13 @@ def _is_in_bad_fork() -> bool:
     return _forked_after_start
 
 
+def __getattr__(name: str) -> bool:
+    # Activation checkpointing replays the random draws only of a device that has this flag set.
+    if name == "_initialized":
+        return is_initialized()
+    raise AttributeError(f"module 'torch.ponte' has no attribute {name!r}")
+
+
 def _check(device: _Device) -> None:
     if isinstance(device, str | torch.device):
         device = torch.device(device)
