@@ -167,9 +167,12 @@ struct Hooks final : at::PrivateUse1HooksInterface {
 
 void register_device(std::vector<std::string> package_folders) {
     plugin_folders() = std::move(package_folders);
-    c10::impl::registerDeviceGuard(device_type, new Guard);
+    // Never destroyed: PyTorch uses them until the process ends.
+    static auto *const guard = new Guard;
+    static auto *const hooks = new Hooks;
+    c10::impl::registerDeviceGuard(device_type, guard);
     c10::SetAllocator(device_type, allocator());
-    at::RegisterPrivateUse1HooksInterface(new Hooks);
+    at::RegisterPrivateUse1HooksInterface(hooks);
 }
 
 const pn_device_info &use_device() {

@@ -113,7 +113,7 @@ private:
         // Only the spans in use are filled, so the rest of a large mirror is never even mapped.
         c10::Storage &storage = storages_[tensor.storage().unsafeGetStorageImpl()];
         if (!storage)
-            storage = c10::Storage(c10::Storage::use_byte_size_t(), tensor.storage().nbytes(),
+            storage = c10::Storage(c10::Storage::use_byte_size_t(), tensor.storage().sym_nbytes(),
                                    c10::GetCPUAllocator(), true);
         at::Tensor &host = tensors_[tensor.unsafeGetTensorImpl()];
         if (!host.defined()) {

@@ -71,7 +71,7 @@ const at::Tensor &resize(const at::Tensor &self, at::IntArrayRef sizes,
     TORCH_CHECK(format != at::MemoryFormat::Preserve, "Unsupported memory format Preserve");
     if (self.sizes() != sizes) lay_out(self, sizes, {}, self.storage_offset());
     if (format) self.unsafeGetTensorImpl()->empty_tensor_restride(*format);
-    return self;
+    return self; // NOLINT(bugprone-return-const-ref-from-parameter): PyTorch's signature
 }
 
 at::Tensor &set_storage(at::Tensor &self, at::Storage storage, int64_t offset,

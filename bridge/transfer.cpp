@@ -30,8 +30,8 @@ public:
             at::DimVector order(tensor.dim());
             std::iota(order.begin(), order.end(), 0);
             if (!tensor.is_contiguous())
-                std::ranges::stable_sort(order, std::greater(),
-                                         [&](int64_t axis) { return tensor.stride(axis); });
+                std::ranges::sort(order, std::greater(),
+                                  [&](int64_t axis) { return tensor.stride(axis); });
             for (const int64_t axis : order) {
                 sizes_.push_back(tensor.size(axis));
                 strides_.push_back(tensor.stride(axis));

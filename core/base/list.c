@@ -12,9 +12,9 @@ pn_status pn_list_grow(void *items, int64_t *capacity, int64_t needed, size_t el
     void *memory;
     memcpy(&memory, items, sizeof memory);
     if (!pn_multiply(larger, (int64_t)element_bytes, &bytes)) return pn_out_of_memory();
-    memory = realloc(memory, (size_t)bytes);
-    if (!memory) return pn_out_of_memory();
-    memcpy(items, &memory, sizeof memory);
+    void *moved = realloc(memory, (size_t)bytes);
+    if (!moved) return pn_out_of_memory();
+    memcpy(items, &moved, sizeof moved);
     *capacity = larger;
     return PN_OK;
 }

@@ -48,7 +48,7 @@ bool pn_is_row_major(int rank, const int64_t *sizes, const int64_t *strides) {
 }
 
 bool pn_may_overlap_itself(int rank, const int64_t *sizes, const int64_t *strides) {
-    int order[PN_MAX_RANK];
+    int order[PN_MAX_RANK] = {0};
     pn_memory_order(rank, sizes, strides, order);
     int64_t reach = 0;
     for (int i = rank - 1; i >= 0; i--) {

@@ -21,8 +21,10 @@ static bool measure(pn_builder *b, pn_attention_inputs *in, extents *e) {
     if (e->key_heads == 0 || e->heads % e->key_heads != 0 || !pn_is_float(q->dtype) ||
         k->dtype != q->dtype || v->dtype != q->dtype ||
         !pn_has_shape(k, PN_SIZES(e->batch, e->key_heads, e->keys, e->size)) ||
-        !pn_has_shape(v, PN_SIZES(e->batch, e->key_heads, e->keys, e->value_size)))
+        !pn_has_shape(v, PN_SIZES(e->batch, e->key_heads, e->keys, e->value_size))) {
         pn_refuse(b, "the query, key and value do not match");
+        return false;
+    }
     if (in->mask && in->mask->dtype != q->dtype)
         in->mask = pn_convert(b, in->mask, pn_math_dtype(q->dtype));
     if (in->mask)

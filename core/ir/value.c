@@ -187,7 +187,7 @@ void pn_value_settle(pn_builder *b, pn_value *value, pn_buffer *buffer) {
 void pn_builder_drop_checks(pn_builder *b) {
     // Nothing pending is newer than the last value, so it can only be a check that nothing uses.
     while (b->last) {
-        b->last->users--;
+        b->last->users--; // NOLINT(clang-analyzer-unix.Malloc): freeing it moves `last` back
         free_dead(b, push_if_dead(b, b->last, NULL));
     }
 }

@@ -187,7 +187,7 @@ pn_value *pn_unpermute(pn_builder *b, pn_value *x, const int *order) {
 pn_value *pn_transpose(pn_builder *b, pn_value *x, int axis, int other_axis) {
     if (axis < 0 || axis >= x->rank || other_axis < 0 || other_axis >= x->rank)
         return pn_refuse(b, "an axis is out of range");
-    int order[PN_MAX_RANK];
+    int order[PN_MAX_RANK] = {0};
     for (int i = 0; i < x->rank; i++)
         order[i] = i == axis ? other_axis : i == other_axis ? axis : i;
     return pn_permute(b, x, order);

@@ -12,7 +12,8 @@ static uint64_t outline_of(const pn_graph *graph, int64_t *size_count) {
     *size_count = 0;
     for (const pn_node *node = graph->nodes; node < graph->nodes + graph->node_count; node++) {
         int traits[] = {node->primitive, node->variant, node->dtype, node->rank};
-        hash = pn_hash_add(hash, pn_hash_bytes(traits, sizeof traits));
+        for (int i = 0; i < 4; i++)
+            hash = pn_hash_add(hash, (uint64_t)traits[i]);
         hash = pn_hash_add(hash, pn_hash_bytes(node->operands, (int64_t)node->operand_count * 8));
         *size_count += node->rank;
     }

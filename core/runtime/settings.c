@@ -34,9 +34,8 @@ static pn_status look_up(variable *v, const char *name) {
     while (length > 0 && isspace((unsigned char)text[length - 1]))
         length--;
     if (length >= sizeof v->value) return pn_fail(PN_BAD_SETTING, "%s is too long", name);
-    v->name = name;
+    *v = (variable){name};
     memcpy(v->value, text, length);
-    v->value[length] = '\0';
     return PN_OK;
 }
 

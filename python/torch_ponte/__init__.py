@@ -9,6 +9,7 @@ import os
 import sys
 
 import torch
+from torch.utils import backend_registration
 
 from . import _bridge, _device
 from ._export import export_stablehlo
@@ -22,9 +23,9 @@ def _register() -> None:
         raise ImportError(f"PyTorch has one slot for a device like Ponte, and {holder!r} holds it")
     _bridge.register([os.fsencode(path) for path in sys.path if os.path.isabs(path)])
     atexit.register(_bridge.prepare_for_exit)
-    torch.utils.rename_privateuse1_backend("ponte")
-    torch._register_device_module("ponte", _device)
-    torch.utils.generate_methods_for_privateuse1_backend(for_storage=True)
+    backend_registration.rename_privateuse1_backend("ponte")
+    torch._register_device_module("ponte", _device)  # type: ignore[no-untyped-call]
+    backend_registration.generate_methods_for_privateuse1_backend(for_storage=True)
 
 
 _register()

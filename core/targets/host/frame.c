@@ -158,7 +158,9 @@ static pn_status launch(pn_frame *frame, const pn_step *step, pn_array *operands
     const pn_placement *placements = frame->plan->placements;
     for (int m = placements[step->root].next_member; m != PN_NO_NODE; m = placements[m].next_member)
         frame->blocks[m] = pn_block_retain(spares[node_at(frame, m)->variant]);
-    return kernels[node->primitive].run(
+    pn_kernel *kernel = kernels[node->primitive].run;
+    if (!kernel) return pn_fail(PN_FAILED, "the host has no kernel for a primitive");
+    return kernel(
         &(pn_launch){node->variant, node->attributes, node->operand_count, operands, results});
 }
 

@@ -41,7 +41,7 @@ static void *system_allocate(int64_t bytes) {
     if (bytes < MAPPED_BYTES) return aligned_alloc(ALIGNMENT, (size_t)bytes);
     void *data =
         mmap(NULL, (size_t)bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (data == MAP_FAILED) return NULL;
+    if (data == MAP_FAILED) return NULL; // NOLINT(performance-no-int-to-ptr)
 #ifdef MADV_HUGEPAGE
     (void)madvise(data, (size_t)bytes, MADV_HUGEPAGE);
 #endif
