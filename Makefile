@@ -15,7 +15,7 @@ demo: $(INSTALLED)
 
 test: test-core test-host test-xla-cpu
 
-# The C core, with no PyTorch. SANITIZE=address,undefined or SANITIZE=thread builds it with those.
+# The C core, with no PyTorch. SANITIZE=address,undefined builds it with those.
 CORE_BUILD := build/core$(if $(SANITIZE),-$(SANITIZE))
 test-core: .venv/tools
 	cmake -S . -B $(CORE_BUILD) -G Ninja -DPONTE_WERROR=ON -DPONTE_SANITIZE=$(SANITIZE)

@@ -155,7 +155,9 @@ pn_status pn_copy_bytes(void *to, const void *from, int64_t bytes) {
 
 pn_status pn_unlock_and_read(pn_value *value, void *to) {
     pn_stream *stream = &device.stream;
-    pn_status status = value->primitive == PN_INPUT ? PN_OK : pn_stream_flush(stream);
+    // An export refuses the flush, so that no value that was read gets fixed in its module.
+    bool is_ready = value->primitive == PN_INPUT && !stream->is_exporting;
+    pn_status status = is_ready ? PN_OK : pn_stream_flush(stream);
     if (status == PN_OK) {
         pn_buffer *buffer = value->buffer;
         stream->statistics.host_reads++;
