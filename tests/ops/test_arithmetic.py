@@ -43,6 +43,11 @@ def test_promotion():
         check(torch.add, sample(dtype, 3), number)
 
 
+def test_a_mask_does_not_hide_nan():
+    x = torch.tensor([torch.nan, torch.inf, -2.0, 3.0])
+    check(lambda x, mask: (x * mask, (x * mask)[2].signbit()), x, x == 3)
+
+
 def test_a_cpu_scalar_is_an_operand():
     scalar = torch.tensor(0.3, dtype=torch.float64)
     check(lambda x: (x * scalar, scalar - x, x.lerp(-x, scalar)), torch.randn(5))

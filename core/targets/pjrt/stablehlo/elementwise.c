@@ -63,6 +63,11 @@ static hlo_term truncated(hlo_writer *w, hlo_term x) {
 hlo_term hlo_translate_convert(hlo_writer *w, const pn_node *node) {
     hlo_term x = hlo_operand(w, node, 0);
     pn_dtype to = hlo_computed_dtype(w, node->dtype);
+    // XLA turns a product with a converted bool into a select, and 0 * NaN is then no longer NaN.
+    if (x.dtype == PN_BOOL && pn_is_float(to)) {
+        hlo_term one = hlo_constant(w, to, pn_integer(1));
+        return hlo_select(w, x, one, hlo_integer(w, one, 0));
+    }
     if (pn_is_half(x.dtype) || pn_is_half(to)) x = hlo_convert(w, x, PN_F32);
     if (pn_is_float(x.dtype) && pn_is_integer(to)) {
         if (w->dialect->converts_by_rounding) x = truncated(w, x);
