@@ -84,3 +84,14 @@ def test_errors(name):
         check_raises(function, torch.zeros(7), x, y)
     if x.dim() == 3:
         check_raises(function, *rest, x[:1], y)
+
+
+def test_a_large_product_sees_a_weight_that_changed_in_place():
+    def program(x, weight):
+        sums = []
+        for _ in range(3):
+            sums.append((x @ weight)[5, 5].item())
+            weight.neg_()[0, 0].item()
+        return sums
+
+    check(program, torch.ones(1024, 4096), torch.ones(4096, 256))

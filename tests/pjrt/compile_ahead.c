@@ -22,7 +22,7 @@ static pn_status compile(pn_plugin *plugin, const void *topology, const pn_text 
     pjrt_program program = pn_mlir_program(text->data, (size_t)text->length);
     pjrt_compile_for_topology call =
         PJRT_ARGUMENTS(pjrt_compile_for_topology, .topology = topology, .program = &program);
-    call.options = pn_compile_options(&call.options_length);
+    call.options = pn_compile_options(false, &call.options_length);
     PN_TRY(pn_plugin_call(plugin, PJRT_COMPILE_FOR_TOPOLOGY, &call, "rejected"));
     pn_plugin_destroy(plugin, PJRT_EXECUTABLE_DESTROY, call.executable);
     return PN_OK;
