@@ -30,8 +30,8 @@ static void explain(const struct pn_churn_slot *slot, const pn_node *node, int a
     pn_put(warning, ". Pad it to a few fixed sizes, or for generation use a static cache.");
 }
 
-static void blame(struct pn_churn_slot *slot, int64_t at, const pn_node *node, int axis,
-                  pn_text *warning) {
+static void blame(pn_churn *churn, struct pn_churn_slot *slot, int64_t at, const pn_node *node,
+                  int axis, pn_text *warning) {
     if (slot->changes >= PN_CHURN_RECOMPILES) return;
     // Sizes that change together blame the first of them; an earlier one takes over.
     if (slot->changes == 0 || at < slot->suspect) {
@@ -41,8 +41,11 @@ static void blame(struct pn_churn_slot *slot, int64_t at, const pn_node *node, i
     }
     if (at != slot->suspect) return;
     slot->history[++slot->changes] = node->sizes[axis];
-    if (slot->changes == PN_CHURN_RECOMPILES && warning->length == 0)
-        explain(slot, node, axis, warning);
+    if (slot->changes < PN_CHURN_RECOMPILES || warning->length > 0 ||
+        memcmp(churn->reported, slot->history, sizeof slot->history) == 0)
+        return;
+    memcpy(churn->reported, slot->history, sizeof slot->history);
+    explain(slot, node, axis, warning);
 }
 
 void pn_churn_observe(pn_churn *churn, const pn_graph *graph, pn_text *warning) {
@@ -58,7 +61,7 @@ void pn_churn_observe(pn_churn *churn, const pn_graph *graph, pn_text *warning) 
     for (const pn_node *node = graph->nodes; node < graph->nodes + graph->node_count; node++)
         for (int axis = 0; axis < node->rank; axis++, at++) {
             if (is_known && slot->sizes[at] != node->sizes[axis])
-                blame(slot, at, node, axis, warning);
+                blame(churn, slot, at, node, axis, warning);
             slot->sizes[at] = node->sizes[axis];
         }
 }

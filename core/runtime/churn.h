@@ -17,6 +17,8 @@ typedef struct pn_churn {
         int changes;
         int64_t history[PN_CHURN_RECOMPILES + 1];
     } slots[PN_CHURN_SLOTS];
+    // The history that was last warned of: one changing size usually runs through several graphs.
+    int64_t reported[PN_CHURN_RECOMPILES + 1];
 } pn_churn;
 
 // Call for each new graph. Appends a warning when one dimension has changed too often, only once.

@@ -88,7 +88,8 @@ def test_a_changing_shape_gives_one_warning_with_its_line_and_dimension():
         import torch
         for length in range(10, 20):
             x = torch.ones(3, length).to("ponte")
-            x.exp().sum().item(), x.neg().cpu()
+            x.exp().sum().item()
+            x.neg().cpu()
         """
     )
     (warning,) = re.findall(r".*keeps compiling.*", done.stderr)
