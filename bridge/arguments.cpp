@@ -55,6 +55,13 @@ Meaning meaning_of(const c10::Argument &argument) {
     }
 }
 
+c10::DeviceIndex Arguments::device() const { return resolve_device(device_); }
+
+bool Arguments::note_device(c10::DeviceIndex device) {
+    if (device_ < 0) device_ = device;
+    return device == device_ || refuse("the tensors are on several devices");
+}
+
 bool Arguments::convert_number(const at::Scalar &number, pn_arg &arg) {
     arg.kind = PN_ARG_NUMBER;
     if (number.isComplex()) return refuse("a number is complex");
@@ -76,7 +83,7 @@ bool Arguments::convert_tensor(const at::Tensor &tensor, pn_arg &arg) {
     if (tensor.is_privateuseone()) {
         arg.kind = PN_ARG_TENSOR;
         arg.tensor = *described;
-        return true;
+        return note_device(tensor.device().index());
     }
     if (!tensor.is_cpu() || tensor.dim() > 0) return refuse("a tensor is on another device");
     arg.kind =
@@ -100,6 +107,8 @@ bool Arguments::convert(const c10::IValue &value, Meaning meaning, pn_arg &arg) 
     arg.kind = PN_ARG_NONE;
     arg.count = 0;
     if (value.isTensor()) return convert_tensor(value.toTensor(), arg);
+    if (value.isDevice() && value.toDevice().has_index())
+        return note_device(value.toDevice().index());
     if (value.isNone() || meaning == Meaning::ignored) return true;
     if (meaning == Meaning::memory_format) {
         arg.kind = PN_ARG_MEMORY_FORMAT;

@@ -30,14 +30,18 @@ public:
     // False if the core cannot take the value; `problem()` then says why.
     bool convert(const c10::IValue &value, Meaning meaning, pn_arg &arg);
     const char *problem() const { return problem_; }
+    // The one that the arguments name, or are on; or else the current one.
+    c10::DeviceIndex device() const;
 
 private:
     bool convert_tensor(const at::Tensor &tensor, pn_arg &arg);
     bool convert_number(const at::Scalar &number, pn_arg &arg);
     bool convert_list(c10::ArrayRef<c10::IValue> list, pn_arg &arg);
+    bool note_device(c10::DeviceIndex device);
     bool refuse(const char *problem) { return problem_ = problem, false; }
 
     const char *problem_ = "";
+    c10::DeviceIndex device_ = -1;
     std::forward_list<c10::SmallVector<int64_t, 8>> integers_;
     std::forward_list<std::vector<pn_arg>> lists_;
 };

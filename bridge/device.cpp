@@ -110,7 +110,7 @@ struct Allocator final : c10::DeviceAllocator {
         use_device();
         void *address = nullptr;
         check(pn_allocate(static_cast<int64_t>(bytes), &address));
-        return adopt(address);
+        return adopt(address, 0);
     }
     c10::DeleterFnPtr raw_deleter() const override { return pn_free; }
     void copy_data(void *to, const void *from, size_t bytes) const override {
@@ -188,6 +188,11 @@ void check_device(c10::Device device) {
                 only_device());
 }
 
+c10::DeviceIndex resolve_device(c10::DeviceIndex index) {
+    check_device({device_type, index});
+    return 0;
+}
+
 void check(pn_status status) {
     if (const std::unique_ptr<char, void (*)(void *)> warning{pn_take_warning(), std::free})
         warn_user(warning.get());
@@ -203,6 +208,8 @@ c10::Allocator *allocator() {
     return instance;
 }
 
-c10::DataPtr adopt(void *address) { return {address, address, pn_free, only_device()}; }
+c10::DataPtr adopt(void *address, c10::DeviceIndex device) {
+    return {address, address, pn_free, {device_type, device}};
+}
 
 } // namespace ponte

@@ -54,7 +54,7 @@ struct Generator final : c10::GeneratorImpl {
 
 at::Generator new_generator() { return at::make_generator<Generator>(); }
 
-const at::Generator &default_generator() {
+const at::Generator &default_generator(c10::DeviceIndex) {
     static const at::Generator *const generator = [] {
         auto *made = new at::Generator(new_generator());
         made->seed();

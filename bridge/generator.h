@@ -7,7 +7,7 @@
 
 namespace ponte {
 
-const at::Generator &default_generator();
+const at::Generator &default_generator(c10::DeviceIndex device = -1);
 at::Generator new_generator();
 
 // The state inside `generator`, which must be the device's. Hold its mutex while using it.

@@ -20,11 +20,11 @@ bool is_written(const c10::Argument &argument) {
     return argument.alias_info() && argument.alias_info()->isWrite();
 }
 
-at::Tensor make_tensor(const pn_result &result) {
+at::Tensor make_tensor(const pn_result &result, c10::DeviceIndex device) {
     if (result.kind == PN_RESULT_ABSENT) return {};
     auto storage =
         c10::make_intrusive<c10::StorageImpl>(c10::StorageImpl::use_byte_size_t(), result.bytes,
-                                              adopt(result.address), allocator(), true);
+                                              adopt(result.address, device), allocator(), true);
     at::Tensor tensor = at::detail::make_tensor<c10::TensorImpl>(
         std::move(storage), c10::DispatchKeySet(c10::DispatchKey::PrivateUse1),
         c10::scalarTypeToTypeMeta(torch_dtype(result.dtype)));
@@ -32,6 +32,14 @@ at::Tensor make_tensor(const pn_result &result) {
     tensor.unsafeGetTensorImpl()->set_sizes_and_strides(at::IntArrayRef(result.sizes, rank),
                                                         at::IntArrayRef(result.strides, rank));
     return tensor;
+}
+
+c10::IValue make_value(const pn_result &result, c10::DeviceIndex device) {
+    if (result.kind == PN_RESULT_STORED) return {};
+    if (result.kind != PN_RESULT_NUMBER) return make_tensor(result, device);
+    const pn_number &number = result.number;
+    if (number.dtype == PN_F64) return number.real;
+    return number.dtype == PN_BOOL ? c10::IValue(number.integer != 0) : number.integer;
 }
 
 // For an out= tensor that had another shape.
@@ -43,26 +51,32 @@ void resize_and_fill(const at::Tensor &out, const at::Tensor &result) {
 
 } // namespace
 
-Lowered::Lowered(const pn_operator *lowering, const c10::OperatorHandle &op) : lowering_(lowering) {
+Lowered::Lowered(const pn_operator *lowering, const c10::OperatorHandle &op)
+    : lowering_(lowering), name_(op.schema().name().c_str()) {
     const c10::FunctionSchema &schema = op.schema();
     for (const c10::Argument &argument : schema.arguments()) {
         if (argument.real_type()->str() == "Generator?")
             generator_index_ = static_cast<int>(meanings_.size());
+        if (is_written(argument) && argument.type()->kind() == c10::TypeKind::ListType)
+            written_lists_.push_back(meanings_.size());
         meanings_.push_back(meaning_of(argument));
         if (!argument.is_out()) input_count_++;
     }
     is_foreach_ = schema.name().starts_with("aten::_foreach_");
     is_out_ = input_count_ < meanings_.size();
-    is_in_place_ = !is_out_ && schema.name().ends_with('_') && is_written(schema.arguments()[0]);
-    draws_ = op.hasTag(at::Tag::nondeterministic_seeded);
     return_count_ = schema.returns().size();
+    // Any other operator that returns nothing updates its arguments by itself.
+    is_in_place_ = !is_out_ && (is_foreach_ || return_count_ > 0) && schema.name().ends_with('_') &&
+                   is_written(schema.arguments()[0]);
+    draws_ = op.hasTag(at::Tag::nondeterministic_seeded);
 }
 
 pn_status Lowered::invoke(pn_invocation &invocation, c10::ArrayRef<c10::IValue> values) const {
     if (!draws_) return pn_invoke(lowering_, &invocation);
     const bool is_given = generator_index_ >= 0 && values[generator_index_].isGenerator();
     at::Generator generator =
-        is_given ? values[generator_index_].toGenerator() : default_generator();
+        is_given ? values[generator_index_].toGenerator()
+                 : default_generator(static_cast<c10::DeviceIndex>(invocation.device));
     const std::scoped_lock lock(generator.mutex());
     invocation.generator = &state_of(generator);
     return pn_invoke(lowering_, &invocation);
@@ -86,7 +100,10 @@ const char *Lowered::try_lowering(torch::jit::Stack &stack) const {
     }
     Results results;
     results.resize_for_overwrite(count);
+    const c10::DeviceIndex device = arguments.device();
     pn_invocation invocation = {
+        .name = name_,
+        .device = device,
         .args = args.data(),
         .arg_count = static_cast<int>(input_count_),
         .destinations = destinations,
@@ -98,34 +115,40 @@ const char *Lowered::try_lowering(torch::jit::Stack &stack) const {
     const pn_status status = invoke(invocation, values);
     if (status == PN_REFUSED) return pn_error_message();
     check(status);
-    push_results(stack, results);
+    push_results(stack, results, device);
     return nullptr;
 }
 
-void Lowered::push_results(torch::jit::Stack &stack, c10::ArrayRef<pn_result> results) const {
+void Lowered::push_results(torch::jit::Stack &stack, c10::ArrayRef<pn_result> results,
+                           c10::DeviceIndex device) const {
     const c10::ArrayRef<c10::IValue> values = torch::jit::last(stack, meanings_.size());
-    c10::SmallVector<at::Tensor, 3> tensors;
+    c10::SmallVector<c10::IValue, 3> returned;
     for (size_t i = 0; i < results.size() && !is_in_place_; i++)
-        tensors.push_back(results[i].kind == PN_RESULT_STORED ? at::Tensor()
-                                                              : make_tensor(results[i]));
+        returned.push_back(make_value(results[i], device));
     for (size_t i = 0; i < results.size() && is_out_; i++) {
-        const at::Tensor &out = values[input_count_ + i].toTensor();
-        if (tensors[i].defined()) resize_and_fill(out, tensors[i]);
-        tensors[i] = out;
+        const c10::IValue &out = values[input_count_ + i];
+        if (returned[i].isTensor()) resize_and_fill(out.toTensor(), returned[i].toTensor());
+        returned[i] = out;
     }
-    if (is_in_place_ && !is_foreach_) tensors.push_back(values[0].toTensor());
+    if (is_in_place_ && !is_foreach_) returned.push_back(values[0]);
     // PyTorch leaves it to the kernel to tell autograd that a list was written to.
-    if (is_in_place_ && is_foreach_)
-        for (const c10::IValue &item : values[0].toListRef())
-            item.toTensor().unsafeGetTensorImpl()->bump_version();
+    for (const size_t list : written_lists_)
+        for (const c10::IValue &item : values[list].toListRef())
+            if (!item.toTensor().is_inference())
+                item.toTensor().unsafeGetTensorImpl()->bump_version();
 
     torch::jit::drop(stack, meanings_.size());
     if (return_count_ == 0) return;
-    if (is_foreach_)
-        stack.emplace_back(at::TensorList(tensors));
-    else
-        for (at::Tensor &tensor : tensors)
-            stack.emplace_back(std::move(tensor));
+    if (is_foreach_) {
+        c10::List<at::Tensor> list;
+        list.reserve(returned.size());
+        for (c10::IValue &item : returned)
+            list.push_back(std::move(item).toTensor());
+        stack.emplace_back(std::move(list));
+    } else {
+        for (c10::IValue &value : returned)
+            stack.push_back(std::move(value));
+    }
 }
 
 void Lowered::operator()(const c10::OperatorHandle &op, c10::DispatchKeySet,

@@ -18,10 +18,13 @@ private:
     // Replaces the arguments with the results; or leaves them, and says why it cannot.
     const char *try_lowering(torch::jit::Stack &stack) const;
     pn_status invoke(pn_invocation &invocation, c10::ArrayRef<c10::IValue> values) const;
-    void push_results(torch::jit::Stack &stack, c10::ArrayRef<pn_result> results) const;
+    void push_results(torch::jit::Stack &stack, c10::ArrayRef<pn_result> results,
+                      c10::DeviceIndex device) const;
 
     const pn_operator *lowering_;
+    const char *name_;
     std::vector<Meaning> meanings_;
+    std::vector<size_t> written_lists_;
     size_t input_count_ = 0, return_count_ = 0;
     int generator_index_ = -1;
     bool is_foreach_, is_out_, is_in_place_, draws_;

@@ -32,7 +32,7 @@ static pn_status refuse_forked_child(void) {
                               "use; use the 'spawn' start method");
 }
 
-pn_status pn_lock(pn_stream **stream) {
+pn_status pn_lock(int index, pn_stream **stream) {
     pthread_mutex_lock(&device.lock);
     *stream = &device.stream;
     if (device.state == STARTED) return PN_OK;
@@ -85,14 +85,14 @@ pn_status pn_start(const pn_surroundings *surroundings, pn_device_info *info) {
 
 void pn_prepare_for_exit(void) {
     pn_stream *stream;
-    if (pn_lock(&stream) != PN_OK) return;
+    if (pn_lock(0, &stream) != PN_OK) return;
     pn_unlock(PN_OK);
     if (stream->target->drain) stream->target->drain(stream->target);
 }
 
 char *pn_take_warning(void) {
     pn_stream *stream;
-    if (!device.has_warning || pn_lock(&stream) != PN_OK) return NULL;
+    if (!device.has_warning || pn_lock(0, &stream) != PN_OK) return NULL;
     char *warning = stream->warning.data;
     stream->warning = (pn_text){0};
     device.has_warning = false;
@@ -125,26 +125,26 @@ pn_status pn_unlock_after_operator(const char *name) {
 
 pn_status pn_synchronize(void) {
     pn_stream *stream;
-    PN_TRY(pn_lock(&stream));
+    PN_TRY(pn_lock(0, &stream));
     return unlock_and_wait(stream);
 }
 
 pn_status pn_allocate(int64_t bytes, void **address) {
     pn_stream *stream;
-    PN_TRY(pn_lock(&stream));
+    PN_TRY(pn_lock(0, &stream));
     return pn_unlock(pn_storage_create(&stream->storages, &stream->builder, bytes, address));
 }
 
 void pn_free(void *address) {
     pn_stream *stream;
-    if (!address || pn_lock(&stream) != PN_OK) return;
+    if (!address || pn_lock(0, &stream) != PN_OK) return;
     pn_storage_destroy(&stream->storages, &stream->builder, address);
     pn_unlock(PN_OK);
 }
 
 pn_status pn_copy_bytes(void *to, const void *from, int64_t bytes) {
     pn_stream *stream;
-    PN_TRY(pn_lock(&stream));
+    PN_TRY(pn_lock(0, &stream));
     pn_tensor range = {from, 0, PN_U8, 1, &bytes, (int64_t[]){1}};
     pn_value *value = pn_storage_load(&stream->storages, &stream->builder, &range);
     range.address = to;
@@ -190,7 +190,7 @@ void pn_reset_statistics(void) {
 
 pn_status pn_measure_memory(pn_memory_usage *usage, bool resets_peak) {
     pn_stream *stream;
-    PN_TRY(pn_lock(&stream));
+    PN_TRY(pn_lock(0, &stream));
     stream->target->measure_memory(stream->target, usage, resets_peak);
     return pn_unlock(PN_OK);
 }

@@ -38,7 +38,7 @@ static pn_status leave(pn_stream *stream, pn_status status) {
 
 pn_status pn_export_begin(const pn_tensor *tensors, int count) {
     pn_stream *stream;
-    PN_TRY(pn_lock(&stream));
+    PN_TRY(pn_lock(0, &stream));
     if (stream->is_exporting) return pn_unlock(pn_fail(PN_FAILED, "another export is under way"));
     pn_status status = hold_parameters(stream, tensors, count);
     if (status != PN_OK) return leave(stream, status);
@@ -85,12 +85,12 @@ static pn_status write_module(pn_stream *stream, char **text) {
 
 pn_status pn_export_end(const pn_tensor *tensors, int count, char **text) {
     pn_stream *stream;
-    PN_TRY(pn_lock(&stream));
+    PN_TRY(pn_lock(0, &stream));
     pn_status status = hold_results(stream, tensors, count);
     return leave(stream, status == PN_OK ? write_module(stream, text) : status);
 }
 
 void pn_export_cancel(void) {
     pn_stream *stream;
-    if (pn_lock(&stream) == PN_OK) leave(stream, PN_OK);
+    if (pn_lock(0, &stream) == PN_OK) leave(stream, PN_OK);
 }

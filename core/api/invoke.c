@@ -14,6 +14,10 @@ static pn_value *load(pn_call *call, const pn_tensor *tensor) {
     return pn_storage_load(call->context, call->b, tensor);
 }
 
+static void store(pn_call *call, const pn_tensor *tensor, pn_value *value) {
+    pn_storage_store(call->context, call->b, tensor, value);
+}
+
 // As PyTorch defines it: it only looks at tensors without gaps.
 static bool partly_overlap(const pn_tensor *x, const pn_tensor *y) {
     if (x->address != y->address || !pn_is_dense(x->rank, x->sizes, x->strides) ||
@@ -33,7 +37,7 @@ static void store_in_destination(pn_call *call, const pn_tensor *destination, pn
         if (call->args[i].kind == PN_ARG_TENSOR &&
             partly_overlap(&call->args[i].tensor, destination))
             pn_refuse(call->b, "the destination partly overlaps an argument");
-    pn_storage_store(call->context, call->b, destination, value);
+    store(call, destination, value);
 }
 
 static void store_in_new_storage(pn_call *call, const pn_outcome *outcome, pn_value *value,
@@ -52,13 +56,15 @@ static void store_in_new_storage(pn_call *call, const pn_outcome *outcome, pn_va
     result->kind = PN_RESULT_NEW;
     pn_tensor tensor = {result->address, 0, value->dtype, value->rank, value->sizes,
                         result->strides};
-    pn_storage_store(call->context, call->b, &tensor, value);
+    store(call, &tensor, value);
 }
 
 static void deliver(pn_call *call, const pn_outcome *outcome, const pn_tensor *destination,
                     bool is_out, pn_result *result) {
     pn_builder *b = call->b;
     pn_value *value = outcome->value;
+    if (outcome->is_number)
+        *result = (pn_result){.kind = PN_RESULT_NUMBER, .number = outcome->number};
     if (!value && destination) pn_refuse(b, "a destination has no result");
     if (!value || b->status != PN_OK) return;
     if (destination && value->dtype != destination->dtype)
@@ -81,6 +87,7 @@ static void lower(pn_stream *stream, const pn_operator *op, const pn_invocation 
     const pn_arg *destinations = invocation->destinations ? invocation->destinations + first : NULL;
     pn_call_begin(&call, &stream->builder, op);
     call.load = load;
+    call.store = store;
     call.reads = reads;
     call.context = &stream->storages;
     call.destination = destinations ? &destinations->tensor : NULL;
@@ -94,8 +101,6 @@ static void lower(pn_stream *stream, const pn_operator *op, const pn_invocation 
     op->lower(&call);
     if (call.result_count != count)
         pn_builder_fail(call.b, PN_FAILED, "%s gave %d results", op->overloads, call.result_count);
-    for (int i = 0; i < call.update_count && call.b->status == PN_OK; i++)
-        pn_storage_store(call.context, call.b, call.updates[i].tensor, call.updates[i].value);
     for (int i = 0; i < count && call.b->status == PN_OK; i++)
         deliver(&call, &call.results[i], destinations ? &destinations[i].tensor : NULL,
                 invocation->is_out, &invocation->results[first + i]);
@@ -117,6 +122,7 @@ static pn_status record(pn_stream *stream, const pn_operator *op, const pn_invoc
     reads->asked = 0;
     reads->question = NULL;
     if (!is_well_formed(invocation)) return pn_fail(PN_REFUSED, "the arguments do not match");
+    stream->builder.origin = invocation->name;
     pn_generator before = invocation->generator ? *invocation->generator : (pn_generator){0};
     if (!invocation->is_foreach) lower(stream, op, invocation, reads, 0, invocation->result_count);
     for (int i = 0; invocation->is_foreach && i < invocation->result_count; i++)
@@ -133,12 +139,12 @@ pn_status pn_invoke(const pn_operator *op, const pn_invocation *invocation) {
     pn_stream *stream;
     for (int i = 0; i < invocation->result_count; i++)
         invocation->results[i].kind = PN_RESULT_ABSENT;
-    PN_TRY(pn_lock(&stream));
+    PN_TRY(pn_lock(invocation->device, &stream));
     pn_reads reads = {0};
     pn_status status = record(stream, op, invocation, &reads);
     while (reads.question && !invocation->is_foreach) {
         PN_TRY(pn_unlock_and_read(reads.question, &reads.answers[reads.answer_count++]));
-        PN_TRY(pn_lock(&stream));
+        PN_TRY(pn_lock(invocation->device, &stream));
         status = record(stream, op, invocation, &reads);
     }
     pn_value_release(&stream->builder, reads.question);

@@ -5,7 +5,7 @@
 #include "runtime/stream.h"
 
 // On success the caller has the stream until it unlocks.
-pn_status pn_lock(pn_stream **stream);
+pn_status pn_lock(int device, pn_stream **stream);
 // Returns `status`.
 pn_status pn_unlock(pn_status status);
 // Unlocks after recording something, having first done what the thread's eager mode asks.

@@ -41,6 +41,7 @@ typedef struct pn_builder {
     unsigned missing_dtypes;         // a value of one of these is refused
     pn_precision (*precision)(void); // asked at each product; NULL for PN_HIGHEST
     int64_t largest_bytes;           // a larger value is out of memory at once
+    const char *origin;              // the name of the operator that is being recorded
 
     pn_status status;
     pn_value *first, *last; // the pending values, oldest first: all but the inputs

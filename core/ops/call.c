@@ -10,7 +10,7 @@
 void pn_call_begin(pn_call *call, pn_builder *b, const pn_operator *op) {
     call->b = b;
     call->op = op;
-    call->result_count = call->update_count = 0;
+    call->result_count = 0;
     for (int i = 0; i < PN_MAX_ARGS; i++) {
         call->args[i].kind = PN_ARG_NONE;
         call->args[i].count = 0;
@@ -135,6 +135,7 @@ static pn_outcome *add_result(pn_call *c, pn_value *value) {
     }
     pn_outcome *outcome = &c->results[c->result_count++];
     outcome->value = value;
+    outcome->is_number = false;
     return value && c->b->status == PN_OK ? outcome : NULL;
 }
 
@@ -172,13 +173,16 @@ void pn_return_like(pn_call *c, pn_value *value, const pn_arg *tensor, pn_memory
     }
 }
 
-void pn_update(pn_call *c, int i, pn_value *value) {
-    const pn_tensor *tensor = &c->args[i].tensor;
-    if (!expect(c, i, PN_ARG_TENSOR) || c->update_count == PN_MAX_UPDATES ||
-        value->dtype != tensor->dtype || !pn_has_shape(value, tensor->rank, tensor->sizes)) {
-        pn_refuse(c->b, "argument %d cannot take its update", i);
-        return;
-    }
-    c->updates[c->update_count].tensor = tensor;
-    c->updates[c->update_count++].value = value;
+void pn_return_number(pn_call *c, pn_number number) {
+    pn_return_undefined(c);
+    c->results[c->result_count - 1].is_number = true;
+    c->results[c->result_count - 1].number = number;
+}
+
+void pn_update(pn_call *c, const pn_arg *tensor, pn_value *value) {
+    const pn_tensor *to = &tensor->tensor;
+    if (tensor->kind != PN_ARG_TENSOR || value->dtype != to->dtype ||
+        !pn_has_shape(value, to->rank, to->sizes))
+        pn_refuse(c->b, "an argument cannot take its update");
+    if (c->b->status == PN_OK) c->store(c, to, value);
 }

@@ -11,7 +11,7 @@
 #include "ir/build.h"
 #include "ops/layout.h"
 
-enum { PN_MAX_OUTCOMES = 6, PN_MAX_UPDATES = 4, PN_MAX_ANSWERS = 4 };
+enum { PN_MAX_OUTCOMES = 6, PN_MAX_ANSWERS = 4 };
 
 typedef struct pn_call pn_call;
 typedef void pn_lowering(pn_call *call);
@@ -29,7 +29,9 @@ struct pn_operator {
 // A family of operators is an array that ends with {0}, and is listed in registry.c.
 
 typedef struct pn_outcome {
-    pn_value *value; // NULL for an undefined tensor
+    pn_value *value; // NULL for an undefined tensor, or a number
+    bool is_number;
+    pn_number number;
     int64_t strides[PN_MAX_RANK];
 } pn_outcome;
 
@@ -48,15 +50,12 @@ struct pn_call {
     pn_dtype default_dtype;
     pn_generator *generator;
     pn_value *(*load)(pn_call *call, const pn_tensor *tensor);
-    void *context; // for `load`
+    void (*store)(pn_call *call, const pn_tensor *tensor, pn_value *value);
+    void *context; // for those two
     pn_reads *reads;
 
-    int result_count, update_count;
+    int result_count;
     pn_outcome results[PN_MAX_OUTCOMES];
-    struct {
-        const pn_tensor *tensor;
-        pn_value *value;
-    } updates[PN_MAX_UPDATES];
 };
 
 void pn_call_begin(pn_call *call, pn_builder *b, const pn_operator *op);
@@ -104,8 +103,11 @@ void pn_return_in_format(pn_call *c, pn_value *value, pn_memory_format format);
 // Laid out as empty_like(tensor, memory_format=format) would be; `value` has the tensor's shape.
 void pn_return_like(pn_call *c, pn_value *value, const pn_arg *tensor, pn_memory_format format);
 static inline void pn_return_undefined(pn_call *c) { pn_return(c, NULL); }
+// For a result that is a Python number, which pn_read_now can supply.
+void pn_return_number(pn_call *c, pn_number number);
 
-// Writes to an argument as a side effect, as batch norm does to its running statistics.
-void pn_update(pn_call *c, int i, pn_value *value);
+// Writes to an argument, or to an item of one, as batch norm does to its running statistics. Later
+// loads see it, and a refusal undoes it. An operator that returns nothing does all its work so.
+void pn_update(pn_call *c, const pn_arg *tensor, pn_value *value);
 
 #endif

@@ -264,7 +264,7 @@ static void track(const normalization *n, int i, pn_value *current, double momen
     if (!running) return;
     pn_value *kept = pn_mul(b, running, pn_scalar(b, current->dtype, pn_real(1 - momentum)));
     pn_value *added = pn_mul(b, current, pn_scalar(b, current->dtype, pn_real(momentum)));
-    pn_update(n->c, i, restored_small(n, pn_add(b, kept, added), 1, &running->count));
+    pn_update(n->c, &n->c->args[i], restored_small(n, pn_add(b, kept, added), 1, &running->count));
 }
 
 // Positions of arguments, which differ among the entry points. Those that are absent are None.

@@ -53,10 +53,12 @@ typedef enum pn_result_kind {
     PN_RESULT_ABSENT, // an undefined tensor
     PN_RESULT_STORED, // in its destination
     PN_RESULT_NEW,    // the caller frees `address`
+    PN_RESULT_NUMBER, // not a tensor
 } pn_result_kind;
 
 typedef struct pn_result {
     pn_result_kind kind;
+    pn_number number;
     void *address;
     int64_t bytes;
     pn_dtype dtype;
@@ -65,6 +67,8 @@ typedef struct pn_result {
 } pn_result;
 
 typedef struct pn_invocation {
+    const char *name;   // for profiles; it must last as long as the process
+    int device;         // of every tensor
     const pn_arg *args; // in schema order, without the out= ones
     int arg_count;
     // For an in-place or out= form, one tensor for each result. An out= tensor of another shape is
