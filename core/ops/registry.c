@@ -15,6 +15,7 @@
     X(math)                                                                                        \
     X(matmul)                                                                                      \
     X(normalization)                                                                               \
+    X(optimizer)                                                                                   \
     X(pooling)                                                                                     \
     X(random)                                                                                      \
     X(recurrent)                                                                                   \
