@@ -9,6 +9,7 @@
     X(convolution)                                                                                 \
     X(copy)                                                                                        \
     X(factory)                                                                                     \
+    X(grouped)                                                                                     \
     X(indexing)                                                                                    \
     X(loss)                                                                                        \
     X(mask)                                                                                        \
