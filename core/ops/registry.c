@@ -24,7 +24,8 @@
     X(scatter)                                                                                     \
     X(shape)                                                                                       \
     X(softmax)                                                                                     \
-    X(subscript)
+    X(subscript)                                                                                   \
+    X(transformer)
 
 #define DECLARE(name) extern const pn_operator pn_##name##_operators[];
 #define LIST(name) pn_##name##_operators,
