@@ -21,6 +21,7 @@
     X(random)                                                                                      \
     X(recurrent)                                                                                   \
     X(reduction)                                                                                   \
+    X(reparametrization)                                                                           \
     X(scatter)                                                                                     \
     X(shape)                                                                                       \
     X(softmax)                                                                                     \
