@@ -22,6 +22,7 @@
     X(recurrent)                                                                                   \
     X(reduction)                                                                                   \
     X(reparametrization)                                                                           \
+    X(resampling)                                                                                  \
     X(scatter)                                                                                     \
     X(shape)                                                                                       \
     X(softmax)                                                                                     \
