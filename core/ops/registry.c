@@ -9,6 +9,7 @@
     X(convolution)                                                                                 \
     X(copy)                                                                                        \
     X(factory)                                                                                     \
+    X(grid)                                                                                        \
     X(grouped)                                                                                     \
     X(indexing)                                                                                    \
     X(loss)                                                                                        \
