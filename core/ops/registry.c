@@ -18,6 +18,7 @@
     X(matmul)                                                                                      \
     X(normalization)                                                                               \
     X(optimizer)                                                                                   \
+    X(patches)                                                                                     \
     X(pooling)                                                                                     \
     X(random)                                                                                      \
     X(recurrent)                                                                                   \
