@@ -13,6 +13,7 @@
     X(grouped)                                                                                     \
     X(indexing)                                                                                    \
     X(loss)                                                                                        \
+    X(margin)                                                                                      \
     X(mask)                                                                                        \
     X(math)                                                                                        \
     X(matmul)                                                                                      \
