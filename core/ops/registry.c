@@ -8,6 +8,7 @@
     X(compare)                                                                                     \
     X(convolution)                                                                                 \
     X(copy)                                                                                        \
+    X(ctc)                                                                                         \
     X(factory)                                                                                     \
     X(grid)                                                                                        \
     X(grouped)                                                                                     \
