@@ -9,6 +9,7 @@
     X(convolution)                                                                                 \
     X(copy)                                                                                        \
     X(ctc)                                                                                         \
+    X(distance)                                                                                    \
     X(factory)                                                                                     \
     X(grid)                                                                                        \
     X(grouped)                                                                                     \
