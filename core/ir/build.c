@@ -217,6 +217,27 @@ pn_value *pn_scan(pn_builder *b, pn_fold fold, pn_value *x, int axis) {
     return pn_record(b, &description);
 }
 
+// Numbers that PN_SORT takes, in the same order as x.
+static pn_value *sort_keys(pn_builder *b, pn_value *x) {
+    if (x->dtype != PN_U64) return x->dtype == PN_BOOL ? pn_convert(b, x, PN_I32) : pn_widen(b, x);
+    pn_value *bits = pn_convert(b, x, PN_I64);
+    return pn_xor(b, bits, pn_constant(b, PN_I64, pn_integer(INT64_MIN)));
+}
+
+pn_value *pn_argsort(pn_builder *b, pn_value *x, int axis, pn_direction direction, int64_t count) {
+    pn_value *keys = pn_transpose(b, sort_keys(b, x), axis, x->rank - 1);
+    if (b->status != PN_OK || !is_among(keys->dtype, PN_ON_NUMBERS) || count > x->sizes[axis])
+        return pn_refuse(b, "cannot sort %s along this axis", pn_dtype_name(x->dtype));
+    int64_t sizes[PN_MAX_RANK];
+    copy_sizes(keys, sizes);
+    sizes[x->rank - 1] = count;
+    pn_value description = shaped_like_operand(PN_SORT, &keys);
+    description.variant = (int)direction;
+    description.dtype = PN_I64;
+    description.sizes = sizes;
+    return pn_transpose(b, pn_record(b, &description), axis, x->rank - 1);
+}
+
 // x's shape with `axis` replaced by the indices' own, and with it replaced by their number.
 static bool gathered_shapes(const pn_value *x, int axis, const pn_value *indices, int *rank,
                             int64_t *sizes, int64_t *flat_sizes) {
@@ -256,7 +277,7 @@ pn_value *pn_scatter_into(pn_builder *b, pn_scatter combine, pn_value *base, int
     int64_t sizes[PN_MAX_RANK], flat_sizes[PN_MAX_RANK];
     if (!gathered_shapes(base, axis, indices, &rank, sizes, flat_sizes) ||
         updates->dtype != base->dtype ||
-        (combine == PN_SCATTER_ADD && !is_among(base->dtype, PN_ON_NUMBERS)))
+        (combine != PN_SCATTER_REPLACE && !can_fold((pn_fold)combine, base->dtype)))
         return pn_refuse(b, "cannot scatter these updates along this axis");
     pn_value *operands[3] = {base, pn_flatten(b, indices)};
     operands[2] = pn_reshape(b, pn_broadcast(b, updates, rank, sizes), base->rank, flat_sizes);

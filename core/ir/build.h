@@ -51,6 +51,10 @@ pn_value *pn_concatenate(pn_builder *b, int count, pn_value *const *pieces, int 
 pn_value *pn_reduce(pn_builder *b, pn_fold fold, pn_value *x, unsigned axes);
 pn_value *pn_scan(pn_builder *b, pn_fold fold, pn_value *x, int axis);
 
+// The first `count` of the positions that sort x, of any real dtype, along an axis. Asking for a
+// few is much cheaper than for all.
+pn_value *pn_argsort(pn_builder *b, pn_value *x, int axis, pn_direction direction, int64_t count);
+
 // `indices` may have any shape, which takes the place of the axis.
 pn_value *pn_gather(pn_builder *b, pn_value *x, int axis, pn_value *indices);
 // `updates` broadcasts to the shape that gathering would give.

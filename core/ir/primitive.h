@@ -40,6 +40,10 @@ typedef enum pn_primitive {
     PN_REDUCE,
     // (x) -> the running pn_fold along an axis. Attribute: the axis.
     PN_SCAN,
+    // (x) -> i64: the positions that sort x along its last axis, in a pn_direction; only as many
+    // of the first as the result has room for. Equal elements keep their order, the two zeros are
+    // equal, and NaN is the greatest. On PN_ON_NUMBERS.
+    PN_SORT,
     // (x, indices) -> x with an axis replaced by the slices that `indices` (i64, rank 1) names.
     // An index out of range is clamped. Attribute: the axis.
     PN_GATHER,
@@ -156,8 +160,17 @@ typedef struct pn_axes {
     int64_t first, count;
 } pn_axes;
 
-// Where an index repeats, the host takes the updates in order. Adding takes PN_ON_NUMBERS.
-typedef enum pn_scatter { PN_SCATTER_REPLACE, PN_SCATTER_ADD } pn_scatter;
+typedef enum pn_direction { PN_ASCENDING, PN_DESCENDING } pn_direction;
+
+// Where an index repeats, the host takes the updates in order. All but replacing are as the
+// pn_fold of the same number.
+typedef enum pn_scatter {
+    PN_SCATTER_ADD = PN_FOLD_SUM,
+    PN_SCATTER_MULTIPLY = PN_FOLD_PRODUCT,
+    PN_SCATTER_MAX = PN_FOLD_MAX,
+    PN_SCATTER_MIN = PN_FOLD_MIN,
+    PN_SCATTER_REPLACE,
+} pn_scatter;
 
 enum { PN_MAX_SPATIAL_RANK = 3 };
 

@@ -32,7 +32,7 @@ static void put_name(FILE *file, const pn_node *node) {
 #undef PN_NAME
     };
     static const struct {
-        const char *name, *variants[4];
+        const char *name, *variants[5];
     } names[PN_PRIMITIVE_COUNT] = {
         [PN_INPUT] = {"input"},
         [PN_CONSTANT] = {"constant"},
@@ -46,8 +46,9 @@ static void put_name(FILE *file, const pn_node *node) {
         [PN_CONCATENATE] = {"concatenate"},
         [PN_REDUCE] = {"reduce", {"sum", "product", "max", "min"}},
         [PN_SCAN] = {"scan", {"sum", "product", "max", "min"}},
+        [PN_SORT] = {"sort", {"ascending", "descending"}},
         [PN_GATHER] = {"gather"},
-        [PN_SCATTER] = {"scatter", {"replace", "add"}},
+        [PN_SCATTER] = {"scatter", {"add", "multiply", "max", "min", "replace"}},
         [PN_WINDOW] = {"window", {"sum", "max", "argmax"}},
         [PN_DOT] = {"dot", {NULL, "high", "medium"}},
         [PN_CONVOLUTION] = {"convolution", {"output", "input", "weight"}},

@@ -20,6 +20,7 @@ static const struct {
 } kernels[PN_PRIMITIVE_COUNT] = {
     [PN_CONCATENATE] = {pn_host_concatenate, false},
     [PN_SCAN] = {pn_host_scan, true},
+    [PN_SORT] = {pn_host_sort, true},
     [PN_GATHER] = {pn_host_gather, true},
     [PN_SCATTER] = {pn_host_scatter, true},
     [PN_WINDOW] = {pn_host_window, true},

@@ -16,7 +16,7 @@ typedef struct indexing {
     const int64_t *indices;
     int64_t outer, size, inner, count, element_bytes;
     int64_t per_task;
-    pn_map_loop *add; // NULL to replace
+    pn_map_loop *combine; // NULL to replace
 } indexing;
 
 static indexing describe(const pn_launch *launch, const pn_array *whole, const pn_array *slices) {
@@ -76,8 +76,8 @@ static void scatter_columns(void *context, int64_t task, void *scratch) {
             char *to = indexed_slice(x, outer, i) + column * x->element_bytes;
             char *from =
                 x->slices + ((outer * x->count + i) * x->inner + column) * x->element_bytes;
-            if (x->add)
-                x->add(to, (pn_span[]){{to, false}, {from, false}}, width);
+            if (x->combine)
+                x->combine(to, (pn_span[]){{to, false}, {from, false}}, width);
             else
                 copy_slice(to, from, width * x->element_bytes);
         }
@@ -87,8 +87,9 @@ static void scatter_columns(void *context, int64_t task, void *scratch) {
 pn_status pn_host_scatter(const pn_launch *launch) {
     const pn_array *result = &launch->results[0];
     indexing x = describe(launch, result, &launch->operands[2]);
-    if (launch->variant == PN_SCATTER_ADD)
-        x.add = PN_ISA_SELECT(pn_map_loops)->map[PN_ADD][result->dtype];
+    static const pn_map_op folds[PN_FOLD_COUNT] = {PN_ADD, PN_MUL, PN_MAX, PN_MIN};
+    if (launch->variant != PN_SCATTER_REPLACE)
+        x.combine = PN_ISA_SELECT(pn_map_loops)->map[folds[launch->variant]][result->dtype];
     int64_t slice_bytes = pn_least(x.inner, SCATTER_COLUMNS) * x.element_bytes;
     x.per_task = pn_divide_up(TASK_BYTES, x.count * (slice_bytes + SLICE_OVERHEAD_BYTES));
     int64_t units = x.outer * pn_divide_up(x.inner, SCATTER_COLUMNS);

@@ -22,6 +22,7 @@ typedef pn_status pn_kernel(const pn_launch *launch);
 pn_kernel pn_host_dot, pn_host_attention, pn_host_attention_backward, pn_host_concatenate;
 
 // These take dense operands. The result of a scatter already holds the base.
-pn_kernel pn_host_convolution, pn_host_window, pn_host_scan, pn_host_gather, pn_host_scatter;
+pn_kernel pn_host_convolution, pn_host_window, pn_host_scan, pn_host_sort;
+pn_kernel pn_host_gather, pn_host_scatter;
 
 #endif

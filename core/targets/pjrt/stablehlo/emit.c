@@ -27,6 +27,13 @@ void hlo_put_type(pn_text *text, hlo_term x) {
     pn_put(text, "%s>", names[x.dtype]);
 }
 
+void hlo_put_types(pn_text *text, int count, const hlo_term *terms) {
+    for (int i = 0; i < count; i++) {
+        pn_put(text, "%s", i ? ", " : "");
+        hlo_put_type(text, terms[i]);
+    }
+}
+
 void hlo_begin(hlo_writer *w, const char *name, int count, const hlo_term *operands) {
     const char *dialect = strchr(name, '.') ? "" : "stablehlo.";
     pn_put(&w->body, "  %%%d = \"%s%s\"(", ++w->last_id, dialect, name);
@@ -35,6 +42,11 @@ void hlo_begin(hlo_writer *w, const char *name, int count, const hlo_term *opera
     pn_put(&w->body, ")");
     w->operand_count = count;
     w->operands = operands;
+}
+
+void hlo_begin_pair(hlo_writer *w, const char *name, int count, const hlo_term *operands) {
+    pn_put(&w->body, "  %%%d,", ++w->last_id);
+    hlo_begin(w, name, count, operands);
 }
 
 void hlo_region(hlo_writer *w, const char *name, pn_dtype dtype) {
@@ -62,19 +74,20 @@ void hlo_padding(hlo_writer *w, const char *prefix, int count, const int64_t *lo
     pn_put(&w->body, "]> : tensor<%dx2xi64>", count);
 }
 
-hlo_term hlo_end(hlo_writer *w, hlo_term type) {
+static hlo_term end_with(hlo_writer *w, int count, const hlo_term *types) {
     pn_put(&w->body, " : (");
-    for (int i = 0; i < w->operand_count; i++) {
-        pn_put(&w->body, "%s", i ? ", " : "");
-        hlo_put_type(&w->body, w->operands[i]);
-    }
-    pn_put(&w->body, ") -> ");
-    hlo_put_type(&w->body, type);
-    pn_put(&w->body, "\n");
+    hlo_put_types(&w->body, w->operand_count, w->operands);
+    pn_put(&w->body, ") -> %s", count > 1 ? "(" : "");
+    hlo_put_types(&w->body, count, types);
+    pn_put(&w->body, "%s\n", count > 1 ? ")" : "");
     w->operands = NULL;
-    type.id = w->last_id;
-    return type;
+    hlo_term last = types[count - 1];
+    last.id = w->last_id;
+    return last;
 }
+
+hlo_term hlo_end(hlo_writer *w, hlo_term type) { return end_with(w, 1, &type); }
+hlo_term hlo_end_pair(hlo_writer *w, const hlo_term *types) { return end_with(w, 2, types); }
 
 static hlo_term end_attributes(hlo_writer *w, hlo_term type) {
     pn_put(&w->body, "}");
@@ -301,7 +314,8 @@ hlo_term hlo_scatter(hlo_writer *w, pn_scatter combine, hlo_term base, int axis,
                      hlo_term updates) {
     hlo_term operands[] = {base, indices, updates};
     hlo_begin(w, "scatter", 3, operands);
-    hlo_region(w, combine == PN_SCATTER_ADD ? "add" : NULL, base.dtype);
+    hlo_region(w, combine == PN_SCATTER_REPLACE ? NULL : hlo_fold_name((pn_fold)combine),
+               base.dtype);
     pn_put(&w->body, " {scatter_dimension_numbers = #stablehlo.scatter<update_window_dims = [");
     put_other_axes(w, base.rank, axis);
     pn_put(&w->body,

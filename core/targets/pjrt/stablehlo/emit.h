@@ -31,6 +31,7 @@ typedef struct hlo_writer {
 hlo_term hlo_type(pn_dtype dtype, int rank, const int64_t *sizes);
 int64_t hlo_count(hlo_term x);
 void hlo_put_type(pn_text *text, hlo_term x);
+void hlo_put_types(pn_text *text, int count, const hlo_term *terms);
 
 // Any operation is: begin, a region if it has one, attributes, end. Attributes are separated by
 // the caller; `operands` must last until the end.
@@ -41,6 +42,9 @@ void hlo_array(hlo_writer *w, const char *prefix, int count, const int64_t *item
 void hlo_padding(hlo_writer *w, const char *prefix, int count, const int64_t *low,
                  const int64_t *high);
 hlo_term hlo_end(hlo_writer *w, hlo_term type);
+// Likewise for an operation with two results, of which only the second is used.
+void hlo_begin_pair(hlo_writer *w, const char *name, int count, const hlo_term *operands);
+hlo_term hlo_end_pair(hlo_writer *w, const hlo_term *types);
 
 hlo_term hlo_constant(hlo_writer *w, pn_dtype dtype, pn_number number);
 hlo_term hlo_integer(hlo_writer *w, hlo_term like, int64_t integer);

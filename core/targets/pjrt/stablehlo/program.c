@@ -131,6 +131,7 @@ static hlo_translation *const translations[PN_PRIMITIVE_COUNT] = {
     [PN_CONCATENATE] = translate_concatenate,
     [PN_REDUCE] = translate_reduce,
     [PN_SCAN] = hlo_translate_scan,
+    [PN_SORT] = hlo_translate_sort,
     [PN_GATHER] = translate_gather,
     [PN_SCATTER] = translate_scatter,
     [PN_WINDOW] = hlo_translate_window,
@@ -193,13 +194,6 @@ static void write_parameters(const hlo_writer *w, const int *aliases, pn_text *t
     }
 }
 
-static void write_types(pn_text *text, int count, const hlo_term *terms) {
-    for (int i = 0; i < count; i++) {
-        pn_put(text, "%s", i ? ", " : "");
-        hlo_put_type(text, terms[i]);
-    }
-}
-
 static void write_module(const hlo_writer *w, const int *aliases, int count,
                          const hlo_term *results) {
     pn_text *text = &w->module->text;
@@ -212,14 +206,14 @@ static void write_module(const hlo_writer *w, const int *aliases, int count,
     pn_put(text, "module @ponte {\nfunc.func public @main(");
     write_parameters(w, aliases, text);
     pn_put(text, "\n) -> (");
-    write_types(text, count, results);
+    hlo_put_types(text, count, results);
     pn_put(text, ") {\n");
     pn_put_bytes(text, w->body.data, w->body.length);
     pn_put(text, "  func.return");
     for (int i = 0; i < count; i++)
         pn_put(text, "%s %%%d", i ? "," : "", results[i].id);
     pn_put(text, "%s", count ? " : " : "");
-    write_types(text, count, results);
+    hlo_put_types(text, count, results);
     pn_put(text, "\n}\n}\n");
 }
 
