@@ -31,6 +31,7 @@
     X(scatter)                                                                                     \
     X(shape)                                                                                       \
     X(softmax)                                                                                     \
+    X(sorting)                                                                                     \
     X(subscript)                                                                                   \
     X(transformer)
 
