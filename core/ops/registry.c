@@ -29,6 +29,7 @@
     X(reparametrization)                                                                           \
     X(resampling)                                                                                  \
     X(scatter)                                                                                     \
+    X(sets)                                                                                        \
     X(shape)                                                                                       \
     X(softmax)                                                                                     \
     X(sorting)                                                                                     \
