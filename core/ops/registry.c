@@ -5,6 +5,7 @@
     X(activation)                                                                                  \
     X(arithmetic)                                                                                  \
     X(attention)                                                                                   \
+    X(bags)                                                                                        \
     X(bins)                                                                                        \
     X(compare)                                                                                     \
     X(convolution)                                                                                 \
