@@ -35,7 +35,7 @@ def test_arguments_come_first_and_results_in_order(mode):
     [
         (lambda x: x * x.sum().item(), RuntimeError, "cannot read a value"),
         (lambda x: x * x.tolist()[0], RuntimeError, "cannot read a value"),
-        (torch.lgamma, RuntimeError, "falls back"),
+        (lambda x: torch.linalg.qr(x[None]), RuntimeError, "falls back"),
         (lambda x: x[:0], RuntimeError, "no elements"),
         (lambda x: 3, TypeError, "no tensor"),
         (lambda x: torch.ones(2), TypeError, "on cpu cannot be exported"),

@@ -6,41 +6,42 @@ from support import check, check_raises, run_python
 
 pytestmark = pytest.mark.falls_back
 
+DEEP = (None,) * 12  # an index that adds more dimensions than any lowering takes
 PROGRAM = """\
 import torch
 x = torch.eye(3).to("ponte")
 for _ in range(3):
-    y = torch.nn.functional.pdist(x)
+    y = torch.linalg.qr(x)
 print(torch.ponte.stats()["fallbacks"])
 """
 
 
 def test_a_fallback_is_right_and_counted():
-    check(torch.linalg.inv, torch.randn(4, 4, dtype=torch.float64, requires_grad=True))
-    assert torch.ponte.stats()["fallbacks"] == {"aten::linalg_inv_ex": 1}
+    check(torch.linalg.eigvalsh, torch.randn(4, 4, dtype=torch.float64, requires_grad=True))
+    assert torch.ponte.stats()["fallbacks"] == {"aten::_linalg_eigh": 1}
     torch.ponte.reset_stats()
     assert torch.ponte.stats()["fallbacks"] == {}
 
 
 def test_a_fallback_writes_through_views():
     def program(x, out):
-        x[1:, ::2].lgamma_()
-        torch.lgamma(x[:, 1], out=x[:, 3])
-        return torch.lgamma(x.t(), out=out)
+        x[1:, ::2][DEEP].exp_()
+        torch.exp(x[:, 1][DEEP], out=x[:, 3][DEEP])
+        return torch.exp(x.t()[DEEP], out=out)
 
     check(program, torch.rand(4, 5) + 1, torch.empty(0))
     assert sum(torch.ponte.stats()["fallbacks"].values()) == 3
 
 
-def test_complex_tensors_fall_back():
-    x = torch.randn(3, 4, dtype=torch.complex64)
-    check(lambda x: (x.conj() * x.t().t() + 1j, x.real * 2, x.conj().imag + 1), x)
+def test_a_fallback_sees_lazy_conjugation():
+    x = torch.randn(3, 3, dtype=torch.complex64)
+    check(lambda x: (torch.linalg.eigvalsh(x.conj()), x.conj().imag[DEEP] + 1), x)
 
 
 def test_a_random_fallback_follows_the_device_seed():
     def draw(seed):
         torch.ponte.manual_seed(seed)
-        return [torch.poisson(torch.full((50,), 9.0, device="ponte")).tolist() for _ in range(2)]
+        return [torch.empty(50, device="ponte")[DEEP].uniform_().tolist() for _ in range(2)]
 
     first = draw(1)
     assert first == draw(1) != draw(2)
@@ -48,7 +49,7 @@ def test_a_random_fallback_follows_the_device_seed():
 
 
 def test_a_failed_fallback_raises_what_the_cpu_raises_and_is_not_counted():
-    check_raises(torch.nn.functional.pdist, torch.ones(3, 3, dtype=torch.int64))
+    check_raises(torch.linalg.qr, torch.ones(3, 3, dtype=torch.int64))
     assert torch.ponte.stats()["fallbacks"] == {}
 
 
@@ -59,14 +60,14 @@ def test_sparse_tensors_are_refused():
 
 def test_the_warning_comes_once_with_the_users_line():
     done = run_python(PROGRAM, PONTE_FALLBACK="")
-    assert done.stdout == "{'aten::_pdist_forward': 3}\n"
+    assert done.stdout == "{'aten::linalg_qr': 3}\n"
     assert done.stderr.count("ran on the CPU") == 1
-    assert "<string>:4: UserWarning: aten::_pdist_forward ran on the CPU" in done.stderr
+    assert "<string>:4: UserWarning: aten::linalg_qr ran on the CPU" in done.stderr
 
 
 def test_allow_is_silent_but_counts():
     done = run_python(PROGRAM, PONTE_FALLBACK=" Allow ")
-    assert (done.stdout, done.stderr) == ("{'aten::_pdist_forward': 3}\n", "")
+    assert (done.stdout, done.stderr) == ("{'aten::linalg_qr': 3}\n", "")
 
 
 def test_error_forbids_it_and_changes_nothing():
@@ -74,8 +75,8 @@ def test_error_forbids_it_and_changes_nothing():
         """
         import pytest, torch
         x = torch.full((3,), 5.0, device="ponte")
-        with pytest.raises(NotImplementedError, match="lgamma.*PONTE_FALLBACK=error"):
-            x.lgamma_()
+        with pytest.raises(NotImplementedError, match="exp_.*PONTE_FALLBACK=error"):
+            x[(None,) * 12].exp_()
         with pytest.raises(RuntimeError, match="must match the size"):
             x + x[:2]
         assert x.tolist() == [5, 5, 5]
