@@ -225,6 +225,7 @@ static pn_value *sort_keys(pn_builder *b, pn_value *x) {
 }
 
 pn_value *pn_argsort(pn_builder *b, pn_value *x, int axis, pn_direction direction, int64_t count) {
+    if (b->cannot_sort) return pn_refuse(b, "the target cannot sort");
     pn_value *keys = pn_transpose(b, sort_keys(b, x), axis, x->rank - 1);
     if (b->status != PN_OK || !is_among(keys->dtype, PN_ON_NUMBERS) || count > x->sizes[axis])
         return pn_refuse(b, "cannot sort %s along this axis", pn_dtype_name(x->dtype));

@@ -39,6 +39,7 @@ typedef struct pn_builder {
     void *context;
     unsigned attention_dtypes;       // for all other dtypes, attention is recorded as its expansion
     unsigned missing_dtypes;         // a value of one of these is refused
+    bool cannot_sort;                // so a PN_SORT is refused
     pn_precision (*precision)(void); // asked at each product; NULL for PN_HIGHEST
     int64_t largest_bytes;           // a larger value is out of memory at once
     const char *origin;              // the name of the operator that is being recorded

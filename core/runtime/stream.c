@@ -25,6 +25,7 @@ void pn_stream_open(pn_stream *stream, pn_target *target, const char *dump_folde
                                       .context = target,
                                       .attention_dtypes = target->attention_dtypes,
                                       .missing_dtypes = target->missing_dtypes,
+                                      .cannot_sort = target->cannot_sort,
                                       .largest_bytes = target->memory_bytes}};
 }
 

@@ -25,6 +25,7 @@ struct pn_target {
     unsigned attention_dtypes;
     // The dtypes that no graph may have.
     unsigned missing_dtypes;
+    bool cannot_sort; // so no graph may have a PN_SORT
     // The pending graph is handed over once it reaches either bound; and unless `shortest_repeat`
     // is zero, wherever a sequence of at least that many operators comes round again.
     int operator_bound, node_bound, shortest_repeat;

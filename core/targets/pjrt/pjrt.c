@@ -185,6 +185,7 @@ static void describe(pjrt_target *t, const pn_vendor *vendor, const pn_target_op
     t->base = (pn_target){
         .name = vendor->name,
         .missing_dtypes = vendor->dialect.missing_dtypes & ~options->narrowable_dtypes,
+        .cannot_sort = vendor->cannot_sort,
         .operator_bound = OPERATOR_BOUND,
         .node_bound = NODE_BOUND,
         .shortest_repeat = SHORTEST_REPEAT,

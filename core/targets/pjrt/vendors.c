@@ -20,6 +20,7 @@ static const pn_vendor vendors[] = {
      .library = "libneuronxla/libneuronpjrt.so",
      .device_files = "/dev/neuron[0-9]*",
      .flags_variable = "NEURON_CC_FLAGS",
+     .cannot_sort = true,
      .dialect = {.missing_dtypes = 1 << PN_F64 | 1 << PN_I64 | 1 << PN_U64,
                  .converts_by_rounding = true}},
     {.name = "cuda",

@@ -15,6 +15,7 @@ typedef struct pn_vendor {
     const char *flags_variable; // changes what the compiler makes, so it is part of a cache key
 
     pn_dialect dialect;
+    bool cannot_sort;
     bool preallocates; // most of the chip's memory, unless told not to
 } pn_vendor;
 
