@@ -25,6 +25,7 @@
     X(optimizer)                                                                                   \
     X(patches)                                                                                     \
     X(pooling)                                                                                     \
+    X(quantization)                                                                                \
     X(random)                                                                                      \
     X(recurrent)                                                                                   \
     X(reduction)                                                                                   \
