@@ -16,6 +16,7 @@
     X(grid)                                                                                        \
     X(grouped)                                                                                     \
     X(indexing)                                                                                    \
+    X(linalg)                                                                                      \
     X(loss)                                                                                        \
     X(margin)                                                                                      \
     X(mask)                                                                                        \
