@@ -6,8 +6,10 @@
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "elements sit in a word's low bytes");
 
 const char *pn_dtype_name(pn_dtype dtype) {
-    static const char *const names[PN_DTYPE_COUNT] = {
-        "bool", "u8", "u16", "u32", "u64", "i8", "i16", "i32", "i64", "f16", "bf16", "f32", "f64",
+    static const char *const names[PN_COMPOSED_END] = {
+        "bool",   "u8",         "u16",        "u32",       "u64", "i8",   "i16",
+        "i32",    "i64",        "f16",        "bf16",      "f32", "f64",  "f8e4m3fn",
+        "f8e5m2", "f8e4m3fnuz", "f8e5m2fnuz", "f8e8m0fnu", "c64", "c128",
     };
     return names[dtype];
 }

@@ -7,18 +7,29 @@
 const char *pn_dtype_name(pn_dtype dtype);
 
 static inline int64_t pn_dtype_size(pn_dtype dtype) {
-    static const uint8_t sizes[PN_DTYPE_COUNT] = {
-        [PN_BOOL] = 1, [PN_U8] = 1,  [PN_U16] = 2, [PN_U32] = 4, [PN_U64] = 8,
-        [PN_I8] = 1,   [PN_I16] = 2, [PN_I32] = 4, [PN_I64] = 8, [PN_F16] = 2,
-        [PN_BF16] = 2, [PN_F32] = 4, [PN_F64] = 8,
+    static const uint8_t sizes[PN_COMPOSED_END] = {
+        [PN_BOOL] = 1,        [PN_U8] = 1,         [PN_U16] = 2,     [PN_U32] = 4,
+        [PN_U64] = 8,         [PN_I8] = 1,         [PN_I16] = 2,     [PN_I32] = 4,
+        [PN_I64] = 8,         [PN_F16] = 2,        [PN_BF16] = 2,    [PN_F32] = 4,
+        [PN_F64] = 8,         [PN_F8_E4M3FN] = 1,  [PN_F8_E5M2] = 1, [PN_F8_E4M3FNUZ] = 1,
+        [PN_F8_E5M2FNUZ] = 1, [PN_F8_E8M0FNU] = 1, [PN_C64] = 8,     [PN_C128] = 16,
     };
     return sizes[dtype];
 }
 
-static inline bool pn_is_float(pn_dtype dtype) { return dtype >= PN_F16; }
+static inline bool pn_is_float(pn_dtype dtype) { return dtype >= PN_F16 && dtype <= PN_F64; }
 static inline bool pn_is_half(pn_dtype dtype) { return dtype == PN_F16 || dtype == PN_BF16; }
 static inline bool pn_is_integer(pn_dtype dtype) { return dtype >= PN_U8 && dtype <= PN_I64; }
 static inline bool pn_is_unsigned(pn_dtype dtype) { return dtype >= PN_U8 && dtype <= PN_U64; }
+static inline bool pn_is_composed(pn_dtype dtype) { return dtype >= PN_DTYPE_COUNT; }
+static inline bool pn_is_complex(pn_dtype dtype) { return dtype >= PN_C64; }
+static inline bool pn_is_float8(pn_dtype dtype) { return pn_is_composed(dtype) && dtype < PN_C64; }
+
+// What a composed dtype is made of. Any other maps to itself.
+static inline pn_dtype pn_part_dtype(pn_dtype dtype) {
+    if (pn_is_complex(dtype)) return dtype == PN_C64 ? PN_F32 : PN_F64;
+    return pn_is_composed(dtype) ? PN_U8 : dtype;
+}
 
 // The type that arithmetic on `dtype` is done in: bool, i32, i64, f32 or f64. PN_U64 has none,
 // and maps to itself.

@@ -135,6 +135,7 @@ static pn_outcome *add_result(pn_call *c, pn_value *value) {
     }
     pn_outcome *outcome = &c->results[c->result_count++];
     outcome->value = value;
+    outcome->dtype = value ? value->dtype : PN_BOOL;
     outcome->is_number = false;
     return value && c->b->status == PN_OK ? outcome : NULL;
 }

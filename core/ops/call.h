@@ -30,6 +30,7 @@ struct pn_operator {
 
 typedef struct pn_outcome {
     pn_value *value; // NULL for an undefined tensor, or a number
+    pn_dtype dtype;  // the value's, or a composed one that the value stores (see composed.h)
     bool is_number;
     pn_number number;
     int64_t strides[PN_MAX_RANK];

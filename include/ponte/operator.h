@@ -29,10 +29,17 @@ typedef enum pn_arg_kind {
     PN_ARG_MEMORY_FORMAT,
 } pn_arg_kind;
 
+// How a tensor's elements differ from what its storage holds.
+typedef enum pn_lazy { PN_CONJUGATED = 1 << 0, PN_NEGATED = 1 << 1 } pn_lazy;
+
 typedef struct pn_arg {
     pn_arg_kind kind;
     pn_dtype scalar_dtype;
     int64_t count; // of `integers` or `items`
+    union {
+        double imaginary; // of a complex `number`
+        unsigned lazy;    // of a tensor: its pn_lazy bits
+    };
     union {
         pn_tensor tensor;
         pn_number number;
@@ -67,7 +74,7 @@ typedef struct pn_result {
 } pn_result;
 
 typedef struct pn_invocation {
-    const char *name;   // for profiles; it must last as long as the process
+    const char *name;   // such as "aten::add_"; it must last as long as the process
     int device;         // of every tensor
     const pn_arg *args; // in schema order, without the out= ones
     int arg_count;

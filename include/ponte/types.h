@@ -39,12 +39,24 @@ typedef enum pn_dtype {
     PN_F32,
     PN_F64,
     PN_DTYPE_COUNT,
+
+    // Composed dtypes, which only an operator's arguments and results have. Memory and programs
+    // know a float8 as a PN_U8, and a complex number as two floats.
+    PN_F8_E4M3FN = PN_DTYPE_COUNT,
+    PN_F8_E5M2,
+    PN_F8_E4M3FNUZ,
+    PN_F8_E5M2FNUZ,
+    PN_F8_E8M0FNU,
+    PN_C64,
+    PN_C128,
+    PN_COMPOSED_END,
 } pn_dtype;
 
 // How exactly a chip must multiply float32 matrices, as in torch.set_float32_matmul_precision.
 typedef enum pn_precision { PN_HIGHEST, PN_HIGH, PN_MEDIUM } pn_precision;
 
-// A Python number. `dtype` is PN_BOOL or PN_I64 for `integer`, and PN_F64 for `real`.
+// A Python number. `dtype` is PN_BOOL or PN_I64 for `integer`, and PN_F64 for `real`. In an
+// argument it may be PN_C128, and `real` is then the real part.
 typedef struct pn_number {
     pn_dtype dtype;
     union {
