@@ -8,6 +8,7 @@
     X(bags)                                                                                        \
     X(bins)                                                                                        \
     X(compare)                                                                                     \
+    X(complex)                                                                                     \
     X(convolution)                                                                                 \
     X(copy)                                                                                        \
     X(ctc)                                                                                         \
