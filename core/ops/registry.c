@@ -14,6 +14,7 @@
     X(ctc)                                                                                         \
     X(distance)                                                                                    \
     X(factory)                                                                                     \
+    X(float8)                                                                                      \
     X(grid)                                                                                        \
     X(grouped)                                                                                     \
     X(indexing)                                                                                    \
