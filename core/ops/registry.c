@@ -15,6 +15,7 @@
     X(distance)                                                                                    \
     X(factory)                                                                                     \
     X(float8)                                                                                      \
+    X(fourier)                                                                                     \
     X(grid)                                                                                        \
     X(grouped)                                                                                     \
     X(indexing)                                                                                    \
