@@ -1,0 +1,6 @@
+"""PyTorch's own test databases, run on the device and compared with the CPU.
+
+`operators`, `modules` and `optimizers` turn each entry of a database into `cases`. `judge` runs
+them, `compare` says how two outcomes differ, and `exceptions` lists where they may. `workers` keeps
+a crash from ending the run. `record` merges the results into the data that `page` publishes.
+"""

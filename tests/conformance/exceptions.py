@@ -1,0 +1,105 @@
+"""Where the device need not give the CPU's numbers, why, and what is checked in their place.
+
+Dtypes, shapes, strides and errors are compared as for any other entry.
+"""
+
+import dataclasses
+from collections.abc import Callable
+
+import torch
+
+# Positions of the tensors that CUDA wants on the CPU too.
+CPU_ARGUMENTS = {"tensor_split": [1]}
+
+
+@dataclasses.dataclass
+class Random:
+    """For the samples that draw random numbers: a seed repeats them, and `holds` is true."""
+
+    names: str
+    checked: str
+    holds: Callable = lambda y, *args, **kwargs: y.isfinite()
+
+
+@dataclasses.dataclass
+class Unspecified:
+    """`specified` maps a result and its arguments to the part that PyTorch promises."""
+
+    names: str
+    reason: str
+    specified: Callable
+
+
+def _uniform(y, x, low=0, high=1, **kwargs):
+    return (y >= low) & (y <= high)
+
+
+def _randint(y, *args, **kwargs):
+    low, high = [0, *(bound for bound in args if isinstance(bound, int))][-2:]
+    return (y >= low) & (y < high) & (y == y.long())
+
+
+def _multinomial(y, weights, num_samples, replacement=False, **kwargs):
+    is_distinct = replacement or y.sort().values.diff().all()
+    return (weights.gather(-1, y) > 0) & is_distinct
+
+
+def _dropout(y, x, p=0.5, *args, **kwargs):
+    return (y == 0) | torch.isclose(y, x / (1 - p), rtol=4 * torch.finfo(y.dtype).eps)
+
+
+def _rrelu(y, x, lower=1 / 8, upper=1 / 3, *args, **kwargs):
+    slack = 1 + 2 * torch.finfo(y.dtype).eps
+    return torch.where(x >= 0, y == x, (y >= x * upper * slack) & (y <= x * lower / slack))
+
+
+RANDOM = [
+    Random("rand_like uniform", "within the bounds", _uniform),
+    Random("randint randint_like", "whole, and within the bounds", _randint),
+    Random("bernoulli", "0 or 1", lambda y, *args, **kwargs: (y == 0) | (y == 1)),
+    Random("exponential log_normal", "not negative", lambda y, *args, **kwargs: y >= 0),
+    Random("geometric", "at least 1", lambda y, *args, **kwargs: y >= 1),
+    Random("multinomial", "of positive weight, and distinct without replacement", _multinomial),
+    Random(
+        "nn.functional.dropout nn.functional.dropout2d nn.functional.dropout3d",
+        "zero, or the scaled input",
+        _dropout,
+    ),
+    Random("nn.functional.rrelu", "the slope is within the bounds", _rrelu),
+    Random(
+        "cauchy normal normal.in_place normal.number_mean randn randn_like "
+        "nn.functional.alpha_dropout nn.functional.feature_alpha_dropout.with_train "
+        "nn.functional.fractional_max_pool2d nn.functional.fractional_max_pool3d "
+        "nn.functional.scaled_dot_product_attention nn.functional.multi_head_attention_forward "
+        "pca_lowrank svd_lowrank",
+        "finite",
+    ),
+]
+
+
+def _selected(result, x, k, dim=-1, largest=True, sorted=True, **kwargs):
+    values, indices = result
+    if not x.dim():
+        return result
+    points_at_values = torch.equal(x.gather(dim, indices), values)
+    is_distinct = bool(indices.sort(dim).values.diff(dim=dim).all())
+    return values if sorted else values.sort(dim).values, points_at_values, is_distinct
+
+
+UNSPECIFIED = [
+    Unspecified(
+        "empty empty_like empty_permuted empty_strided new_empty new_empty_strided",
+        "The memory is not initialised, so its contents are not compared.",
+        lambda result, *args, **kwargs: (),
+    ),
+    Unspecified(
+        "topk",
+        "Which of several equal elements is taken is open. The values must be the CPU's, and the "
+        "indices distinct and point at them.",
+        _selected,
+    ),
+]
+
+
+def find(table, name):
+    return next((row for row in table if name in row.names.split()), None)
