@@ -6,6 +6,7 @@
 
 #include "base/status.h"
 #include "base/text.h"
+#include "targets/pjrt/options.h"
 #include "targets/pjrt/plugin.h"
 
 static pn_status read_file(const char *path, pn_text *text) {
@@ -18,11 +19,12 @@ static pn_status read_file(const char *path, pn_text *text) {
     return text->status;
 }
 
-static pn_status compile(pn_plugin *plugin, const void *topology, const pn_text *text) {
+static pn_status compile(pn_plugin *plugin, const void *topology, const pn_text *options,
+                         const pn_text *text) {
     pjrt_program program = pn_mlir_program(text->data, (size_t)text->length);
     pjrt_compile_for_topology call =
-        PJRT_ARGUMENTS(pjrt_compile_for_topology, .topology = topology, .program = &program);
-    call.options = pn_compile_options(false, &call.options_length);
+        PJRT_ARGUMENTS(pjrt_compile_for_topology, .topology = topology, .program = &program,
+                       .options = options->data, .options_length = (size_t)options->length);
     PN_TRY(pn_plugin_call(plugin, PJRT_COMPILE_FOR_TOPOLOGY, &call, "rejected"));
     pn_plugin_destroy(plugin, PJRT_EXECUTABLE_DESTROY, call.executable);
     return PN_OK;
@@ -39,16 +41,19 @@ int main(int count, char **arguments) {
         return EXIT_FAILURE;
     }
     int failed = 0;
+    pn_text options = {0};
+    pn_put_compile_options(&options, (pn_compile_options){.device_id = PN_FIRST_DEVICE});
     for (int i = 3; i < count; i++) {
         pn_text text = {0};
         pn_status status = read_file(arguments[i], &text);
-        if (status == PN_OK) status = compile(plugin, create.topology, &text);
+        if (status == PN_OK) status = compile(plugin, create.topology, &options, &text);
         if (status != PN_OK) printf("%s: %s\n", arguments[i], pn_error_message());
         failed += status != PN_OK;
         pn_text_free(&text);
     }
     printf("PJRT %d.%d, %s: %d compiled, %d rejected\n", plugin->major_version,
            plugin->minor_version, arguments[2], count - 3 - failed, failed);
+    pn_text_free(&options);
     pn_plugin_destroy(plugin, PJRT_TOPOLOGY_DESTROY, create.topology);
     return failed ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -51,10 +51,10 @@ static pn_status create(pn_client *client, const pn_vendor *vendor) {
     PN_TRY(ask_for_sequence(client, PJRT_DESCRIPTION_KIND, description, &kind));
     (void)snprintf(client->device_kind, sizeof client->device_kind, "%.*s", (int)kind.count,
                    (const char *)kind.items);
+    client->options = (pn_compile_options){.device_id = PN_FIRST_DEVICE,
+                                           .is_for_cpu = strcmp(client->device_kind, "cpu") == 0};
     return PN_OK;
 }
-
-static bool is_cpu(const pn_client *client) { return strcmp(client->device_kind, "cpu") == 0; }
 
 // Code for a CPU is compiled for this very processor, and a home folder may serve many machines.
 static void put_processor(pn_text *identity) {
@@ -82,10 +82,7 @@ static pn_status identify(pn_client *client, const pn_vendor *vendor, const char
         const char *flags = getenv(variables[i]);
         pn_put(identity, "%s=%s\n", variables[i], flags ? flags : "");
     }
-    if (is_cpu(client)) put_processor(identity);
-    size_t length;
-    const char *options = pn_compile_options(is_cpu(client), &length);
-    pn_put_bytes(identity, options, (int64_t)length);
+    if (client->options.is_for_cpu) put_processor(identity);
     void *topology; // optional in PJRT; without it, the device's kind has to do
     if (ask_for_handle(client, PJRT_CLIENT_TOPOLOGY, client->client, &topology) == PN_OK &&
         topology)
@@ -143,10 +140,12 @@ pn_status pn_client_download(const pn_client *client, pjrt_buffer *buffer, int r
     return pn_client_await(client, call.done, "a download failed");
 }
 
-pn_status pn_client_compile(const pn_client *client, const pn_text *mlir, pjrt_loaded **loaded) {
+pn_status pn_client_compile(const pn_client *client, const pn_text *mlir, const pn_text *options,
+                            pjrt_loaded **loaded) {
     pjrt_program program = pn_mlir_program(mlir->data, (size_t)mlir->length);
-    pjrt_compile call = PJRT_ARGUMENTS(pjrt_compile, .client = client->client, .program = &program);
-    call.options = pn_compile_options(is_cpu(client), &call.options_length);
+    pjrt_compile call =
+        PJRT_ARGUMENTS(pjrt_compile, .client = client->client, .program = &program,
+                       .options = options->data, .options_length = (size_t)options->length);
     PN_TRY(
         pn_plugin_call(client->plugin, PJRT_CLIENT_COMPILE, &call,
                        "the plugin's compiler rejected a graph (PONTE_DUMP writes each one out)"));

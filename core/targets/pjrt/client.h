@@ -3,6 +3,7 @@
 #ifndef PN_PJRT_CLIENT_H
 #define PN_PJRT_CLIENT_H
 
+#include "targets/pjrt/options.h"
 #include "targets/pjrt/plugin.h"
 #include "targets/pjrt/vendors.h"
 
@@ -11,7 +12,8 @@ typedef struct pn_client {
     pjrt_client *client;
     pjrt_device *device;
     char device_kind[48];
-    pn_text identity; // all that an executable depends on, apart from its program
+    pn_compile_options options;
+    pn_text identity; // all that an executable depends on, apart from its program and options
 } pn_client;
 
 pn_status pn_client_open(pn_client *client, const pn_vendor *vendor, const char *path);
@@ -25,7 +27,8 @@ pn_status pn_client_upload(const pn_client *client, const void *data, pn_dtype d
 pn_status pn_client_download(const pn_client *client, pjrt_buffer *buffer, int rank, void *data,
                              int64_t bytes);
 
-pn_status pn_client_compile(const pn_client *client, const pn_text *mlir, pjrt_loaded **loaded);
+pn_status pn_client_compile(const pn_client *client, const pn_text *mlir, const pn_text *options,
+                            pjrt_loaded **loaded);
 pn_status pn_client_serialize(const pn_client *client, pjrt_loaded *loaded, pn_text *bytes);
 pn_status pn_client_deserialize(const pn_client *client, const pn_text *bytes,
                                 pjrt_loaded **loaded);

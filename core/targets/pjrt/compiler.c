@@ -7,6 +7,8 @@
 #include "base/status.h"
 #include "base/thread.h"
 
+enum { TINY_ELEMENTS = 16384 };
+
 void pn_executable_release(const pn_compiler *compiler, pn_executable *executable) {
     if (--executable->references > 0) return;
     pn_plugin_destroy(compiler->client->plugin, PJRT_LOADED_DESTROY, executable->loaded);
@@ -16,11 +18,21 @@ void pn_executable_release(const pn_compiler *compiler, pn_executable *executabl
     free(executable);
 }
 
-static pn_status load_or_compile(pn_compiler *compiler, pn_executable *executable, pn_text *key,
-                                 pn_text *payload) {
+// Even unoptimized, such a graph runs in about the time that it takes to launch.
+static bool is_tiny(const pn_graph *graph) {
+    double work = 0;
+    for (const pn_node *node = graph->nodes; node < graph->nodes + graph->node_count; node++)
+        work += (double)node->count;
+    return work <= TINY_ELEMENTS;
+}
+
+static pn_status load_or_compile(pn_compiler *compiler, pn_executable *executable,
+                                 const pn_text *options, pn_text *key, pn_text *payload) {
     const pn_client *client = compiler->client;
     const pn_text *mlir = &executable->module.text;
+    PN_TRY(options->status);
     pn_put_bytes(key, client->identity.data, client->identity.length);
+    pn_put_bytes(key, options->data, options->length);
     pn_put_bytes(key, mlir->data, mlir->length);
     PN_TRY(key->status);
     if (pn_disk_cache_load(&compiler->cache, key, payload) &&
@@ -28,16 +40,20 @@ static pn_status load_or_compile(pn_compiler *compiler, pn_executable *executabl
         return PN_OK;
     pn_text_free(payload);
     compiler->target->compilations++;
-    PN_TRY(pn_client_compile(client, mlir, &executable->loaded));
+    PN_TRY(pn_client_compile(client, mlir, options, &executable->loaded));
     if (compiler->cache.folder && pn_client_serialize(client, executable->loaded, payload) == PN_OK)
         pn_disk_cache_store(&compiler->cache, key, payload);
     return PN_OK;
 }
 
 static void make_ready(pn_compiler *compiler, pn_executable *executable) {
-    pn_text key = {0}, payload = {0};
-    executable->status = load_or_compile(compiler, executable, &key, &payload);
+    pn_text proto = {0}, key = {0}, payload = {0};
+    pn_compile_options options = compiler->client->options;
+    options.is_tiny = is_tiny(executable->base.graph);
+    pn_put_compile_options(&proto, options);
+    executable->status = load_or_compile(compiler, executable, &proto, &key, &payload);
     if (executable->status != PN_OK) pn_put(&executable->message, "%s", pn_error_message());
+    pn_text_free(&proto);
     pn_text_free(&key);
     pn_text_free(&payload);
 }

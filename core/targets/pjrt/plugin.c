@@ -75,27 +75,6 @@ void pn_plugin_destroy(pn_plugin *plugin, pjrt_function destructor, void *handle
     destroy_error(plugin, call(plugin, destructor, &PJRT_ARGUMENTS(pjrt_handle, .handle = handle)));
 }
 
-// In protobuf, a tag is the field's number times 8, plus 2 if a length and that many bytes follow.
-// executable_build_options { num_replicas: 1, num_partitions: 1 }
-#define ONE_DEVICE "\x1a\x04\x20\x01\x28\x01"
-// env_option_overrides { key: flag, value { bool_field: false } }; the entry is 6 bytes longer.
-#define TURN_OFF(entry_length, flag_length, flag)                                                  \
-    "\x3a" entry_length "\x0a" flag_length flag "\x12\x02\x10\x00"
-
-// It skips the roundings of half types.
-#define NO_EXCESS_PRECISION TURN_OFF("\x20", "\x1a", "xla_allow_excess_precision")
-// It drops NaN.
-#define NO_FAST_MIN_MAX TURN_OFF("\x21", "\x1b", "xla_cpu_enable_fast_min_max")
-// It keeps a packed copy of a matrix by its address, and so misses an update in place.
-#define NO_XNNPACK TURN_OFF("\x19", "\x13", "xla_cpu_use_xnnpack")
-
-const char *pn_compile_options(bool is_for_cpu, size_t *length) {
-    static const char for_chips[] = ONE_DEVICE NO_EXCESS_PRECISION;
-    static const char for_cpus[] = ONE_DEVICE NO_EXCESS_PRECISION NO_FAST_MIN_MAX NO_XNNPACK;
-    *length = (is_for_cpu ? sizeof for_cpus : sizeof for_chips) - 1;
-    return is_for_cpu ? for_cpus : for_chips;
-}
-
 pjrt_program pn_mlir_program(const char *text, size_t length) {
     return PJRT_ARGUMENTS(pjrt_program, .code = text, .code_length = length, .format = "mlir",
                           .format_length = 4);

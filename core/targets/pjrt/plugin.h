@@ -14,8 +14,6 @@ pn_status pn_plugin_call(pn_plugin *plugin, pjrt_function function, void *argume
 // Accepts NULL.
 void pn_plugin_destroy(pn_plugin *plugin, pjrt_function destructor, void *handle);
 
-// The serialized CompileOptionsProto that every program is compiled with. It is static.
-const char *pn_compile_options(bool is_for_cpu, size_t *length);
 // Borrows `text`.
 pjrt_program pn_mlir_program(const char *text, size_t length);
 

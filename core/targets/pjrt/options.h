@@ -1,0 +1,18 @@
+// What a plugin's compiler is told along with a program. Nothing here owns memory.
+#ifndef PN_PJRT_OPTIONS_H
+#define PN_PJRT_OPTIONS_H
+
+#include "base/text.h"
+
+enum { PN_FIRST_DEVICE = -1 };
+
+typedef struct pn_compile_options {
+    int device_id; // the plugin's, or PN_FIRST_DEVICE
+    bool is_for_cpu;
+    bool is_tiny; // the program does so little that optimizing it would never pay
+} pn_compile_options;
+
+// Appends them as a serialized CompileOptionsProto.
+void pn_put_compile_options(pn_text *proto, pn_compile_options options);
+
+#endif
