@@ -39,6 +39,7 @@
     X(sets)                                                                                        \
     X(shape)                                                                                       \
     X(softmax)                                                                                     \
+    X(solving)                                                                                     \
     X(sorting)                                                                                     \
     X(subscript)                                                                                   \
     X(transformer)
