@@ -35,6 +35,7 @@
     X(reduction)                                                                                   \
     X(reparametrization)                                                                           \
     X(resampling)                                                                                  \
+    X(scans)                                                                                       \
     X(scatter)                                                                                     \
     X(sets)                                                                                        \
     X(shape)                                                                                       \
