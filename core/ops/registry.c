@@ -37,6 +37,7 @@
     X(resampling)                                                                                  \
     X(scans)                                                                                       \
     X(scatter)                                                                                     \
+    X(segments)                                                                                    \
     X(sets)                                                                                        \
     X(shape)                                                                                       \
     X(softmax)                                                                                     \
