@@ -35,6 +35,7 @@
     X(reduction)                                                                                   \
     X(reparametrization)                                                                           \
     X(resampling)                                                                                  \
+    X(scaling)                                                                                     \
     X(scans)                                                                                       \
     X(scatter)                                                                                     \
     X(segments)                                                                                    \
