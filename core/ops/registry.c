@@ -6,6 +6,7 @@
     X(arithmetic)                                                                                  \
     X(attention)                                                                                   \
     X(bags)                                                                                        \
+    X(batch_norm)                                                                                  \
     X(bins)                                                                                        \
     X(compare)                                                                                     \
     X(complex)                                                                                     \
