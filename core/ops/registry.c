@@ -46,7 +46,8 @@
     X(solving)                                                                                     \
     X(sorting)                                                                                     \
     X(subscript)                                                                                   \
-    X(transformer)
+    X(transformer)                                                                                 \
+    X(trilinear)
 
 #define DECLARE(name) extern const pn_operator pn_##name##_operators[];
 #define LIST(name) pn_##name##_operators,
