@@ -34,6 +34,7 @@
     X(random)                                                                                      \
     X(recurrent)                                                                                   \
     X(reduction)                                                                                   \
+    X(rejection)                                                                                   \
     X(reparametrization)                                                                           \
     X(resampling)                                                                                  \
     X(scaling)                                                                                     \
