@@ -37,6 +37,7 @@
     X(rejection)                                                                                   \
     X(reparametrization)                                                                           \
     X(resampling)                                                                                  \
+    X(sampling)                                                                                    \
     X(scaling)                                                                                     \
     X(scans)                                                                                       \
     X(scatter)                                                                                     \
