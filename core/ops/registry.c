@@ -17,6 +17,7 @@
     X(factory)                                                                                     \
     X(float8)                                                                                      \
     X(fourier)                                                                                     \
+    X(gamma)                                                                                       \
     X(grid)                                                                                        \
     X(grouped)                                                                                     \
     X(indexing)                                                                                    \
