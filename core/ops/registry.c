@@ -20,6 +20,7 @@
     X(gamma)                                                                                       \
     X(grid)                                                                                        \
     X(grouped)                                                                                     \
+    X(incomplete)                                                                                  \
     X(indexing)                                                                                    \
     X(linalg)                                                                                      \
     X(loss)                                                                                        \
