@@ -7,6 +7,7 @@
     X(attention)                                                                                   \
     X(bags)                                                                                        \
     X(batch_norm)                                                                                  \
+    X(bessel)                                                                                      \
     X(bins)                                                                                        \
     X(compare)                                                                                     \
     X(complex)                                                                                     \
