@@ -15,6 +15,7 @@
     X(copy)                                                                                        \
     X(ctc)                                                                                         \
     X(distance)                                                                                    \
+    X(error)                                                                                       \
     X(factory)                                                                                     \
     X(float8)                                                                                      \
     X(fourier)                                                                                     \
