@@ -33,6 +33,7 @@
     X(normalization)                                                                               \
     X(optimizer)                                                                                   \
     X(patches)                                                                                     \
+    X(polynomials)                                                                                 \
     X(pooling)                                                                                     \
     X(quantization)                                                                                \
     X(random)                                                                                      \
