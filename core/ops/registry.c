@@ -18,6 +18,7 @@
     X(error)                                                                                       \
     X(factory)                                                                                     \
     X(float8)                                                                                      \
+    X(floats)                                                                                      \
     X(fourier)                                                                                     \
     X(gamma)                                                                                       \
     X(grid)                                                                                        \
