@@ -1,8 +1,8 @@
-"""PyTorch's optimizers take the CPU's steps, with and without _foreach_ operators."""
+"""PyTorch's optimizers take the CPU's steps, plain, with _foreach_ operators and fused."""
 
 import pytest
 import torch
-from support import check
+from support import assert_same, check, check_raises, host_only
 from torch import optim
 
 OPTIMIZERS = [
@@ -39,10 +39,11 @@ def test_steps(kind, options, foreach):
     check(train, parameters, [[torch.randn_like(x) for x in parameters] for _ in range(8)])
 
 
-def test_a_changing_learning_rate_compiles_nothing():
+@pytest.mark.parametrize("fused", [False, True])
+def test_a_changing_learning_rate_compiles_nothing(fused):
     parameter = torch.ones(4, device="ponte")
     parameter.grad = torch.ones(4, device="ponte")
-    optimizer = optim.AdamW([parameter])
+    optimizer = optim.AdamW([parameter], fused=fused)
     for step in range(8):
         if step == 3:
             torch.ponte.reset_stats()
@@ -50,3 +51,105 @@ def test_a_changing_learning_rate_compiles_nothing():
         optimizer.step()
         torch.ponte.synchronize()
     assert torch.ponte.stats()["compilations"] == 0
+
+
+FUSED = [
+    (optim.SGD, {}),
+    (optim.SGD, {"momentum": 0.9, "nesterov": True, "weight_decay": 0.1}),
+    (optim.SGD, {"momentum": 0.9, "dampening": 0.1, "maximize": True}),
+    (optim.Adam, {"amsgrad": True, "weight_decay": 0.1, "betas": (0.0, 0.9999)}),
+    (optim.AdamW, {"maximize": True}),
+    (optim.Adagrad, {"lr_decay": 0.1, "weight_decay": 0.1}),
+]
+
+
+@pytest.mark.parametrize(("kind", "options"), FUSED)
+def test_fused_steps_unscale_and_skip(kind, options):
+    def train(parameters, gradients, lr, scale, overflows):
+        optimizer = kind(parameters, lr=lr, fused=True, **options)
+        for step, overflow in zip(gradients, overflows, strict=True):
+            for parameter, gradient in zip(parameters, step, strict=True):
+                parameter.grad = gradient
+            optimizer.grad_scale, optimizer.found_inf = scale, overflow
+            optimizer.step()
+        return [list(state.values()) for state in optimizer.state.values()]
+
+    parameters = [torch.randn(5, 3).t(), torch.randn(7, dtype=torch.float64)]
+    gradients = [[torch.randn_like(x) for x in parameters] for _ in range(3)]
+    gradients[1][0][0, 0] = torch.inf
+    overflows = [torch.tensor(flag) for flag in (0.0, 1.0, 0.0)]
+    check(train, parameters, gradients, torch.tensor(0.0625), torch.tensor(4.0), overflows)
+
+
+def test_a_fused_step_rounds_bfloat16_once():
+    wide = torch.randn(100).bfloat16().float()
+    wide.grad = torch.randn(100).bfloat16().float()
+    narrow = wide.to("ponte", torch.bfloat16)
+    narrow.grad = wide.grad.to(narrow)
+    for parameter in (wide, narrow):
+        optim.SGD([parameter], lr=0.25, weight_decay=0.5, fused=True).step()
+    assert_same(narrow, wide.bfloat16(), rtol=0, atol=0)
+
+
+def test_momentum_starts_at_rest_after_a_skipped_first_step():
+    parameter = torch.ones(3, device="ponte")
+    parameter.grad = torch.full((3,), torch.inf, device="ponte")
+    optimizer = optim.SGD([parameter], momentum=0.9, fused=True)
+    optimizer.found_inf = torch.ones((), device="ponte")
+    optimizer.step()
+    assert parameter.tolist() == [1, 1, 1]
+    assert optimizer.state[parameter]["momentum_buffer"].tolist() == [0, 0, 0]
+
+
+@pytest.mark.parametrize("fused", [False, True])
+def test_a_grad_scaler_skips_backs_off_and_grows(fused):
+    def train(weight, inputs):
+        weight = weight.clone().requires_grad_()
+        optimizer = optim.Adam([weight], lr=0.1, fused=fused)
+        scaler = torch.amp.GradScaler(weight.device.type, init_scale=8.0, growth_interval=2)
+        weights, scales = [], []
+        for x in inputs:
+            scaler.scale((weight * x).square().sum()).backward()
+            if not fused:
+                scaler.unscale_(optimizer)
+                torch.nn.utils.clip_grad_norm_([weight], 1.0)
+            scaler.step(optimizer)
+            scaler.update()
+            optimizer.zero_grad()
+            weights.append(weight.detach().clone())
+            scales.append(scaler.get_scale())
+        assert scales == [8, 4, 4, 8, 4]
+        return weights
+
+    inputs = torch.randn(5, 6)
+    inputs[1, 2], inputs[4, 0] = torch.inf, torch.nan
+    check(train, torch.randn(6), list(inputs))
+
+
+def test_the_scale_never_grows_to_infinity():
+    streak = torch.zeros(1, dtype=torch.int32)
+    check(torch._amp_update_scale_, torch.tensor([3e38]), streak, torch.zeros(1), 2.0, 0.5, 1)
+
+
+def test_unscaling_any_layout():
+    unscale = torch._amp_foreach_non_finite_check_and_unscale_
+    gradients = [torch.randn(4, 6).half()[:, ::2].t(), torch.ones(0).half(), torch.ones(()).half()]
+    check(unscale, gradients, torch.zeros(1), torch.tensor(0.3))
+    check_raises(unscale, [torch.ones(2).long()], torch.zeros(1), torch.ones(1))
+    check_raises(unscale, gradients, torch.zeros(2), torch.ones(1))
+
+
+@host_only
+@pytest.mark.parametrize("foreach", [False, True])
+@pytest.mark.parametrize("order", [1.0, 2.0, 3.0, torch.inf])
+def test_clipping_reads_nothing(foreach, order):
+    def clip(gradients):
+        parameters = [torch.zeros_like(gradient) for gradient in gradients]
+        for parameter, gradient in zip(parameters, gradients, strict=True):
+            parameter.grad = gradient
+        norm = torch.nn.utils.clip_grad_norm_(parameters, 1.5, order, foreach=foreach)
+        torch.nn.utils.clip_grad_value_(parameters, 0.2, foreach=foreach)
+        assert torch.ponte.stats()["host_reads"] == 0
+        return norm
+
+    check(clip, [torch.randn(5, 3).t(), torch.randn(7), torch.randn(())])
