@@ -1,8 +1,9 @@
 // Products of matrices and vectors. Each operator is a product, alone or as
 // beta * self + alpha * product, which is rounded once.
-#include "ops/call.h"
+#include "ops/elementwise.h"
+#include "ops/formulas.h"
 
-// An operator's flags.
+// The low bits of an operator's flags.
 typedef enum product_kind {
     VECTORS,
     MATRIX_VECTOR,
@@ -10,6 +11,9 @@ typedef enum product_kind {
     BATCHES,
     SUMMED_BATCHES
 } product_kind;
+
+// The others. An operator with an out_dtype takes it after its tensors.
+enum { KIND_BITS = 7, HAS_OUT_DTYPE = 8 };
 
 // Of arguments i and i + 1, in their math dtype.
 static pn_value *product_at(pn_call *c, int i) {
@@ -19,7 +23,7 @@ static pn_value *product_at(pn_call *c, int i) {
                                    [BATCHES] = {3, 3},
                                    [SUMMED_BATCHES] = {3, 3}};
     pn_builder *b = c->b;
-    product_kind kind = (product_kind)c->op->flags;
+    product_kind kind = (product_kind)(c->op->flags & KIND_BITS);
     pn_value *x = pn_tensor_at(c, i), *y = pn_tensor_at(c, i + 1);
     if (x->rank != ranks[kind][0] || y->rank != ranks[kind][1] ||
         (x->rank == 3 && x->sizes[0] != y->sizes[0]) ||
@@ -39,9 +43,18 @@ static pn_value *product_at(pn_call *c, int i) {
     }
 }
 
+// Of the product of arguments i and i + 1. As on CUDA, halves may ask for float32.
+static pn_dtype result_dtype(pn_call *c, int i) {
+    pn_dtype own = pn_tensor_at(c, i)->dtype;
+    pn_dtype asked = c->op->flags & HAS_OUT_DTYPE ? pn_dtype_at(c, i + 2, own) : own;
+    if (asked != own && !(pn_is_half(own) && asked == PN_F32))
+        pn_refuse(c->b, "the product cannot have this dtype");
+    return asked;
+}
+
 static void multiply(pn_call *c) {
     pn_value *product = product_at(c, 0);
-    pn_return(c, pn_convert(c->b, product, pn_tensor_at(c, 0)->dtype));
+    pn_return(c, pn_convert(c->b, product, result_dtype(c, 0)));
 }
 
 // x, in the math dtype of `dtype`, times argument i. As in BLAS, a factor of zero hides even NaN.
@@ -52,26 +65,100 @@ static pn_value *scaled(pn_call *c, pn_value *x, int i, pn_dtype dtype) {
     return pn_mul(b, x, pn_widen(b, pn_filler_at(c, i, pn_is_half(dtype) ? x->dtype : dtype)));
 }
 
-static void multiply_and_add(pn_call *c) {
+static pn_value *product_and_addend(pn_call *c) {
     pn_builder *b = c->b;
     pn_value *addend = pn_tensor_at(c, 0), *product = product_at(c, 1);
-    pn_dtype dtype = addend->dtype;
-    if (pn_tensor_at(c, 1)->dtype != dtype) pn_refuse(b, "the operands differ in dtype");
+    pn_dtype dtype = result_dtype(c, 1);
+    int beta = c->op->flags & HAS_OUT_DTYPE ? 4 : 3;
+    if (addend->dtype != dtype && addend->dtype != pn_tensor_at(c, 1)->dtype)
+        pn_refuse(b, "the operands differ in dtype");
     addend = pn_widen(b, pn_broadcast(b, addend, product->rank, product->sizes));
     // A sum of no terms stays zero, even times infinity.
-    if (pn_tensor_at(c, 1)->count > 0) product = scaled(c, product, 4, dtype);
-    pn_value *sum = pn_add(b, product, scaled(c, addend, 3, dtype));
-    pn_return(c, pn_convert(b, sum, dtype));
+    if (pn_tensor_at(c, 1)->count > 0) product = scaled(c, product, beta + 1, dtype);
+    return pn_convert(b, pn_add(b, product, scaled(c, addend, beta, dtype)), dtype);
+}
+
+static void multiply_and_add(pn_call *c) { pn_return(c, product_and_addend(c)); }
+
+// Then gelu if argument 5 says so, or else relu.
+static void multiply_add_and_activate(pn_call *c) {
+    pn_builder *b = c->b;
+    pn_value *sum = product_and_addend(c), *x = pn_widen(b, sum);
+    if (pn_flag_at(c, 5))
+        x = pn_mul(b, pn_times(b, x, 0.5), pn_plus(b, pn_erf(b, pn_times(b, x, M_SQRT1_2)), 1));
+    else
+        x = pn_max(b, x, pn_literal(b, x, 0));
+    pn_return(c, pn_convert(b, x, sum->dtype));
+}
+
+// Bytes, summed in int32.
+static void multiply_bytes(pn_call *c) {
+    pn_builder *b = c->b;
+    pn_value *x = pn_tensor_at(c, 0), *y = pn_tensor_at(c, 1);
+    if ((x->dtype != PN_I8 && x->dtype != PN_U8) || y->dtype != PN_I8 || x->rank != 2 ||
+        y->rank != 2)
+        pn_refuse(b, "the operands are not matrices of bytes");
+    x = pn_convert(b, x, PN_I32);
+    pn_return(c, pn_dot(b, x, pn_convert(b, y, PN_I32)));
+}
+
+// (x[m, k], weights[n, k] of int8, scales[n])
+static void multiply_by_quantized(pn_call *c) {
+    pn_builder *b = c->b;
+    pn_value *x = pn_tensor_at(c, 0), *weights = pn_tensor_at(c, 1), *scales = pn_tensor_at(c, 2);
+    if (x->rank != 2 || weights->rank != 2 || weights->dtype != PN_I8 ||
+        !(x->dtype == PN_F32 || pn_is_half(x->dtype)) || scales->dtype != x->dtype ||
+        !pn_has_shape(scales, 1, weights->sizes))
+        pn_refuse(b, "the operands cannot be multiplied");
+    pn_value *product = pn_dot(b, x, pn_transpose(b, pn_convert(b, weights, x->dtype), 0, 1));
+    pn_return(c, pn_convert(b, pn_mul(b, product, pn_widen(b, scales)), x->dtype));
+}
+
+// (self, column, row, beta, alpha)
+static pn_value *outer_sum(pn_builder *b, pn_value *const *x, const pn_arg *args) {
+    bool is_logical = x[0]->dtype == PN_BOOL;
+    pn_map_op times = is_logical ? PN_AND : PN_MUL;
+    pn_value *column = pn_map(b, times, (pn_value *[3]){x[4], x[1]});
+    pn_value *product = pn_map(b, times, (pn_value *[3]){column, x[2]});
+    if (pn_is_number(&args[3], 0)) return product;
+    pn_value *addend = pn_map(b, times, (pn_value *[3]){x[3], x[0]});
+    return is_logical ? pn_or(b, addend, product) : pn_add(b, addend, product);
+}
+
+// An outer product sums nothing, so it is elementwise once the first vector stands as a column.
+static void add_outer_product(pn_call *c) {
+    pn_value *addend = pn_tensor_at(c, 0), *column = pn_tensor_at(c, 1), *row = pn_tensor_at(c, 2);
+    if (column->rank != 1 || row->rank != 1) {
+        pn_refuse(c->b, "an outer product takes vectors");
+        return;
+    }
+    (void)pn_broadcast(c->b, addend, PN_SIZES(column->count, row->count));
+    const pn_tensor vector = c->args[1].tensor;
+    pn_tensor *standing = &c->args[1].tensor;
+    int64_t sizes[] = {column->count, 1}, strides[] = {vector.strides[0], vector.strides[0]};
+    standing->rank = 2;
+    standing->sizes = sizes;
+    standing->strides = strides;
+    pn_apply_formula(c, outer_sum, "xxxpp", PN_ANY);
+    *standing = vector;
 }
 
 const pn_operator pn_matmul_operators[] = {
     {"dot vdot", multiply, VECTORS},
     {"mv", multiply, MATRIX_VECTOR},
     {"mm", multiply, MATRICES},
+    {"mm.dtype", multiply, MATRICES | HAS_OUT_DTYPE},
     {"bmm", multiply, BATCHES},
+    {"bmm.dtype", multiply, BATCHES | HAS_OUT_DTYPE},
     {"addmv", multiply_and_add, MATRIX_VECTOR},
     {"addmm", multiply_and_add, MATRICES},
+    {"addmm.dtype", multiply_and_add, MATRICES | HAS_OUT_DTYPE},
     {"baddbmm", multiply_and_add, BATCHES},
+    {"baddbmm.dtype", multiply_and_add, BATCHES | HAS_OUT_DTYPE},
     {"addbmm", multiply_and_add, SUMMED_BATCHES},
+    {"_addmm_activation", multiply_add_and_activate, MATRICES},
+    {"_int_mm", multiply_bytes},
+    {"_weight_int8pack_mm", multiply_by_quantized},
+    {"addr", add_outer_product},
     {0},
 };

@@ -4,7 +4,7 @@ import math
 
 import pytest
 import torch
-from support import FLOATS, INTEGERS, check, check_raises
+from support import FLOATS, INTEGERS, assert_same, check, check_raises, copies, host_only
 
 PRODUCTS = {
     "dot": [(5,), (5,)],
@@ -95,3 +95,33 @@ def test_a_large_product_sees_a_weight_that_changed_in_place():
         return sums
 
     check(program, torch.ones(1024, 4096), torch.ones(4096, 256))
+
+
+def test_bytes_are_summed_in_int32():
+    x, y = (torch.randint(-128, 128, (20, 600), dtype=torch.int8) for _ in range(2))
+    check(torch._int_mm, x, y.t())
+    check(torch._int_mm, x.to(torch.uint8), y.t())
+    check_raises(torch._int_mm, x.int(), y.t().int())
+    check(
+        torch._weight_int8pack_mm, x[:, :32].float(), y[:, :32].contiguous(), torch.arange(20) / 8
+    )
+
+
+@pytest.mark.parametrize("use_gelu", [False, True])
+def test_an_activation_after_the_sum(use_gelu):
+    check(torch._addmm_activation, *operands("addmm"), beta=0.5, alpha=0.25, use_gelu=use_gelu)
+
+
+def test_halves_can_keep_their_float32_sums():
+    addend, x, y = (torch.randn(shape).bfloat16() for shape in SHAPES["addmm"])
+    expected = x.float() @ y.float(), torch.addmm(addend.float(), x.float(), y.float(), beta=2)
+    addend, x, y = copies((addend, x, y), "ponte")
+    got = torch.mm(x, y, torch.float32), torch.addmm(addend, x, y, torch.float32, beta=2)
+    assert_same(got, expected)
+
+
+@host_only
+def test_a_large_bilinear_layer_goes_in_turns():
+    shapes = (2100, 2), (2100, 50), (45, 2, 50)
+    operands = [torch.randn(shape, dtype=torch.float64, requires_grad=True) for shape in shapes]
+    check(torch.nn.functional.bilinear, *operands)
