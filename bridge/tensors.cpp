@@ -6,6 +6,7 @@
 #include <ATen/native/transformers/attention.h>
 #include <ATen/ops/_fused_sdp_choice_native.h>
 #include <ATen/ops/_reshape_alias_native.h>
+#include <ATen/ops/_transformer_encoder_layer_fwd_native.h>
 #include <ATen/ops/as_strided_native.h>
 #include <ATen/ops/is_set_to_native.h>
 #include <ATen/ops/set_native.h>
@@ -137,6 +138,9 @@ void register_tensor_basics(torch::Library &aten) {
     aten.impl("_fused_sdp_choice", TORCH_FN(at::native::_fused_sdp_choice_cpp));
     at::native::_fused_sdp_choice_stub.set_privateuse1_dispatch_ptr(
         at::native::_fused_sdp_choice_cpp);
+    // PyTorch's kernel only calls other operators, though it is not registered as a composite.
+    aten.impl("_transformer_encoder_layer_fwd",
+              TORCH_FN(at::native::transformer_encoder_layer_forward));
 }
 
 } // namespace ponte

@@ -1,8 +1,9 @@
 // Softmax and its logarithm. Subtracting each row's peak first keeps the exponentials in range.
+#include "ops/softmax.h"
+
 #include <math.h>
 
 #include "ops/call.h"
-#include "ops/folding.h"
 #include "ops/formulas.h"
 
 // Along the axis that argument `dim` names.
@@ -15,14 +16,16 @@ static pn_value *logits(pn_call *c) {
     return pn_tensor_at(c, 0);
 }
 
+pn_value *pn_softmax_over(const pn_folding *f, pn_value *x) {
+    pn_builder *b = f->b;
+    pn_value *weights = pn_exp(b, pn_sub(b, x, pn_fold_over(f, PN_FOLD_MAX, x)));
+    return pn_mul(b, weights, pn_reciprocal(b, pn_sum_over(f, weights)));
+}
+
 static void softmax(pn_call *c) {
-    pn_builder *b = c->b;
     pn_value *input = logits(c);
     pn_folding f = rows_of(c, input, 1);
-    pn_value *x = pn_arrange(&f, input);
-    pn_value *weights = pn_exp(b, pn_sub(b, x, pn_fold_over(&f, PN_FOLD_MAX, x)));
-    pn_value *scale = pn_reciprocal(b, pn_sum_over(&f, weights));
-    pn_return(c, pn_restore(&f, pn_mul(b, weights, scale), input->dtype));
+    pn_return(c, pn_restore(&f, pn_softmax_over(&f, pn_arrange(&f, input)), input->dtype));
 }
 
 // A row that is masked out entirely gives zeros, not NaN.

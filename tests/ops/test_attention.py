@@ -3,7 +3,7 @@
 import pytest
 import torch
 import torch.nn.functional as F
-from support import FLOATS, check, check_raises
+from support import FLOATS, assert_same, check, check_raises, copies
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 attend = F.scaled_dot_product_attention
@@ -66,6 +66,21 @@ def test_the_fused_operators_keep_the_cpus_layouts(heads_inside):
 def test_the_unfused_path():
     with sdpa_kernel(SDPBackend.MATH):
         check(attend, *inputs(), torch.randn(5, 7))
+
+
+def test_dropout_drops_weights_and_the_gradient_follows():
+    q, k, _ = (x.detach() for x in inputs(key_heads=2, queries=64, keys=8))
+    identity = torch.eye(8).repeat(2, 2, 1, 1).requires_grad_()  # so the output is the weights
+    options = {"is_causal": True, "enable_gqa": True}
+    weights = attend(q, k, identity, **options).detach()
+    q, k, identity = copies((q, k, identity), "ponte")
+    dropped = attend(q, k, identity, dropout_p=0.25, **options)
+    dropped.sum().backward()
+    is_kept = dropped.cpu() > 0
+    assert 0.72 < is_kept[weights > 0].float().mean() < 0.78
+    expected = weights * is_kept / 0.75
+    assert_same(dropped.detach(), expected)
+    assert_same(identity.grad[..., 0], expected.view(2, 2, 128, 8).sum(2), strides=False)
 
 
 def test_errors():

@@ -6,6 +6,7 @@ import pytest
 import torch
 from support import assert_same
 from torch import nn
+from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 from torch.utils._pytree import tree_leaves
 
 
@@ -26,6 +27,24 @@ def compare(module, x, chosen=slice(None), **tolerances):
 @pytest.mark.parametrize("options", [{}, {"bias": False}, {"num_layers": 2, "bidirectional": True}])
 def test_sequences(kind, options):
     compare(kind(3, 5, **options).double(), torch.randn(4, 2, 3).double())
+
+
+class Packed(nn.Sequential):
+    def forward(self, x):
+        packed, state = self[0](pack_padded_sequence(x, [2, 3, 1], enforce_sorted=False))
+        return pad_packed_sequence(packed)[0], state
+
+
+@pytest.mark.filterwarnings("ignore:LSTM with projections")
+@pytest.mark.parametrize(
+    ("kind", "options"), [(nn.LSTM, {"proj_size": 2}), (nn.GRU, {}), (nn.RNN, {})]
+)
+def test_packed_sequences(kind, options):
+    compare(Packed(kind(3, 5, bidirectional=True, **options)), torch.randn(3, 3, 3))
+
+
+def test_dropout_falls_between_the_layers():
+    compare(nn.LSTM(3, 5, num_layers=2, dropout=1.0), torch.randn(2, 2, 3))
 
 
 @pytest.mark.parametrize("chosen", [slice(0, 1), slice(1, 2)])
