@@ -1,9 +1,9 @@
-"""Layer, batch and group normalization."""
+"""Normalizations of activations and of weights."""
 
 import pytest
 import torch
 import torch.nn.functional as F
-from support import check, check_raises
+from support import assert_same, check, check_raises, copies
 
 aten = torch.ops.aten
 
@@ -106,3 +106,55 @@ def test_errors():
     check_raises(torch.native_batch_norm, x[:0], None, None, None, None, True, 0.1, 1e-5)
     check_raises(torch.native_group_norm, x, None, None, 3, 6, 4, 4, 1e-5)
     check_raises(torch.native_group_norm, x[..., ::2], None, None, 3, 6, 2, 2, 1e-5)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_rms_norm(dtype):
+    def norms(x, weight):
+        return F.rms_norm(x, (4, 5), weight, 1e-2), F.rms_norm(x.transpose(0, 1), (5,))
+
+    tolerances = {"rtol": 2e-2, "atol": 2e-2} if dtype == torch.bfloat16 else {}
+    check(norms, leaf(2, 3, 4, 5, dtype=dtype), leaf(4, 5, dtype=dtype), **tolerances)
+
+
+def test_weight_norm_and_renorm():
+    def norms(v, first, last):
+        weights = torch._weight_norm(v, first, 0), torch._weight_norm(v, last, 2)
+        return weights, [v.renorm(order, 1, 2.5) for order in (2, 3, torch.inf)]
+
+    check(norms, leaf(3, 4, 5), leaf(3, 1, 1), leaf(1, 1, 5))
+    check_raises(torch.renorm, leaf(3, 4), 0, 1, 1.0)
+    check_raises(torch.renorm, leaf(3), 2, 0, 1.0)
+
+
+def test_batch_statistics_alone():
+    x = images()[1].detach()
+    check(torch.batch_norm_update_stats, x, *running(), 0.3)
+    check(aten._batch_norm_no_update, x, torch.randn(6), None, *running(), 0.3, 1e-3)
+
+
+def test_the_steps_of_sync_batch_norm_add_up_to_batch_norm():
+    x, weight, bias, tracked = leaf(5, 6, 4), leaf(6), leaf(6), running()
+    grad = torch.randn(5, 6, 4)
+    on_device = copies((x.detach(), grad, weight.detach(), bias.detach(), *tracked), "ponte")
+    y = F.batch_norm(x, *tracked, weight, bias, True, 0.3, 1e-3)
+    expected = y.detach(), torch.autograd.grad(y, (x, weight, bias), grad), tracked
+
+    x, grad, weight, bias, *tracked = on_device
+    shards = list(zip(grad.split([2, 3]), x.split([2, 3]), strict=True))
+    counts = torch.tensor([8.0, 12.0], device="ponte")
+    local = zip(*(torch.batch_norm_stats(part, 1e-3) for _, part in shards), strict=True)
+    statistics = torch.batch_norm_gather_stats_with_counts(
+        x, *map(torch.stack, local), *tracked, 0.3, 1e-3, counts
+    )
+    y = torch.batch_norm_elemt(x, weight, bias, *statistics, 1e-3)
+    parts = [
+        torch.batch_norm_backward_reduce(*shard, *statistics, weight, True, True, True)
+        for shard in shards
+    ]
+    sums = [first + second for first, second in zip(*parts, strict=True)]
+    grad_x = [
+        torch.batch_norm_backward_elemt(*shard, *statistics, weight, *sums[:2], counts.int())
+        for shard in shards
+    ]
+    assert_same((y, (torch.cat(grad_x), *sums[2:]), tracked), expected)
