@@ -3,6 +3,7 @@
 
 #define FAMILIES(X)                                                                                \
     X(activation)                                                                                  \
+    X(adaptive)                                                                                    \
     X(arithmetic)                                                                                  \
     X(attention)                                                                                   \
     X(bags)                                                                                        \
