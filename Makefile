@@ -8,7 +8,7 @@ SOURCES := $(shell find core include bridge python -type f -not -name '*.pyc')
 C_FILES := $(shell find core include bridge tests -name '*.[ch]' -o -name '*.cpp')
 INSTALLED := build/installed
 
-.PHONY: demo test test-core test-host test-xla-cpu test-tpu-compile bench fuzz lint format clean
+.PHONY: demo test test-core test-host test-xla-cpu test-tpu-compile conformance bench fuzz lint format clean
 
 demo: $(INSTALLED)
 	$(BIN)/python examples/demo.py
@@ -32,6 +32,17 @@ test-tpu-compile: test-core $(INSTALLED)
 	rm -rf build/demo-graphs
 	PONTE_TARGET=xla-cpu PONTE_DUMP=build/demo-graphs $(BIN)/python examples/demo.py --tokens 2 --steps 2
 	tests/pjrt/compile_for_tpu.sh $(CORE_BUILD)/tests/core/compile_ahead build/libtpu/libtpu/libtpu.so build/demo-graphs
+
+# PyTorch's own test databases, and the tests of features and models, on both targets. It rewrites
+# docs/support.md and the data behind `ponte ops`. NAMES="sort nn.LSTM" updates only those entries.
+CONFORMANCE := PYTHONPATH=tests PONTE_CACHE_DIR=$(abspath build/conformance-cache) \
+	$(BIN)/python -m conformance
+conformance: $(INSTALLED)
+	set -f; for target in $(or $(TARGETS),host xla-cpu); do \
+		PONTE_TARGET=$$target $(CONFORMANCE) --record --quiet $(NAMES) || exit; \
+		$(if $(NAMES),,PONTE_TARGET=$$target $(CONFORMANCE).features || exit;) \
+	done
+	$(MAKE) $(INSTALLED)
 
 bench: $(INSTALLED)
 	$(BIN)/python bench/compare.py $(ARGS)

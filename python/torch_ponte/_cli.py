@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import torch
 
-from . import _bridge, _device
+from . import _bridge, _device, _support
 
 _FALLBACK_POLICIES = ("warn", "allow", "error")
 
@@ -43,6 +43,55 @@ def _cache(arguments: argparse.Namespace) -> None:
     _show({"Folder": folder, "Executables": f"{usage['entries']:,}", "Size": size})
 
 
+def _summarize(data: _support.Json) -> None:
+    targets = list(data["plans"])
+    for kind in _support.KINDS:
+        columns = [_support.figures(data, kind, target) for target in targets]
+        rows = {label: [column[label] for column in columns] for label in columns[0]}
+        for label, cells in {f"{kind.capitalize()} in float32": targets, **rows}.items():
+            print(f"{label:24}{''.join(f'{cell:>15}' for cell in cells)}")
+        print()
+    for feature, statuses in data["features"].items():
+        is_validated = all(statuses.get(target) == "validated" for target in targets)
+        print(f"{'validated' if is_validated else 'experimental':14}{feature.replace('`', '')}")
+    print(f"Compared with the CPU on PyTorch {data['torch']}. For one operator: ponte ops NAME")
+
+
+def _describe(data: _support.Json, name: str, entry: _support.Json) -> None:
+    print(name)
+    if entry.get("aten"):
+        _show({"  Reaches": ", ".join(f"aten::{operator}" for operator in entry["aten"])})
+    for target in data["plans"]:
+        statuses = _support.statuses(data, entry, target)
+        lines = [f"{status}: {', '.join(dtypes)}" for status, dtypes in statuses.items()]
+        run = entry.get(target, {})
+        if "fallbacks" in run:
+            lines.append(f"on the CPU: {', '.join(f'aten::{x}' for x in run['fallbacks'])}")
+        if "failure" in run:
+            lines.append(f"known failure in {run['failure']}")
+        for i, line in enumerate(lines or ["not run"]):
+            _show({"" if i else f"  {target}": line})
+
+
+def _ops(arguments: argparse.Namespace) -> None:
+    data = _support.load()
+    if not arguments.name:
+        return _summarize(data)
+    typed = " ".join(arguments.name)
+    name = _support.normalized(typed)
+    entries, overloads = _support.entries_named(data, name), _support.overloads_named(name)
+    if not entries and not overloads:
+        close = ", ".join(_support.suggestions(data, name))
+        advice = f"Did you mean {close}?" if close else "Try a name such as sort or nn.LSTM."
+        raise RuntimeError(f"no operator is named '{typed[:100]}'. {advice}")
+    for key, entry in entries.items():
+        _describe(data, key, entry)
+    if overloads and (not entries or "aten" in typed.lower()):
+        print("ATen overloads, by where the dispatcher sends them first")
+        for overload in overloads:
+            print(f"  {_support.route_of(overload):14}{overload.name()}")
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="ponte", description="A native PyTorch device.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
@@ -50,6 +99,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     cache = commands.add_parser("cache", help="show or clear the cache of compiled graphs")
     cache.add_argument("action", nargs="?", choices=("show", "clear"), default="show")
     cache.set_defaults(run=_cache)
+    ops = commands.add_parser("ops", help="show what is supported, or how one operator is")
+    ops.add_argument("name", nargs="*", metavar="NAME", help="such as sort, aten::sort or nn.LSTM")
+    ops.set_defaults(run=_ops)
     arguments = parser.parse_args(argv)
     try:
         arguments.run(arguments)

@@ -2,5 +2,10 @@
 
 `operators`, `modules` and `optimizers` turn each entry of a database into `cases`. `judge` runs
 them, `compare` says how two outcomes differ, and `exceptions` lists where they may. `workers` keeps
-a crash from ending the run. `record` merges the results into the data that `page` publishes.
+a crash from ending the `sweep`. `record` merges its results, and those of `features`, into the data
+that `page` publishes and that `recheck` holds the device to.
 """
+
+import os
+
+TARGET = os.environ.setdefault("PONTE_TARGET", "host").strip().lower()

@@ -18,6 +18,7 @@ class Case:
     note: str = ""
     is_gradient: bool = False  # whose strides are not promised
     is_error: bool = False
+    on_cpu: Callable | None = None  # stands in where the CPU's own `function` is faulty
     stays_on_cpu: tuple = ()  # tensors among the arguments
 
     def __str__(self):

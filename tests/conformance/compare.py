@@ -20,6 +20,15 @@ class Outcome:
     aliases: list
 
 
+@dataclasses.dataclass(frozen=True)
+class Tolerance:
+    """Widens PyTorch's default for the dtype. `factor` is that of a listed rounding exception."""
+
+    rtol: float = 0
+    atol: float = 0
+    factor: int | None = None
+
+
 def observe(result, arguments):
     tensors = tensors_in((result, arguments))
     strides, aliases, storages = [], [], {}
@@ -78,7 +87,7 @@ def _misses(a, b, tolerance, dtype=None):
     dtype = dtype or b.dtype
     if not (dtype.is_floating_point or dtype.is_complex):
         return None if torch.equal(a, b) else a != b
-    rtol, atol = map(max, default_tolerances(dtype), tolerance)
+    rtol, atol = map(max, default_tolerances(dtype), (tolerance.rtol, tolerance.atol))
     if a.dtype.itemsize == 1 or a.dtype == torch.complex32:  # `isclose` has no kernel for these
         a, b = _wide(a), _wide(b)
     misses = ~torch.isclose(a, b, rtol, atol, equal_nan=True)
@@ -97,8 +106,15 @@ def _is_as_accurate(a, b, reference, tolerance):
     off_reference = _misses(_wide(a), _wide(reference), tolerance, b.dtype)
     if off_reference is None:
         return True
-    cpu_error = (_wide(b) - reference).abs().nan_to_num(0, 0).max()
-    return bool(((_wide(a) - reference).abs() <= cpu_error)[off_cpu & off_reference].all())
+    error, cpu_error = ((_wide(x) - reference).abs() for x in (a, b))
+    bound = cpu_error.nan_to_num(0, 0).max()
+    size = _wide(b).abs().nan_to_num(0, 0).max()
+    # An error of the result's own size is no rounding: in float64 it is another function.
+    is_rounding = bound <= size / 8
+    if tolerance.factor:
+        bound = tolerance.factor * max(bound, size * torch.finfo(b.dtype).eps / 2)
+    is_accurate = error <= bound if is_rounding else error < cpu_error
+    return bool(is_accurate[off_cpu & off_reference].all())
 
 
 def layout_difference(got, wanted):

@@ -30,6 +30,30 @@ class Unspecified:
     specified: Callable
 
 
+@dataclasses.dataclass
+class FaultyOut:
+    """The CPU's `out=` form is wrong, so its functional result is copied to `out` in its place."""
+
+    names: str
+    reason: str
+
+
+@dataclasses.dataclass
+class Rounding:
+    """Equally good orders of arithmetic differ, and the CPU's error may be small by luck."""
+
+    names: str
+    dtype: str
+    checks: str
+    why: str
+    factor: int = 4
+
+    @property
+    def reason(self):
+        where = f"{self.dtype}, {', '.join(self.checks.split())}"
+        return f"{self.why} Up to {self.factor} times the CPU's error is allowed ({where})."
+
+
 def _uniform(y, x, low=0, high=1, **kwargs):
     return (y >= low) & (y <= high)
 
@@ -46,6 +70,14 @@ def _multinomial(y, weights, num_samples, replacement=False, **kwargs):
 
 def _dropout(y, x, p=0.5, *args, **kwargs):
     return (y == 0) | torch.isclose(y, x / (1 - p), rtol=4 * torch.finfo(y.dtype).eps)
+
+
+def _alpha_dropout(y, x, p=0.5, *args, **kwargs):
+    alpha = 1.7580993408473766  # SELU's limit at minus infinity
+    scale = ((1 - p) * (1 + p * alpha**2)) ** -0.5
+    kept, dropped = scale * (x.double() + alpha * p), scale * alpha * (p - 1)
+    error = torch.minimum((y - kept).abs(), (y.double() - dropped).abs())
+    return error <= 4 * torch.finfo(y.dtype).eps * (kept.abs() + 2)
 
 
 def _rrelu(y, x, lower=1 / 8, upper=1 / 3, *args, **kwargs):
@@ -65,13 +97,22 @@ RANDOM = [
         "zero, or the scaled input",
         _dropout,
     ),
-    Random("nn.functional.rrelu", "the slope is within the bounds", _rrelu),
+    Random(
+        "nn.functional.alpha_dropout nn.functional.feature_alpha_dropout.with_train",
+        "the dropped value, or the scaled and shifted input",
+        _alpha_dropout,
+    ),
+    Random(
+        "nn.functional.fractional_max_pool2d nn.functional.fractional_max_pool3d",
+        "an element of the input, or an index into it",
+        lambda y, x, *args, **kwargs: torch.isin(y, x) if y.is_floating_point() else y >= 0,
+    ),
+    Random("nn.functional.rrelu", "the input, with a slope within the bounds", _rrelu),
     Random(
         "cauchy normal normal.in_place normal.number_mean randn randn_like "
-        "nn.functional.alpha_dropout nn.functional.feature_alpha_dropout.with_train "
-        "nn.functional.fractional_max_pool2d nn.functional.fractional_max_pool3d "
         "nn.functional.scaled_dot_product_attention nn.functional.multi_head_attention_forward "
-        "pca_lowrank svd_lowrank",
+        "pca_lowrank svd_lowrank nn.TransformerEncoder nn.TransformerEncoderLayer "
+        "nn.TransformerDecoderLayer",
         "finite",
     ),
 ]
@@ -101,5 +142,31 @@ UNSPECIFIED = [
 ]
 
 
+FAULTY_OUT = [
+    FaultyOut(
+        "nn.functional.avg_pool3d",
+        "The CPU writes wrong values to an `out=` with gaps. The device must write the values of "
+        "the CPU's functional form.",
+    ),
+]
+
+ROUNDING = [
+    Rounding(
+        "nn.GRU nn.LSTM nn.LSTMCell nn.Transformer nn.TransformerDecoderLayer "
+        "nn.TransformerEncoder nn.TransformerEncoderLayer optim.LBFGS",
+        "bfloat16",
+        "forward noncontiguous gradient",
+        "A long chain of operators rounds at other points than on the CPU.",
+    ),
+]
+
+OTHERS = [*UNSPECIFIED, *FAULTY_OUT, *ROUNDING]
+
+
 def find(table, name):
     return next((row for row in table if name in row.names.split()), None)
+
+
+def rounding_factor(name, dtype, check):
+    rows = [row for row in ROUNDING if row.dtype == dtype and check in row.checks.split()]
+    return getattr(find(rows, name), "factor", None)

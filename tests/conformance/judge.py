@@ -2,18 +2,17 @@
 
 import dataclasses
 import functools
-import os
 
 import torch
+from torch_ponte import _support
 
-from . import compare, exceptions
+from . import TARGET, compare, exceptions
 from .cases import own_tolerance, tensors_in
 
-CHECKS = ("forward", "noncontiguous", "inplace", "out", "errors", "gradient")
-# From best to worst. "layout" has the right numbers, with other strides or aliases.
-VERDICTS = ("right", "fallback", "raises", "layout", "wrong", "crash")
+VERDICTS = list(_support.VERDICTS.values())
 # Cases that are recorded before the first read, so that a compiler gets them as one graph.
-BATCH = 1 if os.environ.get("PONTE_TARGET", "host") == "host" else 12
+BATCH = 1 if TARGET == "host" else 12
+_DEFAULT = compare.Tolerance()
 
 
 @dataclasses.dataclass
@@ -23,11 +22,8 @@ class Result:
     answers: int = 0  # the cases that the CPU ran, or was meant to reject
     failures: int = 0
     fallbacks: tuple = ()
-    detail: str = ""  # of the first case with this verdict
-
-
-def worst(verdicts):
-    return max(verdicts, key=VERDICTS.index)
+    case: str = ""  # the first with this verdict
+    reason: str = ""
 
 
 def _attempt(function, *args):
@@ -55,7 +51,7 @@ def _on_cpu(case, widen=False):
     """Only the function's own error is an answer. One of the harness's ends the worker."""
     arguments = case.arguments_on("cpu", widen)
     torch.default_generator.manual_seed(0)
-    result = _attempt(lambda: case.function(*arguments[0], **arguments[1]))
+    result = _attempt(lambda: (case.on_cpu or case.function)(*arguments[0], **arguments[1]))
     return result if isinstance(result, Exception) else compare.observe(result, arguments)
 
 
@@ -80,8 +76,12 @@ def _judge_errors(case, got, wanted):
 
 
 def _random_difference(rule, case, got):
+    torch.ponte.manual_seed(0)
+    seeded = torch.ponte.get_rng_state()
     again = _finish(_attempt(_start, case))
-    if isinstance(again, Exception) or compare.value_difference(again.result, got.result, (0, 0)):
+    if torch.equal(torch.ponte.get_rng_state(), seeded):
+        return "the device's generator was not used"
+    if isinstance(again, Exception) or compare.value_difference(again.result, got.result, _DEFAULT):
         return "the same seed gave other numbers"
     for y in tensors_in(got.result):
         holds = y.isfinite() if case.is_gradient else rule.holds(y, *case.args, **case.kwargs)
@@ -126,7 +126,7 @@ def _judge_case(name, case, got, wanted, tolerance):
     return ("layout", difference) if difference else None
 
 
-def judge_cases(name, cases, tolerance=(0, 0), batch=BATCH):
+def judge_cases(name, cases, tolerance=_DEFAULT, batch=BATCH):
     result = Result(cases=len(cases))
     torch.ponte.reset_stats()
     for start in range(0, len(cases), batch):
@@ -140,18 +140,19 @@ def judge_cases(name, cases, tolerance=(0, 0), batch=BATCH):
             result.answers += case.is_error or not isinstance(wanted, Exception)
             if failure := _judge_case(name, case, got, wanted, tolerance):
                 result.failures += 1
-                if worst([result.verdict, failure[0]]) != result.verdict:
-                    result.verdict, result.detail = failure[0], f"{case}: {failure[1]}"
+                if _support.worst([result.verdict, failure[0]]) != result.verdict:
+                    (result.verdict, result.reason), result.case = failure, str(case)
     result.fallbacks = tuple(sorted(torch.ponte.stats()["fallbacks"]))
     if result.fallbacks:
-        result.verdict = worst([result.verdict, "fallback"])
+        result.verdict = _support.worst([result.verdict, "fallback"])
     return result
 
 
 def judge(entry, dtype, check, limit):
     """None if there was nothing to compare: agreeing that every sample fails proves nothing."""
     cases = entry.cases(check, getattr(torch, dtype), limit)
-    tolerance = own_tolerance(entry.info, getattr(torch, dtype))
+    factor = exceptions.rounding_factor(entry.name, dtype, check)
+    tolerance = compare.Tolerance(*own_tolerance(entry.info, getattr(torch, dtype)), factor)
     batch = 1 if check == "errors" else BATCH
     result = judge_cases(entry.name, cases, tolerance, batch)
     return result if result.answers or result.failures else None

@@ -9,7 +9,7 @@ from torch.testing._internal.common_utils import noncontiguous_like, set_rng_see
 from torch.utils._pytree import tree_map_only
 
 from .cases import Case, choose, gradients, tensors_in
-from .exceptions import CPU_ARGUMENTS
+from .exceptions import CPU_ARGUMENTS, FAULTY_OUT, find
 
 # The judge does the seeding, and has to see whether a sample draws random numbers.
 database.wrapper_set_seed = lambda op, *args, **kwargs: op(*args, **kwargs)
@@ -21,13 +21,15 @@ class Operator:
     def __init__(self, info):
         self.info = info
         self.name = info.full_name
+        # PyTorch's entry for this one calls `randn_like`.
+        self.op = torch.rand_like if self.name == "rand_like" else info.op
 
     def supports(self, dtype):
         return dtype in self.info.supported_dtypes("cpu")
 
     def cases(self, check, dtype, limit):
         if check == "errors":
-            return self._errors()[:limit] if dtype == torch.float32 else []
+            return self._errors()[:limit]
         if not self._has(check, dtype):
             return []
         samples = choose(_samples(self, dtype, check == "gradient"), limit, self.name + check)
@@ -50,22 +52,22 @@ class Operator:
         return Case(function, args, kwargs, stays_on_cpu=stays, **options)
 
     def _forward(self, sample, index):
-        yield self._case(self.info.op, sample)
+        yield self._case(self.op, sample)
 
     def _noncontiguous(self, sample, index):
         tensors = tensors_in((sample.input, sample.args, sample.kwargs))
         if tensors and all(x.layout == torch.strided for x in tensors):
-            yield self._case(self.info.op, sample.noncontiguous())
+            yield self._case(self.op, sample.noncontiguous())
 
     def _inplace(self, sample, index):
         yield self._case(self.info.inplace_variant, sample)
 
     def _out(self, sample, index):
         """Samples take turns with three kinds of `out`, and the first has all of them."""
-        plain = self._case(self.info.op, sample)
+        plain = self._case(self.op, sample)
         args, kwargs = plain.arguments_on("cpu")
         try:
-            result = self.info.op(*args, **kwargs)
+            result = self.op(*args, **kwargs)
         except Exception:
             return  # the forward check has this sample
         results = tensors_in(result)
@@ -76,11 +78,16 @@ class Operator:
             out = tree_map_only(
                 torch.Tensor, kind, result if result is results[0] else tuple(result)
             )
-            yield self._case(self.info.op, sample, more={"out": out})
+            on_cpu = self._copy_to_out if find(FAULTY_OUT, self.name) else None
+            yield self._case(self.op, sample, more={"out": out}, on_cpu=on_cpu)
+
+    def _copy_to_out(self, *args, out, **kwargs):
+        result = self.op(*args, **kwargs)
+        return (out if out.numel() else out.resize_(result.shape)).copy_(result)
 
     def _gradient(self, sample, index):
         def differentiate(*args, **kwargs):
-            results = sample.output_process_fn_grad(self.info.op(*args, **kwargs))
+            results = sample.output_process_fn_grad(self.op(*args, **kwargs))
             return gradients(results, (args, kwargs))
 
         yield self._case(differentiate, sample, is_gradient=True)
@@ -90,7 +97,7 @@ class Operator:
             return []
         set_rng_seed(0)
         errors = self.info.error_inputs_func(self.info, "cpu")
-        return [self._case(self.info.op, error.sample_input, is_error=True) for error in errors]
+        return [self._case(self.op, error.sample_input, is_error=True) for error in errors]
 
 
 def _stale(y):

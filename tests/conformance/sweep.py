@@ -2,15 +2,17 @@
 
 import collections
 import fnmatch
+import os
 import warnings
 
 import torch
 
-from . import operators, workers
+from . import modules, operators, optimizers, routes, workers
 from .judge import Result, judge
+from .plans import DTYPES
 
-DTYPES = ("float32", "float64", "bfloat16", "int64", "bool")
-ENTRIES = {entry.name: entry for entry in operators.ENTRIES}
+ENTRIES = {x.name: x for x in (*operators.ENTRIES, *modules.ENTRIES, *optimizers.ENTRIES)}
+ROUTE = "route"  # asked for like a check
 
 
 def select(pattern):
@@ -23,29 +25,39 @@ def select(pattern):
     ]
 
 
+def tasks_of(name, dtypes, checks, limit_for):
+    """The errors and the route do not go by dtype, so only an entry's first dtype has them."""
+    entry = ENTRIES[name]
+    supported = [dtype for dtype in (*DTYPES, *dtypes) if entry.supports(getattr(torch, dtype))]
+    return [
+        (name, dtype, check, limit_for(entry.kind, dtype, check))
+        for dtype in dtypes
+        for check in checks
+        if dtype in (supported[:1] if check in ("errors", ROUTE) else supported)
+    ]
+
+
 def _work(name, dtype, check, limit):
     warnings.simplefilter("ignore")
     torch.set_num_threads(1)
+    if check == ROUTE:
+        return routes.trace(ENTRIES[name], dtype)
     return judge(ENTRIES[name], dtype, check, limit)
 
 
-def sweep(names, dtypes, checks, limit_for, *, jobs, timeout):
-    """Yields each entry with its results, by (dtype, check)."""
-    groups = {
-        name: [
-            (name, dtype, check, limit_for(ENTRIES[name].kind, dtype, check))
-            for dtype in dtypes
-            if ENTRIES[name].supports(getattr(torch, dtype))
-            for check in checks
-        ]
-        for name in names
-    }
-    results = collections.defaultdict(dict)
-    for task, result in workers.run(_work, groups.values(), jobs=jobs, timeout=timeout):
+def sweep(groups, *, jobs, timeout):
+    """For each entry's group of tasks, yields it, its results by (dtype, check), and its route."""
+    os.environ["PONTE_FALLBACK"] = "allow"
+    last = {group[-1] for group in groups if group}
+    results, route = collections.defaultdict(dict), {}
+    for task, result in workers.run(_work, groups, jobs=jobs, timeout=timeout):
         name, dtype, check, _ = task
         if isinstance(result, workers.Lost):
-            result = Result("crash", failures=1, detail=result.reason)
-        if result:
+            crash = Result("crash", failures=1, reason=result.reason)
+            results[name][dtype, "forward" if check == ROUTE else check] = crash
+        elif check == ROUTE:
+            route[name] = result
+        elif result:
             results[name][dtype, check] = result
-        if task == groups[name][-1] and name in results:
-            yield ENTRIES[name], results.pop(name)
+        if task in last:
+            yield ENTRIES[name], results.pop(name, {}), route.pop(name, {})

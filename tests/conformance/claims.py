@@ -1,0 +1,35 @@
+"""What the support page says of features, and the tests that each claim rests on."""
+
+_DEVICE = "tests/device"
+
+# A feature is validated on a target where all its tests passed, and experimental elsewhere.
+FEATURES = {
+    "`torch.accelerator`, several devices and copies between them": [f"{_DEVICE}/test_devices.py"],
+    "Streams, and events with timing": [f"{_DEVICE}/test_streams.py"],
+    "Memory statistics and `empty_cache`": [f"{_DEVICE}/test_memory.py"],
+    "Generators and RNG state": [f"{_DEVICE}/test_generators.py"],
+    "Pinned memory, `non_blocking` and DataLoader workers": [f"{_DEVICE}/test_data_loading.py"],
+    "`torch.save`, `torch.load`, safetensors, pickle, deepcopy and printing": [
+        f"{_DEVICE}/test_serialization.py"
+    ],
+    "`inference_mode`, double backward, `torch.func` and activation checkpointing": [
+        f"{_DEVICE}/test_autograd.py"
+    ],
+    "`torch.profiler`, with a timeline of kernels": [f"{_DEVICE}/test_profiler.py"],
+    "Autocast and GradScaler": ["tests/test_autocast.py"],
+    "complex64 and complex128": ["tests/ops/test_complex.py"],
+    "float8 storage, casts and `_scaled_mm`": ["tests/ops/test_float8.py"],
+}
+
+# No test can stand for these.
+UNTESTED = {
+    "TPU, Trainium and GPU targets (never run on their hardware)": "experimental",
+    "`torch.compile`": "planned",
+    "`torch.distributed`": "planned",
+    "Custom kernels": "planned",
+}
+
+MODELS = {
+    "pretrained": "tests/models/test_pretrained.py",
+    "architectures": "tests/models/test_architectures.py",
+}
