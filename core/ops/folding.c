@@ -70,3 +70,13 @@ pn_value *pn_mean_over(const pn_folding *f, pn_value *x) {
 pn_value *pn_spread_over(const pn_folding *f, pn_value *x, pn_value *mean) {
     return pn_sum_over(f, pn_square(f->b, pn_sub(f->b, x, mean)));
 }
+
+pn_value *pn_norm_over(const pn_folding *f, pn_value *x, double order) {
+    pn_builder *b = f->b;
+    if (order == 0) return pn_sum_over(f, pn_convert(b, pn_convert(b, x, PN_BOOL), x->dtype));
+    if (order == 1 || f->length == 1) return pn_sum_over(f, pn_abs(b, x));
+    if (order == 2) return pn_sqrt(b, pn_sum_over(f, pn_square(b, x)));
+    if (isinf(order)) return pn_fold_over(f, order > 0 ? PN_FOLD_MAX : PN_FOLD_MIN, pn_abs(b, x));
+    pn_value *powers = pn_pow(b, pn_abs(b, x), pn_scalar(b, x->dtype, pn_real(order)));
+    return pn_pow(b, pn_sum_over(f, powers), pn_scalar(b, x->dtype, pn_real(1 / order)));
+}

@@ -31,5 +31,6 @@ static inline pn_value *pn_sum_over(const pn_folding *f, pn_value *x) {
 pn_value *pn_mean_over(const pn_folding *f, pn_value *x);
 // The sum of (x - mean)^2: a second pass, since E[x^2] - E[x]^2 cancels far from zero.
 pn_value *pn_spread_over(const pn_folding *f, pn_value *x, pn_value *mean);
+pn_value *pn_norm_over(const pn_folding *f, pn_value *x, double order);
 
 #endif

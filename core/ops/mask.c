@@ -4,24 +4,35 @@
 
 #include "ops/indices.h"
 
-// As on the CPU, each axis's coordinates lie together in memory.
-static void nonzero(pn_call *c) {
-    pn_builder *b = c->b;
-    pn_value *x = pn_tensor_at(c, 0), *coordinates[PN_MAX_RANK];
-    pn_refuse_as_destination(c, &c->args[0]);
-    pn_value *rest = pn_unsqueeze(b, pn_true_positions(c, pn_convert(b, x, PN_BOOL)), 0);
-    if (x->rank == 0) {
-        pn_return(c, pn_zeros(b, PN_I64, PN_SIZES(rest->count, 0)));
-        return;
-    }
+// A row for each position, with its coordinates in x. Each column lies together in memory.
+static pn_value *coordinates_of(pn_builder *b, pn_value *positions, const pn_value *x) {
+    if (x->rank == 0) return pn_zeros(b, PN_I64, PN_SIZES(positions->count, 0));
+    pn_value *rest = pn_unsqueeze(b, positions, 0), *coordinates[PN_MAX_RANK];
     for (int axis = x->rank - 1; axis > 0; axis--) {
         pn_value *size = pn_position(b, x->sizes[axis]);
         coordinates[axis] = pn_rem(b, rest, size);
         rest = pn_div(b, rest, size);
     }
     coordinates[0] = rest;
-    pn_value *rows = pn_concatenate(b, x->rank, coordinates, 0);
-    pn_return_in_order(c, pn_transpose(b, rows, 0, 1), (int[]){1, 0});
+    return pn_transpose(b, pn_concatenate(b, x->rank, coordinates, 0), 0, 1);
+}
+
+static void nonzero(pn_call *c) {
+    pn_value *x = pn_tensor_at(c, 0);
+    pn_refuse_as_destination(c, &c->args[0]);
+    pn_value *positions = pn_true_positions(c, pn_convert(c->b, x, PN_BOOL));
+    pn_return_in_order(c, coordinates_of(c->b, positions, x), (int[]){1, 0});
+}
+
+// (self, size, fill_value)
+static void nonzero_static(pn_call *c) {
+    pn_builder *b = c->b;
+    pn_value *x = pn_tensor_at(c, 0), *mask = pn_convert(b, x, PN_BOOL);
+    pn_refuse_as_destination(c, &c->args[0]);
+    pn_value *positions = pn_first_true_positions(b, mask, pn_integer_at(c, 1, 0));
+    pn_value *is_missing = pn_unsqueeze(b, pn_lt(b, positions, pn_position(b, 0)), 1);
+    pn_value *filler = pn_operand_at(c, 2, PN_I64);
+    pn_return(c, pn_select(b, is_missing, filler, coordinates_of(b, positions, x)));
 }
 
 static void masked_select(pn_call *c) {
@@ -38,18 +49,39 @@ static void masked_select(pn_call *c) {
     pn_return(c, pn_gather(b, pn_flatten(b, pn_broadcast(b, x, rank, sizes)), 0, positions));
 }
 
-static void masked_scatter(pn_call *c) {
+// For each true element of a mask, flattened, its place in a source of `count` elements.
+static pn_value *places_in_source(pn_builder *b, pn_value *mask, int64_t count) {
     static const pn_check enough = {PN_FAILED, "masked_scatter: the source has only ",
                                     " elements, and the mask selects more"};
+    pn_value *ones = pn_convert(b, pn_flatten(b, mask), PN_I64);
+    pn_value *places = pn_sub(b, pn_scan(b, PN_FOLD_SUM, ones, 0), pn_position(b, 1));
+    return pn_checked(b, places, pn_lt(b, places, pn_position(b, count)), &enough);
+}
+
+static void masked_scatter(pn_call *c) {
     pn_builder *b = c->b;
     pn_value *x = pn_tensor_at(c, 0), *source = pn_flatten(b, pn_tensor_at(c, 2));
     pn_value *mask = pn_broadcast(b, pn_tensor_at(c, 1), x->rank, x->sizes);
-    pn_value *ones = pn_convert(b, pn_flatten(b, mask), PN_I64);
-    pn_value *next = pn_sub(b, pn_scan(b, PN_FOLD_SUM, ones, 0), pn_position(b, 1));
-    next = pn_checked(b, next, pn_lt(b, next, pn_position(b, source->count)), &enough);
+    pn_value *places = places_in_source(b, mask, source->count);
     if (source->count == 0) source = pn_zeros(b, source->dtype, PN_SIZES(1));
-    pn_value *taken = pn_reshape(b, pn_gather(b, source, 0, next), x->rank, x->sizes);
+    pn_value *taken = pn_reshape(b, pn_gather(b, source, 0, places), x->rank, x->sizes);
     pn_return(c, pn_select(b, mask, taken, x));
+}
+
+// (grad, mask, sizes of the source). PyTorch's own kernel would wait to count the mask.
+static void masked_scatter_backward(pn_call *c) {
+    pn_builder *b = c->b;
+    const pn_arg *shape = &c->args[2];
+    pn_value *grad = pn_tensor_at(c, 0);
+    pn_value *mask = pn_flatten(b, pn_broadcast(b, pn_tensor_at(c, 1), grad->rank, grad->sizes));
+    int rank = (int)pn_least(shape->count, PN_MAX_RANK + 1);
+    int64_t count = pn_zeros(b, grad->dtype, rank, shape->integers)->count;
+    if (count == INT64_MAX) pn_refuse(b, "the source is too large");
+    if (b->status != PN_OK) return;
+    pn_value *places = pn_select(b, mask, places_in_source(b, mask, count), pn_position(b, count));
+    pn_value *y = pn_zeros(b, grad->dtype, PN_SIZES(count + 1));
+    y = pn_scatter_into(b, PN_SCATTER_REPLACE, y, 0, places, pn_flatten(b, grad));
+    pn_return(c, pn_reshape(b, pn_slice(b, y, 0, 0, count), rank, shape->integers));
 }
 
 // (repeats, output_size). Each element of the result counts the runs that have ended by then.
@@ -65,7 +97,7 @@ static void repeat_interleave(pn_call *c) {
         pn_return(c, given);
         return;
     }
-    pn_value *repeats = pn_convert(b, given, PN_I64), *one = pn_position(b, 1);
+    pn_value *repeats = pn_convert(b, given, PN_I64);
     repeats = pn_checked(b, repeats, pn_ge(b, repeats, pn_position(b, 0)), &natural);
     pn_value *total = pn_reduce(b, PN_FOLD_SUM, repeats, 1);
     int64_t count = pn_is_given(c, 1) ? pn_integer_at(c, 1, 0) : pn_read_now(c, total);
@@ -76,9 +108,7 @@ static void repeat_interleave(pn_call *c) {
         total = pn_checked(b, total, pn_eq(b, total, pn_position(b, count)), &foretold);
         ends = pn_min(b, ends, total); // so that the result carries the fault
     }
-    pn_value *endings = pn_accumulate(b, pn_zeros(b, PN_I64, PN_SIZES(count + 1)), 0, ends, one);
-    pn_value *runs = pn_scan(b, PN_FOLD_SUM, pn_slice(b, endings, 0, 0, count), 0);
-    pn_return(c, pn_convert(b, runs, given->dtype));
+    pn_return(c, pn_convert(b, pn_count_passed(b, ends, count), given->dtype));
 }
 
 // (condition, message?). Nothing depends on the check, so it is raised at a synchronize.
@@ -94,8 +124,10 @@ static void assert_async(pn_call *c) {
 
 const pn_operator pn_mask_operators[] = {
     {"nonzero", nonzero},
+    {"nonzero_static", nonzero_static},
     {"masked_select", masked_select},
     {"masked_scatter_", masked_scatter},
+    {"masked_scatter_backward", masked_scatter_backward},
     {"repeat_interleave.Tensor", repeat_interleave},
     {"_assert_async _assert_async.msg", assert_async},
     {0},

@@ -5,6 +5,7 @@
 #include "ops/call.h"
 #include "ops/folding.h"
 #include "ops/formulas.h"
+#include "ops/indices.h"
 #include "ops/promotion.h"
 
 // The low bits of an operator's flags are its pn_fold, if it has one.
@@ -27,12 +28,6 @@ static pn_dtype requested_dtype(const pn_call *c, pn_dtype absent) {
     for (int i = 0; i < PN_MAX_ARGS; i++)
         if (c->args[i].kind == PN_ARG_DTYPE) return c->args[i].dtype;
     return absent;
-}
-
-static pn_dtype supported(pn_builder *b, pn_dtype dtype) {
-    if (pn_is_unsigned(dtype) && dtype != PN_U8)
-        pn_refuse(b, "reductions do not take %s", pn_dtype_name(dtype));
-    return dtype;
 }
 
 static pn_dtype floating(pn_builder *b, pn_dtype dtype) {
@@ -61,7 +56,8 @@ static void return_reduced(pn_call *c, const reduction *r, pn_value *folded, pn_
 
 static pn_dtype accumulated_dtype(pn_call *c, const pn_value *x) {
     pn_dtype natural = pn_is_float(x->dtype) ? x->dtype : PN_I64;
-    return supported(c->b, requested_dtype(c, c->destination ? c->destination->dtype : natural));
+    return pn_without_wide_unsigned(
+        c->b, requested_dtype(c, c->destination ? c->destination->dtype : natural));
 }
 
 static void accumulate(pn_call *c) {
@@ -112,9 +108,29 @@ static void quantify(pn_call *c) {
 
 static void count_nonzero(pn_call *c) {
     reduction r = reduction_at(c, 1, 2);
-    supported(c->b, r.input->dtype);
+    pn_without_wide_unsigned(c->b, r.input->dtype);
     pn_value *ones = pn_convert(c->b, is_nonzero(&r), PN_I64);
     return_reduced(c, &r, pn_sum_over(&r.folding, ones), PN_I64);
+}
+
+// (self, dim, keepdim, mode). No fold is an exclusive or, so each axis is folded in halves.
+static void hash(pn_call *c) {
+    pn_builder *b = c->b;
+    reduction r = reduction_at(c, 1, 2);
+    const pn_folding *f = &r.folding;
+    if (f->length == 0 || pn_flag_at(c, 3)) pn_refuse(b, "there is no such hash");
+    pn_dtype dtype = pn_is_float(pn_without_wide_unsigned(b, r.input->dtype)) ? PN_F64 : PN_I64;
+    pn_value *x = pn_arrange_as(f, r.input, dtype);
+    x = pn_reshape(b, pn_bitcast(b, x, PN_I64), x->rank, x->sizes);
+    for (int axis = 0; axis < x->rank; axis++)
+        while (f->axes >> f->order[axis] & 1 && x->sizes[axis] > 1) {
+            int64_t half = x->sizes[axis] / 2;
+            pn_value *pieces[] = {
+                pn_xor(b, pn_slice(b, x, axis, 0, half), pn_slice(b, x, axis, half, half)),
+                pn_slice(b, x, axis, 2 * half, x->sizes[axis] % 2)};
+            x = pn_concatenate(b, 2, pieces, axis);
+        }
+    return_reduced(c, &r, x, PN_U64);
 }
 
 // Extremes.
@@ -122,7 +138,8 @@ static void count_nonzero(pn_call *c) {
 static pn_value *extreme_of(const reduction *r, pn_fold fold) {
     const pn_folding *f = &r->folding;
     if (f->length == 0) return pn_refuse(f->b, "no elements have no extreme");
-    return pn_fold_over(f, fold, pn_arrange_as(f, r->input, supported(f->b, r->input->dtype)));
+    return pn_fold_over(
+        f, fold, pn_arrange_as(f, r->input, pn_without_wide_unsigned(f->b, r->input->dtype)));
 }
 
 // The first position that holds `extreme`. Any NaN does, since it has made the extreme NaN too.
@@ -199,16 +216,6 @@ static void logsumexp(pn_call *c) {
     return_reduced(c, &r, pn_add(b, pn_log(b, total), peak), dtype);
 }
 
-static pn_value *norm_over(const pn_folding *f, pn_value *x, double order) {
-    pn_builder *b = f->b;
-    if (order == 0) return pn_sum_over(f, pn_convert(b, pn_convert(b, x, PN_BOOL), x->dtype));
-    if (order == 1 || f->length == 1) return pn_sum_over(f, pn_abs(b, x));
-    if (order == 2) return pn_sqrt(b, pn_sum_over(f, pn_square(b, x)));
-    if (isinf(order)) return pn_fold_over(f, order > 0 ? PN_FOLD_MAX : PN_FOLD_MIN, pn_abs(b, x));
-    pn_value *powers = pn_pow(b, pn_abs(b, x), pn_scalar(b, x->dtype, pn_real(order)));
-    return pn_pow(b, pn_sum_over(f, powers), pn_scalar(b, x->dtype, pn_real(1 / order)));
-}
-
 static void norm(pn_call *c) {
     pn_builder *b = c->b;
     reduction r = reduction_at(c, 2, 3);
@@ -218,7 +225,7 @@ static void norm(pn_call *c) {
     if (r.folding.length == 0 && (order < 0 || isinf(order)))
         pn_refuse(b, "no elements have no norm of this order");
     pn_value *x = pn_arrange_as(&r.folding, r.input, dtype);
-    return_reduced(c, &r, norm_over(&r.folding, x, order), dtype);
+    return_reduced(c, &r, pn_norm_over(&r.folding, x, order), dtype);
 }
 
 const pn_operator pn_reduction_operators[] = {
@@ -230,6 +237,7 @@ const pn_operator pn_reduction_operators[] = {
     {"any any.dim any.dims", quantify, PN_FOLD_MAX},
     {"all all.dim all.dims", quantify, PN_FOLD_MIN},
     {"count_nonzero.dim_IntList", count_nonzero},
+    {"hash_tensor", hash},
     {"amax max _foreach_max", extreme, PN_FOLD_MAX},
     {"amin min", extreme, PN_FOLD_MIN},
     {"aminmax", both_extremes},

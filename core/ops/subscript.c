@@ -163,9 +163,8 @@ static void index_put(pn_call *c) {
     pn_refuse_as_destination(c, &c->args[2]);
     if (values->dtype != x->dtype) pn_refuse(b, "the values have another dtype");
     subscript s = subscript_of(c, x, axes, "index_put");
-    pn_value *y =
-        adds ? pn_accumulate(b, s.merged, s.first, s.positions, values)
-             : pn_scatter_into(b, PN_SCATTER_REPLACE, s.merged, s.first, s.positions, values);
+    pn_scatter how = adds ? PN_SCATTER_ADD : PN_SCATTER_REPLACE;
+    pn_value *y = pn_combine(b, how, s.merged, s.first, s.positions, values);
     pn_return(c, pn_unpermute(b, pn_reshape(b, y, x->rank, s.permuted->sizes), s.order));
 }
 
