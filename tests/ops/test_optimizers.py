@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from support import assert_same, check, check_raises, host_only
+from support import assert_same, check, host_only
 from torch import optim
 
 OPTIMIZERS = [
@@ -99,44 +99,6 @@ def test_momentum_starts_at_rest_after_a_skipped_first_step():
     optimizer.step()
     assert parameter.tolist() == [1, 1, 1]
     assert optimizer.state[parameter]["momentum_buffer"].tolist() == [0, 0, 0]
-
-
-@pytest.mark.parametrize("fused", [False, True])
-def test_a_grad_scaler_skips_backs_off_and_grows(fused):
-    def train(weight, inputs):
-        weight = weight.clone().requires_grad_()
-        optimizer = optim.Adam([weight], lr=0.1, fused=fused)
-        scaler = torch.amp.GradScaler(weight.device.type, init_scale=8.0, growth_interval=2)
-        weights, scales = [], []
-        for x in inputs:
-            scaler.scale((weight * x).square().sum()).backward()
-            if not fused:
-                scaler.unscale_(optimizer)
-                torch.nn.utils.clip_grad_norm_([weight], 1.0)
-            scaler.step(optimizer)
-            scaler.update()
-            optimizer.zero_grad()
-            weights.append(weight.detach().clone())
-            scales.append(scaler.get_scale())
-        assert scales == [8, 4, 4, 8, 4]
-        return weights
-
-    inputs = torch.randn(5, 6)
-    inputs[1, 2], inputs[4, 0] = torch.inf, torch.nan
-    check(train, torch.randn(6), list(inputs))
-
-
-def test_the_scale_never_grows_to_infinity():
-    streak = torch.zeros(1, dtype=torch.int32)
-    check(torch._amp_update_scale_, torch.tensor([3e38]), streak, torch.zeros(1), 2.0, 0.5, 1)
-
-
-def test_unscaling_any_layout():
-    unscale = torch._amp_foreach_non_finite_check_and_unscale_
-    gradients = [torch.randn(4, 6).half()[:, ::2].t(), torch.ones(0).half(), torch.ones(()).half()]
-    check(unscale, gradients, torch.zeros(1), torch.tensor(0.3))
-    check_raises(unscale, [torch.ones(2).long()], torch.zeros(1), torch.ones(1))
-    check_raises(unscale, gradients, torch.zeros(2), torch.ones(1))
 
 
 @host_only

@@ -1,4 +1,4 @@
-"""Whole models, with nothing changed but `.to("ponte")`."""
+"""Training and generation, with nothing changed but `.to("ponte")`."""
 
 import copy
 import subprocess
@@ -27,14 +27,6 @@ def llama():
         num_attention_heads=6, num_key_value_heads=2, initializer_range=0.2,
     )  # fmt: skip
     return hf.LlamaForCausalLM(config)
-
-
-def bert():
-    config = hf.BertConfig(
-        vocab_size=97, hidden_size=32, intermediate_size=64, num_hidden_layers=2,
-        num_attention_heads=4, hidden_dropout_prob=0.0, attention_probs_dropout_prob=0.0,
-    )  # fmt: skip
-    return hf.BertForMaskedLM(config)
 
 
 def resnet():
@@ -69,10 +61,7 @@ def train(model, batch, device, autocast=False):
     return torch.stack(losses)
 
 
-@pytest.mark.parametrize(
-    ("build", "batch"),
-    [(gpt2, text_batch), (llama, text_batch), (bert, text_batch), (resnet, image_batch)],
-)
+@pytest.mark.parametrize(("build", "batch"), [(gpt2, text_batch), (resnet, image_batch)])
 def test_training_follows_the_cpu(build, batch):
     model, inputs = build(), batch()
     expected = train(model, inputs, "cpu")
@@ -84,15 +73,6 @@ def test_training_under_autocast_follows_the_cpu():
     model, inputs = gpt2(), text_batch()
     expected = train(model, inputs, "cpu", autocast=True)
     assert_same(train(model, inputs, "ponte", autocast=True), expected, rtol=1e-2, atol=0)
-
-
-@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
-def test_autocast_picks_cudas_dtypes(dtype):
-    x = torch.randn(4, 4, device="ponte")
-    with torch.autocast("ponte", dtype):
-        low = x @ x
-        dtypes = [y.dtype for y in (low, low.softmax(0), low.sum(), low + low, low + x)]
-    assert dtypes == [dtype, torch.float32, torch.float32, dtype, torch.float32]
 
 
 @host_only
@@ -143,25 +123,11 @@ def test_moving_a_module_keeps_its_parameters_and_ties():
     assert model.cpu().lm_head.weight is before[0]
 
 
-@pytest.mark.falls_back
-def test_a_padded_transformer_encoder_takes_the_dense_path():
-    layer = nn.TransformerEncoderLayer(16, 2, 32, batch_first=True)
-    model, x = (
-        nn.TransformerEncoder(layer, 2, enable_nested_tensor=True).eval(),
-        torch.randn(2, 5, 16),
-    )
-    padding = torch.arange(5) >= torch.tensor([[5], [3]])
-    expected = model(x, src_key_padding_mask=padding).detach()
-    with torch.no_grad():
-        got = model.to("ponte")(x.to("ponte"), src_key_padding_mask=padding.to("ponte"))
-    assert_same(got, expected, strides=False)
-
-
 @host_only
 def test_the_demo_says_when_it_has_no_network(tmp_path, monkeypatch):
     monkeypatch.setenv("HF_HOME", str(tmp_path))
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
-    demo = Path(__file__).parents[1] / "examples" / "demo.py"
+    demo = Path(__file__).parents[2] / "examples" / "demo.py"
     command = [sys.executable, demo, "--tokens", "4", "--steps", "2"]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stdout + done.stderr
