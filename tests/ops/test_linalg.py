@@ -1,0 +1,91 @@
+"""Traces, cross products, and elimination on small matrices."""
+
+import pytest
+import torch
+from operands import check_either, sample
+from support import DTYPES, TARGET, assert_same, check, check_raises, host_only
+from torch import linalg
+
+
+def matrices(*shape):
+    return torch.randn(shape, dtype=torch.float64)
+
+
+def definite(*shape):
+    a = matrices(*shape)
+    return a @ a.mT + torch.eye(shape[-1])
+
+
+@pytest.mark.parametrize("dtype", DTYPES if TARGET == "host" else [torch.float32])
+def test_trace_and_cross(dtype):
+    check_either(torch.trace, sample(dtype, 4, 7)[1:, ::2].t())
+    check_either(linalg.cross, sample(dtype, 3, 5, 1), sample(dtype, 3, 1, 2), dim=0)
+
+
+def lu_solve(a, b, **options):
+    return linalg.lu_solve(*linalg.lu_factor(a), b, **options)
+
+
+# The pivots differ within a batch, and a contiguous matrix is factored as its transpose.
+CASES = {
+    "det": lambda a, b: (linalg.det(a), linalg.slogdet(a.mT)),
+    "inv": lambda a, b: linalg.inv(a),
+    "solve": lambda a, b: (linalg.solve(a, b), linalg.solve(a, b[:, 0])),
+    "solve on the right": lambda a, b: linalg.solve(a, b.mT, left=False),
+    "adjoint": lambda a, b: lu_solve(a, b, adjoint=True),
+    "oblong": lambda a, b: [linalg.lu(x) for x in (b, b.mT)],
+    "lower": lambda a, b: linalg.solve_triangular(a, b, upper=False, unitriangular=True),
+    "upper": lambda a, b: linalg.solve_triangular(a, b.mT, upper=True, left=False),
+}
+
+
+@pytest.mark.parametrize("size", [1, 3, 8] if TARGET == "host" else [3])
+@pytest.mark.parametrize("case", CASES)
+def test_elimination(case, size):
+    check(CASES[case], matrices(5, size, size).requires_grad_(), matrices(size, 2).requires_grad_())
+
+
+@pytest.mark.parametrize("upper", [False, True])
+def test_cholesky_reads_one_triangle(upper):
+    def program(a, b):
+        factor = linalg.cholesky(a, upper=upper)
+        return factor, torch.cholesky_solve(b, factor, upper=upper)
+
+    unread = torch.full((3, 3), torch.nan).triu(1)
+    check(program, definite(2, 3, 3) + (unread.t() if upper else unread), matrices(3, 2))
+
+
+@host_only
+def test_empty_matrices_and_batches():
+    for case in CASES.values():
+        check(case, matrices(3, 0, 0), matrices(0, 2))
+        check(case, matrices(0, 3, 3), matrices(3, 2))
+
+
+def test_failures_are_reported_as_lapack_does():
+    a = torch.tensor([[[2.0, 1], [1, 2]], [[1, 2], [2, 4]], [[0, 0], [0, 1]], [[1, 3], [3, 1]]])
+    check(lambda a: (linalg.lu_factor_ex(a), linalg.slogdet(a), linalg.cholesky_ex(a).info), a)
+    check_raises(linalg.inv, a)
+    check_raises(linalg.inv_ex, a, check_errors=True)
+    check_raises(linalg.cholesky, a)
+    assert linalg.inv_ex(a[0].to("ponte"), check_errors=True).info == 0
+
+
+def test_a_bad_pivot_is_raised():
+    a = torch.eye(2, device="ponte")
+    with pytest.raises(RuntimeError, match="pivot 3 is not a row"):
+        linalg.lu_solve(a, torch.tensor([1, 3], dtype=torch.int32, device="ponte"), a).cpu()
+
+
+def test_a_multivariate_normal_stays_on_the_device():
+    def program(mean, covariance, x):
+        return torch.distributions.MultivariateNormal(mean, covariance).log_prob(x)
+
+    check(program, matrices(2), definite(2, 2).requires_grad_(), matrices(7, 2))
+
+
+@pytest.mark.falls_back
+def test_a_large_matrix_goes_to_the_cpu():
+    a = definite(9, 9)
+    assert_same(linalg.inv(a.to("ponte")), linalg.inv(a))
+    assert torch.ponte.stats()["fallbacks"] == {"aten::linalg_inv_ex": 1}
