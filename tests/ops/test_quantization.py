@@ -1,0 +1,37 @@
+"""Fake quantization."""
+
+import pytest
+import torch
+from operands import edges
+from support import FLOATS, check, check_raises
+
+EXACT = {"rtol": 0, "atol": 0}
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_levels_and_gradients_are_exact(dtype):
+    def program(x, scales, zeros):
+        return (
+            torch.fake_quantize_per_tensor_affine(x, 0.1, 3, -8, 15),
+            torch.fake_quantize_per_tensor_affine(x, scales[:1], zeros[:1], -8, 15),
+            torch.fake_quantize_per_channel_affine(x, scales, zeros, 1, -8, 15),
+        )
+
+    x = torch.randn(50, 4, 3).to(dtype).permute(1, 2, 0).requires_grad_()
+    check(program, x, torch.tensor([0.5, 0.07, 0.3]), torch.tensor([0, -2, 9]).int(), **EXACT)
+
+
+def test_ties_infinities_and_nan():
+    check(torch.fake_quantize_per_tensor_affine, *edges(torch.float32, 1), 1.0, 1, -4, 7, **EXACT)
+
+
+def test_a_disabled_quantizer_changes_nothing():
+    quantize = torch._fake_quantize_per_tensor_affine_cachemask_tensor_qparams
+    check(quantize, torch.randn(9), torch.ones(1), torch.zeros(1).int(), torch.tensor(0), 0, 1)
+
+
+def test_a_zero_point_must_be_a_level():
+    check_raises(torch.fake_quantize_per_tensor_affine, torch.ones(3), 0.1, 16, 0, 15)
+    x = torch.ones(3, device="ponte")
+    with pytest.raises(RuntimeError, match="`zero_point` 16 must be between"):
+        torch.fake_quantize_per_channel_affine(x, x, 16 * x.int(), 0, 0, 15).cpu()
