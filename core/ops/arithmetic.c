@@ -22,6 +22,14 @@ static pn_value *add(pn_builder *b, pn_value *const *x, const pn_arg *args) {
     return sum(b, x[0], scaled(b, x, args, 1, 2));
 }
 
+static pn_value *add_relu(pn_builder *b, pn_value *const *x, const pn_arg *args) {
+    pn_dtype dtype = pn_dtype_of(&args[0]);
+    if (pn_is_half(dtype) || dtype == PN_U8) return pn_refuse(b, "the dtype is not taken");
+    pn_value *y = pn_widen(b, pn_convert(b, add(b, x, args), dtype));
+    return pn_is_float(dtype) ? pn_clamp(b, y, 0, pn_largest_real(dtype))
+                              : pn_max(b, y, pn_literal(b, y, 0));
+}
+
 static pn_value *sub(pn_builder *b, pn_value *const *x, const pn_arg *args) {
     if (pn_dtype_of(&args[0]) == PN_BOOL || pn_dtype_of(&args[1]) == PN_BOOL)
         return pn_refuse(b, "bools cannot be subtracted");
@@ -148,6 +156,24 @@ static void divide_with_mode(pn_call *c) {
         pn_refuse(c->b, "no such rounding mode");
 }
 
+// Euclid's algorithm, for as many steps as the slowest pair takes: neighbouring Fibonacci numbers,
+// of which there are 1.44 to a bit. Dividing by zero gives zero, so a finished pair stays as it is.
+static pn_value *greatest_divisor(pn_builder *b, pn_value *const *x, const pn_arg *args) {
+    pn_value *pair[2];
+    for (int i = 0; i < 2; i++)
+        pair[i] = rounded_like(b, pn_abs(b, pn_widen(b, x[i])), x[i]);
+    for (int step = 0; step <= 12 * pn_dtype_size(x[0]->dtype); step++) {
+        pn_value *by = pair[step % 2], **rest = &pair[1 - step % 2];
+        *rest = pn_sub(b, *rest, pn_mul(b, pn_div(b, *rest, by), by));
+    }
+    return pn_add(b, pair[0], pair[1]);
+}
+
+static pn_value *least_multiple(pn_builder *b, pn_value *const *x, const pn_arg *args) {
+    pn_value *factor = pn_div(b, pn_widen(b, x[0]), greatest_divisor(b, x, args));
+    return pn_abs(b, pn_mul(b, factor, pn_widen(b, x[1])));
+}
+
 // Powers
 
 static pn_value *repeated_product(pn_builder *b, pn_value *base, int64_t count) {
@@ -195,6 +221,8 @@ static void with_shared_scalar(pn_call *c) {
 
 const pn_operator pn_arithmetic_operators[] = {
     PN_ELEMENTWISE("add.Tensor add.Scalar", add, "xxp", PN_ANY),
+    PN_ELEMENTWISE("_add_relu.Tensor _add_relu.Scalar", add_relu, "xxp",
+                   PN_NUMBERS | PN_SAME_DTYPE),
     PN_ELEMENTWISE("sub.Tensor sub.Scalar", sub, "xxp", PN_NUMBERS),
     {"rsub.Tensor rsub.Scalar", reversed_sub},
     PN_ELEMENTWISE("mul.Tensor mul.Scalar", mul, "xx",
@@ -212,6 +240,8 @@ const pn_operator pn_arithmetic_operators[] = {
     PN_ELEMENTWISE("remainder.Tensor remainder.Scalar remainder.Scalar_Tensor", floored_remainder,
                    "xx", PN_NUMBERS),
     PN_ELEMENTWISE("fmod.Tensor fmod.Scalar", truncated_remainder, "xx", PN_NUMBERS),
+    PN_ELEMENTWISE("gcd", greatest_divisor, "xx", PN_INTEGERS | PN_NO_WIDENING),
+    PN_ELEMENTWISE("lcm", least_multiple, "xx", PN_INTEGERS | PN_NO_WIDENING),
 
     PN_ELEMENTWISE("pow.Tensor_Tensor pow.Tensor_Scalar", power, "xx", PN_NUMBERS | PN_NO_OVERFLOW),
     PN_ELEMENTWISE("pow.Scalar _foreach_pow.ScalarAndTensor", power, "xx",

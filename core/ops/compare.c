@@ -1,6 +1,8 @@
 // Comparing, logic on bools and on bits, and choosing between values.
 #include "ops/elementwise.h"
+#include "ops/folding.h"
 #include "ops/formulas.h"
+#include "ops/promotion.h"
 
 static pn_value *greater(pn_builder *b, pn_value *const *x, const pn_arg *args) {
     return pn_gt(b, x[0], x[1]);
@@ -29,6 +31,20 @@ static pn_value *is_plus_infinity(pn_builder *b, pn_value *const *x, const pn_ar
 
 static pn_value *is_minus_infinity(pn_builder *b, pn_value *const *x, const pn_arg *args) {
     return pn_equals(b, real(b, x[0]), -INFINITY);
+}
+
+// A Python bool, so the caller waits for it.
+static void equal(pn_call *c) {
+    pn_builder *b = c->b;
+    pn_value *x = pn_tensor_at(c, 0), *y = pn_tensor_at(c, 1);
+    bool holds = pn_same_shape(x, y);
+    if (holds && x->count > 0) {
+        pn_dtype dtype = pn_result_type(c, 1 << 0 | 1 << 1);
+        pn_folding f = pn_folding_of(b, x, ~0U);
+        pn_value *matches = pn_eq(b, pn_arrange_as(&f, x, dtype), pn_arrange_as(&f, y, dtype));
+        holds = pn_read_now(c, pn_fold_over(&f, PN_FOLD_MIN, matches));
+    }
+    pn_return_number(c, (pn_number){.dtype = PN_BOOL, .integer = holds});
 }
 
 // Logic
@@ -114,6 +130,7 @@ const pn_operator pn_compare_operators[] = {
     PN_ELEMENTWISE("isinf", is_infinite, "x", TEST | PN_WIDE_UNSIGNED),
     PN_ELEMENTWISE("isposinf", is_plus_infinity, "x", TEST | PN_WIDE_UNSIGNED | PN_NO_CASTING),
     PN_ELEMENTWISE("isneginf", is_minus_infinity, "x", TEST | PN_WIDE_UNSIGNED | PN_NO_CASTING),
+    {"equal", equal},
 
     PN_ELEMENTWISE("logical_not", logical_not, "x", TEST),
     PN_ELEMENTWISE("logical_and", logical_and, "xx", TEST),

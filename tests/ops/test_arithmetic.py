@@ -134,3 +134,19 @@ def test_foreach(dtype, suffix):
         run("lerp", y, weight)
     for name, value in itertools.product(["addcmul", "addcdiv"], [2, [3, -1]]):
         run(name, y, y, value)
+
+
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.int16, torch.int32, torch.int64])
+def test_gcd_finishes_on_the_slowest_pair(dtype):
+    limits, small, large = torch.iinfo(dtype), 1, 2
+    while small + large <= limits.max:
+        small, large = large, small + large
+    x = torch.tensor([small, large, 0, 12, 0, limits.max, limits.min], dtype=dtype)
+    y = torch.tensor([large, small, 0, -18 if limits.min else 18, 7, limits.max, 6], dtype=dtype)
+    check(torch.gcd, x, y)
+    check(torch.lcm, x[2:6], y[2:6])
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_add_relu(dtype):
+    check_either(torch._add_relu, sample(dtype, 9), sample(dtype, 9), alpha=2)

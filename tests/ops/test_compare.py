@@ -36,6 +36,20 @@ def test_a_comparison_is_stored_in_any_dtype(dtype):
     check(torch.logical_and, torch.randn(9), sample(torch.bool, 9), out=sample(dtype, 9))
 
 
+def test_equal():
+    x = torch.randn(3, 4)
+    nan, big = torch.tensor([torch.nan]), torch.tensor([2**53 + 1])
+    pairs = [
+        (x, x.t().contiguous().t()),
+        (x, x.double()),
+        (x, x.flip(0)),
+        (x, x[:1]),
+        (x[:0], x[:0]),
+    ]
+    for pair in [*pairs, (nan, nan), (big, big - 1), (x > 0, x > 0), (x[0, 0], x[0, 0])]:
+        check(torch.equal, *pair)
+
+
 def test_in_place():
     x, mask = torch.randn(4, 3).t(), sample(torch.bool, 4)
     check(torch.Tensor.masked_fill_, x, mask, -torch.inf)
