@@ -35,11 +35,24 @@ static int64_t range_length(pn_call *c, bool is_int64) {
     return span / stride + (span % stride != 0);
 }
 
+// The same for torch.range, which takes in its end.
+static int64_t closed_range_length(pn_call *c, pn_dtype dtype) {
+    int64_t open = range_length(c, !pn_is_float(dtype));
+    if (open < 0) return open;
+    if (pn_is_float(dtype))
+        return pn_real_to_integer(
+            (pn_real_at(c, 1, 0) - pn_real_at(c, 0, 0)) / pn_real_at(c, 2, 1) + 1);
+    return (pn_integer_at(c, 1, 0) - pn_integer_at(c, 0, 0)) / pn_integer_at(c, 2, 1) + 1;
+}
+
+enum { OPEN, CLOSED };
+
 static void arange(pn_call *c) {
     pn_builder *b = c->b;
     pn_dtype dtype = sequence_dtype(c);
     bool has_whole_steps = !is_real(&c->args[0]) && !is_real(&c->args[2]);
-    int64_t count = range_length(c, dtype == PN_I64);
+    int64_t count =
+        c->op->flags == OPEN ? range_length(c, dtype == PN_I64) : closed_range_length(c, dtype);
     if (count < 0) pn_refuse(b, "the bounds and the step make no range");
     pn_dtype wide = has_whole_steps || !pn_is_float(dtype) ? PN_I64
                     : pn_is_half(dtype)                    ? PN_F32
@@ -49,24 +62,43 @@ static void arange(pn_call *c) {
     return_sequence(c, pn_add(b, pn_filler_at(c, 0, wide), steps));
 }
 
-// Each half counts from its own end, so that both ends are exact.
+// Each half counts from its own end, so that both ends are exact. `count` is at least 2.
+static pn_value *evenly_spaced(pn_builder *b, pn_value *start, pn_value *end, pn_value *span,
+                               int64_t count) {
+    pn_value *i = pn_iota(b, count),
+             *step = pn_div(b, span, pn_literal(b, span, (double)(count - 1)));
+    pn_value *is_early = pn_lt(b, i, pn_position(b, count / 2));
+    pn_value *steps = pn_select(b, is_early, i, pn_sub(b, i, pn_position(b, count - 1)));
+    pn_value *distance = pn_mul(b, step, pn_convert(b, steps, step->dtype));
+    return pn_add(b, pn_select(b, is_early, start, end), distance);
+}
+
+// (start, end, steps)
 static void linspace(pn_call *c) {
     pn_builder *b = c->b;
     pn_dtype dtype = sequence_dtype(c), wide = pn_is_float(dtype) ? pn_math_dtype(dtype) : PN_F64;
     int64_t count = pn_integer_at(c, 2, 0);
     pn_value *start = pn_convert(b, pn_filler_at(c, 0, dtype), wide);
     pn_value *end = pn_convert(b, pn_filler_at(c, 1, dtype), wide);
-    pn_value *i = pn_iota(b, count);
-    if (b->status != PN_OK) return;
+    return_sequence(c, count <= 1 ? pn_broadcast(b, pn_filler_at(c, 0, dtype), PN_SIZES(count))
+                                  : evenly_spaced(b, start, end, pn_sub(b, end, start), count));
+}
+
+// (start, end, steps, base). The exponents are float64, since the power magnifies their rounding.
+static void logspace(pn_call *c) {
+    pn_builder *b = c->b;
+    pn_dtype dtype = sequence_dtype(c);
+    int64_t count = pn_integer_at(c, 2, 0);
     if (count <= 1) {
+        c->args[0].number = pn_real(pow(pn_real_at(c, 3, 10), pn_real_at(c, 0, 0)));
         return_sequence(c, pn_broadcast(b, pn_filler_at(c, 0, dtype), PN_SIZES(count)));
         return;
     }
-    pn_value *step = pn_div(b, pn_sub(b, end, start), pn_literal(b, end, (double)(count - 1)));
-    pn_value *is_early = pn_lt(b, i, pn_position(b, count / 2));
-    pn_value *steps = pn_select(b, is_early, i, pn_sub(b, i, pn_position(b, count - 1)));
-    pn_value *distance = pn_mul(b, step, pn_convert(b, steps, wide));
-    return_sequence(c, pn_add(b, pn_select(b, is_early, start, end), distance));
+    pn_value *start = pn_convert(b, pn_filler_at(c, 0, dtype), PN_F64);
+    pn_value *end = pn_convert(b, pn_filler_at(c, 1, dtype), PN_F64), *span = pn_sub(b, end, start);
+    if (pn_is_float(dtype)) span = pn_convert(b, pn_convert(b, span, dtype), PN_F64);
+    pn_value *exponents = evenly_spaced(b, start, end, span, count);
+    return_sequence(c, pn_pow(b, pn_operand_at(c, 3, PN_F64), exponents));
 }
 
 static void eye(pn_call *c) {
@@ -76,9 +108,23 @@ static void eye(pn_call *c) {
     pn_return(c, pn_convert(b, pn_eq(b, row, pn_iota(b, columns)), c->destination->dtype));
 }
 
+// Autograd's shorthand for a gradient of zeros, such as sgn's. Here they are ordinary zeros.
+static void zeros(pn_call *c) {
+    const pn_arg *sizes = &c->args[0];
+    if (sizes->kind != PN_ARG_INTEGERS || sizes->count > PN_MAX_RANK) {
+        pn_refuse(c->b, "there are too many dimensions");
+        return;
+    }
+    pn_dtype dtype = pn_dtype_at(c, 1, c->default_dtype);
+    pn_return(c, pn_zeros(c->b, dtype, (int)sizes->count, sizes->integers));
+}
+
 const pn_operator pn_factory_operators[] = {
-    {"arange.start_out", arange},
+    {"arange.start_out", arange, OPEN},
+    {"range.out", arange, CLOSED},
     {"linspace.out", linspace},
+    {"logspace.out", logspace},
     {"eye.out eye.m_out", eye},
+    {"_efficientzerotensor", zeros},
     {0},
 };
