@@ -1,23 +1,23 @@
-// Pooling over the last two or three axes; an operator's flags say how many. All the axes before
-// them become one axis of planes, which is what the window primitive takes.
-#include "ops/indices.h"
+// Pooling with a sliding window over the last two or three axes, and unpooling.
+#include "ops/pooling.h"
 
-typedef struct pooling {
-    int spatial_rank, first; // the first spatial axis
-    pn_window window;
-    int64_t sizes[PN_MAX_RANK]; // of the pooled tensor
-    pn_memory_format format;
-} pooling;
+#include "ops/formulas.h"
 
-// With no window yet, and x's own sizes. Only the batch may be empty.
-static pooling pooling_of(pn_call *c, int i, const pn_value *x) {
-    pooling p = {.spatial_rank = (int)c->op->flags, .first = x->rank - (int)c->op->flags};
-    if ((p.first != 1 && p.first != 2) || !pn_is_float(x->dtype) ||
+pn_pooler pn_pooler_of(pn_call *c, int i, const pn_value *x) {
+    pn_pooler p = {.spatial_rank = (int)c->op->flags, .first = x->rank - (int)c->op->flags};
+    if ((p.first != 1 && p.first != 2) ||
         pn_product(x->sizes + p.first - 1, p.spatial_rank + 1) == 0)
-        pn_refuse(c->b, "cannot pool a tensor of this shape and dtype");
+        pn_refuse(c->b, "cannot pool a tensor of this shape");
     for (int axis = 0; axis < x->rank; axis++)
         p.sizes[axis] = x->sizes[axis];
     p.format = p.first == 2 ? pn_suggested_format(&c->args[i]) : PN_CONTIGUOUS;
+    return p;
+}
+
+pn_pooler pn_float_pooler_of(pn_call *c, int i, const pn_value *x) {
+    pn_pooler p = pn_pooler_of(c, i, x);
+    if (!pn_is_float(x->dtype)) pn_refuse(c->b, "cannot pool %s", pn_dtype_name(x->dtype));
+    if (p.spatial_rank == 3) p.format = PN_CONTIGUOUS;
     return p;
 }
 
@@ -35,31 +35,34 @@ static int64_t count_windows(const pn_window *w, int i, int64_t size, bool round
     return room / stride + !(rounds_up && room / stride * stride >= size + padding);
 }
 
-// Reads (input, kernel_size, stride, padding, dilation?, ceil_mode) from argument `i` on.
-static pooling sliding_at(pn_call *c, int i, const pn_value *x, bool is_dilated) {
-    pooling p = pooling_of(c, i, x);
+// Reads (input, kernel_size, stride, padding, dilation?, ceil_mode) from argument `i` on. Only a
+// maximum has a dilation.
+static pn_pooler sliding_at(pn_call *c, int i, const pn_value *x, bool is_maximum) {
+    pn_pooler p = is_maximum ? pn_pooler_of(c, i, x) : pn_float_pooler_of(c, i, x);
     pn_window *w = &p.window;
+    if (is_maximum && p.first == 1 && pn_suggested_format(&c->args[i]) == PN_CHANNELS_LAST)
+        pn_refuse(c->b, "the CPU mistakes this volume for a batch of channels-last images");
     if (c->b->status != PN_OK) return p;
     pn_integers_at(c, i + 1, p.spatial_rank, w->sizes);
     pn_integers_at(c, c->args[i + 2].count == 0 ? i + 1 : i + 2, p.spatial_rank, w->strides);
     pn_integers_at(c, i + 3, p.spatial_rank, w->padding);
-    if (is_dilated) pn_integers_at(c, i + 4, p.spatial_rank, w->dilations);
-    bool rounds_up = pn_flag_at(c, i + 4 + is_dilated);
+    if (is_maximum) pn_integers_at(c, i + 4, p.spatial_rank, w->dilations);
+    bool rounds_up = pn_flag_at(c, i + 4 + is_maximum);
     for (int j = 0; j < p.spatial_rank; j++) {
-        if (!is_dilated) w->dilations[j] = 1;
+        if (!is_maximum) w->dilations[j] = 1;
         p.sizes[p.first + j] = count_windows(w, j, x->sizes[p.first + j], rounds_up);
         if (p.sizes[p.first + j] < 1) pn_refuse(c->b, "the window does not fit the input");
     }
     return p;
 }
 
-static void sizes_as_planes(const pooling *p, const int64_t *sizes, int64_t *planes) {
+static void sizes_as_planes(const pn_pooler *p, const int64_t *sizes, int64_t *planes) {
     planes[0] = pn_product(sizes, p->first);
     for (int i = 0; i < p->spatial_rank; i++)
         planes[1 + i] = sizes[p->first + i];
 }
 
-static pn_value *pool(pn_builder *b, pn_pooling kind, pn_value *x, const pooling *p) {
+static pn_value *pool(pn_builder *b, pn_pooling kind, pn_value *x, const pn_pooler *p) {
     int64_t from[PN_MAX_RANK], to[PN_MAX_RANK];
     sizes_as_planes(p, x->sizes, from);
     sizes_as_planes(p, p->sizes, to);
@@ -67,45 +70,138 @@ static pn_value *pool(pn_builder *b, pn_pooling kind, pn_value *x, const pooling
     return pn_reshape(b, pn_pool(b, kind, planes, &p->window, to), x->rank, p->sizes);
 }
 
-static void expect_pooled(pn_builder *b, const pn_value *y, pn_dtype dtype, const pooling *p) {
+static void expect_pooled(pn_builder *b, const pn_value *y, pn_dtype dtype, const pn_pooler *p) {
     if (y->dtype != dtype || !pn_has_shape(y, p->first + p->spatial_rank, p->sizes))
         pn_refuse(b, "a tensor does not match the pooled one");
 }
 
+void pn_return_sliding_maxima(pn_call *c, pn_value *x, const pn_pooler *p) {
+    pn_builder *b = c->b;
+    pn_return_in_format(c, pn_convert(b, pool(b, PN_POOL_MAX, x, p), x->dtype), p->format);
+    pn_return_in_format(c, pool(b, PN_POOL_ARGMAX, x, p), p->format);
+}
+
+static pn_value *as_planes(pn_builder *b, pn_value *x, const pn_pooler *p) {
+    int64_t area = pn_product(x->sizes + p->first, p->spatial_rank);
+    return pn_reshape(b, x, PN_SIZES(pn_product(x->sizes, p->first), area));
+}
+
+// Turns each spatial axis's [planes or 1, taps, windows] into the same for a whole plane.
+static pn_value *positions_in_plane(pn_builder *b, const pn_value *x, pn_value *const *along,
+                                    const pn_pooler *p) {
+    pn_value *at = along[0];
+    for (int j = 1; j < p->spatial_rank && b->status == PN_OK; j++) {
+        at = pn_mul(b, at, pn_position(b, x->sizes[p->first + j]));
+        at = pn_unsqueeze(b, pn_unsqueeze(b, at, 3), 2);
+        at = pn_add(b, at, pn_unsqueeze(b, pn_unsqueeze(b, along[j], 2), 1));
+        const int64_t *sizes = at->sizes;
+        at = pn_reshape(b, at, PN_SIZES(sizes[0], sizes[1] * sizes[2], sizes[3] * sizes[4]));
+    }
+    return at;
+}
+
+void pn_return_maxima(pn_call *c, pn_value *x, pn_value *const *positions, const pn_pooler *p) {
+    pn_builder *b = c->b;
+    pn_value *at = positions_in_plane(b, x, positions, p), *planes = as_planes(b, x, p), *taps;
+    if (b->status != PN_OK) return;
+    if (at->sizes[0] == 1) {
+        taps = pn_gather(b, planes, 1, pn_reshape(b, at, 2, at->sizes + 1));
+    } else {
+        pn_value *starts = pn_coordinates(b, planes->sizes[0], 2);
+        starts = pn_mul(b, starts, pn_position(b, planes->sizes[1]));
+        taps = pn_gather(b, pn_flatten(b, x), 0, pn_add(b, starts, at));
+    }
+    taps = pn_widen(b, taps);
+    pn_value *maxima = pn_reduce(b, PN_FOLD_MAX, taps, 2);
+    // The highest rank goes to the last NaN, or else to the first maximum.
+    pn_value *ranks =
+        pn_select(b, pn_eq(b, taps, maxima), pn_not(b, at), pn_position(b, INT64_MIN));
+    ranks = pn_reduce(b, PN_FOLD_MAX, pn_select(b, pn_is_nan(b, taps), at, ranks), 2);
+    at = pn_max(b, ranks, pn_not(b, ranks));
+    maxima = pn_convert(b, maxima, x->dtype);
+    pn_return_in_format(c, pn_reshape(b, maxima, x->rank, p->sizes), p->format);
+    pn_return_in_format(c, pn_reshape(b, at, x->rank, p->sizes), p->format);
+}
+
+// [1, taps, windows]. A tap that misses the input stands in for the window's first that does not.
+static pn_value *sliding_positions(pn_builder *b, const pn_value *x, const pn_pooler *p, int j) {
+    const pn_window *w = &p->window;
+    int64_t size = x->sizes[p->first + j];
+    if (w->dilations[j] > size) return pn_refuse(b, "a window may miss the input altogether");
+    pn_value *at = pn_mul(b, pn_iota(b, p->sizes[p->first + j]), pn_position(b, w->strides[j]));
+    at = pn_sub(b, at, pn_position(b, w->padding[j]));
+    at = pn_add(b, at,
+                pn_mul(b, pn_coordinates(b, w->sizes[j], 1), pn_position(b, w->dilations[j])));
+    at = pn_replace(b, at, pn_is_below(b, at, 0), (double)size);
+    at = pn_select(b, pn_is_below(b, at, (double)size), at, pn_reduce(b, PN_FOLD_MIN, at, 1));
+    return pn_unsqueeze(b, at, 0);
+}
+
+// The window primitive takes only floats. The CPU has no narrow integers in channels-last volumes.
 static void max_pool(pn_call *c) {
     pn_builder *b = c->b;
-    pn_value *x = pn_tensor_at(c, 0);
-    pooling p = sliding_at(c, 0, x, true);
+    pn_value *x = pn_tensor_at(c, 0), *positions[PN_MAX_SPATIAL_RANK] = {0};
+    pn_pooler p = sliding_at(c, 0, x, true);
     if (b->status != PN_OK) return;
-    pn_return_in_format(c, pn_convert(b, pool(b, PN_POOL_MAX, x, &p), x->dtype), p.format);
-    pn_return_in_format(c, pool(b, PN_POOL_ARGMAX, x, &p), p.format);
+    if (pn_is_float(x->dtype)) {
+        pn_return_sliding_maxima(c, x, &p);
+        return;
+    }
+    bool is_narrow = x->dtype == PN_U8 || x->dtype == PN_I8 || x->dtype == PN_I16;
+    if (is_narrow ? p.format == PN_CHANNELS_LAST_3D : x->dtype != PN_I32 && x->dtype != PN_I64)
+        pn_refuse(b, "cannot pool %s", pn_dtype_name(x->dtype));
+    for (int j = 0; j < p.spatial_rank; j++)
+        positions[j] = sliding_positions(b, x, &p, j);
+    pn_return_maxima(c, x, positions, &p);
+}
+
+// Puts each of y's elements at its position within its plane, in a tensor of `sizes`.
+static pn_value *spread(pn_builder *b, pn_scatter combine, pn_value *y, pn_value *positions,
+                        const int64_t *sizes, const pn_pooler *p) {
+    pn_value *zeros = pn_zeros(b, y->dtype, y->rank, sizes);
+    if (b->status != PN_OK) return zeros;
+    positions = pn_flat_positions(b, as_planes(b, positions, p), 1, as_planes(b, zeros, p)->sizes);
+    y = pn_scatter_into(b, combine, pn_flatten(b, zeros), 0, pn_flatten(b, positions),
+                        pn_flatten(b, y));
+    return pn_reshape(b, y, zeros->rank, sizes);
+}
+
+void pn_return_gradient_of_maxima(pn_call *c, int i, const pn_pooler *p) {
+    pn_builder *b = c->b;
+    pn_value *grad = pn_tensor_at(c, 0), *x = pn_tensor_at(c, 1), *positions = pn_tensor_at(c, i);
+    expect_pooled(b, grad, x->dtype, p);
+    expect_pooled(b, positions, PN_I64, p);
+    if (!pn_is_float(x->dtype)) pn_refuse(b, "only floats have gradients");
+    grad = spread(b, PN_SCATTER_ADD, pn_widen(b, grad), positions, x->sizes, p);
+    pn_return_in_format(c, pn_convert(b, grad, x->dtype), p->format);
 }
 
 static void max_pool_backward(pn_call *c) {
-    pn_builder *b = c->b;
-    pn_value *grad = pn_tensor_at(c, 0), *x = pn_tensor_at(c, 1), *indices = pn_tensor_at(c, 7);
-    pooling p = sliding_at(c, 1, x, true);
-    expect_pooled(b, grad, x->dtype, &p);
-    expect_pooled(b, indices, PN_I64, &p);
-    if (b->status != PN_OK) return;
-    int64_t planes[] = {pn_product(x->sizes, p.first),
-                        pn_product(x->sizes + p.first, p.spatial_rank)};
-    int64_t windows = pn_product(p.sizes + p.first, p.spatial_rank);
-    indices = pn_flat_positions(b, pn_reshape(b, indices, PN_SIZES(planes[0], windows)), 1, planes);
-    pn_value *sums = pn_zeros(b, pn_math_dtype(x->dtype), PN_SIZES(x->count));
-    sums = pn_accumulate(b, sums, 0, pn_flatten(b, indices), pn_flatten(b, grad));
-    pn_return_in_format(c, pn_convert(b, pn_reshape(b, sums, x->rank, x->sizes), x->dtype),
-                        p.format);
+    pn_pooler p = sliding_at(c, 1, pn_tensor_at(c, 1), true);
+    pn_return_gradient_of_maxima(c, 7, &p);
 }
 
-// The CPU averages a volume into a contiguous tensor, whatever the input's format.
-static void return_averaged(pn_call *c, pn_value *y, pn_dtype dtype, const pooling *p) {
-    pn_return_in_format(c, pn_convert(c->b, y, dtype),
-                        p->spatial_rank == 3 ? PN_CONTIGUOUS : p->format);
+// (input, indices, output_size), and for a volume a stride and a padding that are only checked.
+static void max_unpool(pn_call *c) {
+    pn_builder *b = c->b;
+    pn_value *x = pn_tensor_at(c, 0), *positions = pn_tensor_at(c, 1);
+    pn_pooler p = pn_float_pooler_of(c, 0, x);
+    expect_pooled(b, positions, PN_I64, &p);
+    for (int i = 2; i < (p.spatial_rank == 3 ? 5 : 3); i++)
+        if (c->args[i].count != p.spatial_rank) pn_refuse(b, "a list has the wrong length");
+    int64_t area = 1;
+    for (int j = 0; j < p.spatial_rank && b->status == PN_OK; j++) {
+        p.sizes[p.first + j] = c->args[2].integers[j];
+        if (!pn_multiply(area, p.sizes[p.first + j], &area) ||
+            (p.spatial_rank == 3 && c->args[3].integers[j] < 1))
+            pn_refuse(b, "a size or a stride is out of range");
+    }
+    positions = pn_checked_indices(b, positions, area, (pn_index_rule){"max_unpool", PN_FAILED});
+    pn_return_in_format(c, spread(b, PN_SCATTER_REPLACE, x, positions, p.sizes, &p), p.format);
 }
 
 // What each window's sum is divided by. From argument `i` on: count_include_pad, divisor_override.
-static pn_value *divisors(pn_call *c, int i, const pn_value *x, const pooling *p) {
+static pn_value *divisors(pn_call *c, int i, const pn_value *x, const pn_pooler *p) {
     pn_builder *b = c->b;
     pn_dtype dtype = pn_math_dtype(x->dtype);
     const pn_window *w = &p->window;
@@ -131,18 +227,18 @@ static pn_value *divisors(pn_call *c, int i, const pn_value *x, const pooling *p
 static void average_pool(pn_call *c) {
     pn_builder *b = c->b;
     pn_value *x = pn_tensor_at(c, 0);
-    pooling p = sliding_at(c, 0, x, false);
+    pn_pooler p = sliding_at(c, 0, x, false);
     if (b->status != PN_OK) return;
     pn_value *sums = pool(b, PN_POOL_SUM, x, &p);
     pn_value *means = pn_div(b, sums, divisors(c, 5, x, &p));
-    return_averaged(c, means, x->dtype, &p);
+    pn_return_in_format(c, pn_convert(b, means, x->dtype), p.format);
 }
 
 // Summing windows is a convolution of each plane with ones, and so has that gradient.
 static void average_pool_backward(pn_call *c) {
     pn_builder *b = c->b;
     pn_value *grad = pn_tensor_at(c, 0), *x = pn_tensor_at(c, 1);
-    pooling p = sliding_at(c, 1, x, false);
+    pn_pooler p = sliding_at(c, 1, x, false);
     expect_pooled(b, grad, x->dtype, &p);
     if (b->status != PN_OK) return;
     pn_convolution convolution = {p.window, .groups = x->sizes[p.first - 1]};
@@ -157,78 +253,7 @@ static void average_pool_backward(pn_call *c) {
     pn_value *ones = pn_broadcast(b, pn_literal(b, shares, 1), 2 + p.spatial_rank, taps);
     pn_value *sums = pn_convolve(b, PN_CONVOLVE_INPUT, shares, ones, &convolution, batch->sizes);
     sums = pn_reshape(b, sums, x->rank, x->sizes);
-    return_averaged(c, sums, x->dtype, &p);
-}
-
-// Adaptive windows differ in length, so they are gathered, one axis at a time. Window o of n covers
-// floor(o * size / n) up to ceil((o + 1) * size / n). Values broadcast to [n, longest,
-// trailing...].
-typedef struct spans {
-    pn_value *positions; // [n, longest]
-    pn_value *is_inside, *lengths;
-} spans;
-
-static spans adaptive_spans(pn_builder *b, int64_t size, int64_t count, int trailing) {
-    int64_t longest = size % count == 0 ? size / count : pn_least(size / count + 2, size);
-    pn_value *n = pn_position(b, count);
-    pn_value *scaled = pn_mul(b, pn_coordinates(b, count, 1 + trailing), pn_position(b, size));
-    pn_value *start = pn_div(b, scaled, n);
-    pn_value *end = pn_div(b, pn_add(b, scaled, pn_position(b, size + count - 1)), n);
-    pn_value *positions = pn_add(b, start, pn_coordinates(b, longest, trailing));
-    return (spans){.positions = pn_reshape(b, positions, PN_SIZES(count, longest)),
-                   .is_inside = pn_lt(b, positions, end),
-                   .lengths = pn_sub(b, end, start)};
-}
-
-static pn_value *shares_of(pn_builder *b, pn_value *x, const spans *s) {
-    pn_value *shares = pn_div(b, x, pn_convert(b, s->lengths, x->dtype));
-    return pn_select(b, s->is_inside, shares, pn_literal(b, x, 0));
-}
-
-static void adaptive_average_pool(pn_call *c) {
-    pn_builder *b = c->b;
-    pn_value *x = pn_tensor_at(c, 0), *y = pn_widen(b, x);
-    pooling p = pooling_of(c, 0, x);
-    int64_t counts[PN_MAX_SPATIAL_RANK];
-    if (c->args[1].count != p.spatial_rank) pn_refuse(b, "the output size has the wrong length");
-    pn_integers_at(c, 1, p.spatial_rank, counts);
-    if (b->status != PN_OK) return;
-    for (int axis = p.first; axis < x->rank; axis++) {
-        int64_t count = p.sizes[axis] = counts[axis - p.first];
-        if (count <= 0 || count > INT32_MAX) {
-            if (count != 0) pn_refuse(b, "the output size is out of range");
-            y = pn_slice(b, y, axis, 0, 0);
-        } else if (count != x->sizes[axis]) {
-            spans s = adaptive_spans(b, x->sizes[axis], count, x->rank - 1 - axis);
-            y = shares_of(b, pn_gather(b, y, axis, s.positions), &s);
-            y = pn_reshape(b, pn_reduce(b, PN_FOLD_SUM, y, 2U << axis), x->rank, p.sizes);
-        }
-    }
-    return_averaged(c, y, x->dtype, &p);
-}
-
-static void adaptive_average_pool_backward(pn_call *c) {
-    pn_builder *b = c->b;
-    pn_value *grad = pn_tensor_at(c, 0), *x = pn_tensor_at(c, 1);
-    pooling p = pooling_of(c, 1, x);
-    if (grad->rank != x->rank || grad->dtype != x->dtype)
-        pn_refuse(b, "the gradient does not match");
-    grad = pn_widen(b, grad);
-    for (int axis = x->rank - 1; axis >= 0 && b->status == PN_OK; axis--) {
-        int64_t count = grad->sizes[axis], sizes[PN_MAX_RANK];
-        if (count == x->sizes[axis]) continue;
-        if (axis < p.first || count == 0) {
-            pn_refuse(b, "the gradient does not match");
-            return;
-        }
-        for (int i = 0; i < x->rank; i++)
-            sizes[i] = i < axis ? grad->sizes[i] : x->sizes[i];
-        spans s = adaptive_spans(b, x->sizes[axis], count, x->rank - 1 - axis);
-        pn_value *shares = shares_of(b, pn_unsqueeze(b, grad, axis + 1), &s);
-        grad =
-            pn_accumulate(b, pn_zeros(b, grad->dtype, x->rank, sizes), axis, s.positions, shares);
-    }
-    return_averaged(c, grad, x->dtype, &p);
+    pn_return_in_format(c, pn_convert(b, sums, x->dtype), p.format);
 }
 
 const pn_operator pn_pooling_operators[] = {
@@ -236,13 +261,11 @@ const pn_operator pn_pooling_operators[] = {
     {"max_pool3d_with_indices", max_pool, 3},
     {"max_pool2d_with_indices_backward", max_pool_backward, 2},
     {"max_pool3d_with_indices_backward", max_pool_backward, 3},
+    {"max_unpool2d", max_unpool, 2},
+    {"max_unpool3d", max_unpool, 3},
     {"avg_pool2d", average_pool, 2},
     {"avg_pool3d", average_pool, 3},
     {"avg_pool2d_backward", average_pool_backward, 2},
     {"avg_pool3d_backward", average_pool_backward, 3},
-    {"_adaptive_avg_pool2d", adaptive_average_pool, 2},
-    {"_adaptive_avg_pool3d", adaptive_average_pool, 3},
-    {"_adaptive_avg_pool2d_backward", adaptive_average_pool_backward, 2},
-    {"_adaptive_avg_pool3d_backward", adaptive_average_pool_backward, 3},
     {0},
 };
