@@ -1,8 +1,9 @@
 // Operators that rearrange elements by their positions alone: joining, padding, reversing, rolling
-// and keeping a triangle.
+// and keeping or listing a triangle.
 #include <stdlib.h>
 
 #include "base/strides.h"
+#include "ops/formulas.h"
 #include "ops/indices.h"
 #include "ops/promotion.h"
 
@@ -219,6 +220,43 @@ static void triangle(pn_call *c) {
     pn_return(c, pn_select(b, kept, x, pn_literal(b, x, 0)));
 }
 
+// The sum, over every k up to n, of k clamped between 0 and `most`.
+static int64_t staircase(int64_t n, int64_t most) {
+    int64_t rising = pn_greatest(pn_least(n, most), 0);
+    return rising * (rising + 1) / 2 + pn_greatest(n - most, 0) * most;
+}
+
+// (rows, columns, offset, dtype). An element's row is the number of rows that end before it.
+static void triangle_indices(pn_call *c) {
+    enum { LARGEST = 1 << 30 };
+    pn_builder *b = c->b;
+    int64_t rows = pn_integer_at(c, 0, 0), columns = pn_integer_at(c, 1, 0);
+    pn_dtype dtype = pn_dtype_at(c, 3, PN_I64);
+    if (pn_least(rows, columns) < 0 || pn_greatest(rows, columns) > LARGEST ||
+        (dtype != PN_I32 && dtype != PN_I64)) {
+        pn_refuse(b, "cannot list the indices of this triangle");
+        return;
+    }
+    bool is_upper = c->op->flags == UPPER;
+    // Row r divides at column r + shift, between the lower triangle and the upper.
+    int64_t shift = pn_greatest(-rows, pn_least(pn_integer_at(c, 2, 0), columns)) + !is_upper;
+    int64_t count = staircase(rows - 1 + shift, columns) - staircase(shift - 1, columns);
+    if (is_upper) count = rows * columns - count;
+    int64_t top = is_upper ? 0 : pn_least(pn_greatest(-shift, 0), rows);
+    int64_t filled = count == 0 ? 0 : is_upper ? pn_least(rows, columns - shift) : rows - top;
+    pn_value *edges = pn_plus(b, pn_iota(b, filled), (double)(top + shift));
+    edges = pn_clamp(b, edges, 0, (double)columns);
+    pn_value *stops = is_upper ? pn_position(b, columns) : edges;
+    pn_value *ends = pn_scan(b, PN_FOLD_SUM, is_upper ? pn_sub(b, stops, edges) : edges, 0);
+    pn_value *row = pn_zeros(b, PN_I64, PN_SIZES(count + 1));
+    row = pn_accumulate(b, row, 0, ends, pn_position(b, 1));
+    row = pn_scan(b, PN_FOLD_SUM, pn_slice(b, row, 0, 0, count), 0);
+    pn_value *column = pn_add(b, pn_iota(b, count), pn_gather(b, pn_sub(b, stops, ends), 0, row));
+    pn_value *pair[] = {pn_unsqueeze(b, pn_plus(b, row, (double)top), 0),
+                        pn_unsqueeze(b, column, 0)};
+    pn_return(c, pn_convert(b, pn_concatenate(b, 2, pair, 0), dtype));
+}
+
 const pn_operator pn_shape_operators[] = {
     {"cat", cat},
     {"constant_pad_nd", constant_pad},
@@ -238,5 +276,7 @@ const pn_operator pn_shape_operators[] = {
     {"roll", roll},
     {"tril", triangle, LOWER},
     {"triu", triangle, UPPER},
+    {"tril_indices", triangle_indices, LOWER},
+    {"triu_indices", triangle_indices, UPPER},
     {0},
 };
