@@ -1,17 +1,10 @@
 // Losses. Each is computed element by element, and then averaged, summed or left as it is.
+#include "ops/loss.h"
+
 #include "ops/elementwise.h"
 #include "ops/folding.h"
 #include "ops/formulas.h"
 #include "ops/indices.h"
-
-// PyTorch's values for the `reduction` argument.
-enum { KEEP, AVERAGE, SUM };
-
-static int64_t reduction_at(pn_call *c, int i) {
-    int64_t reduction = pn_integer_at(c, i, AVERAGE);
-    if (reduction < KEEP || reduction > SUM) pn_refuse(c->b, "there is no such reduction");
-    return reduction;
-}
 
 static pn_value *total_of(pn_builder *b, pn_value *x) {
     pn_folding f = pn_folding_of(b, x, ~0U);
@@ -72,12 +65,12 @@ static void nll_loss(pn_call *c) {
     pn_builder *b = c->b;
     pn_value *x = pn_tensor_at(c, 0);
     picks p = picks_at(c, 0);
-    int64_t reduction = reduction_at(c, 3);
+    int64_t reduction = pn_loss_reduction_at(c, 3);
     pn_value *loss = penalties(b, &p, pn_widen(b, pn_gather(b, pn_flatten(b, x), 0, p.positions)));
     pn_value *total_weight =
-        reduction == KEEP && x->rank > 1 ? pn_literal(b, loss, 0) : total_of(b, p.weights);
-    if (reduction != KEEP) loss = total_of(b, loss);
-    if (reduction == AVERAGE) loss = pn_div(b, loss, total_weight);
+        reduction == PN_LOSS_KEEP && x->rank > 1 ? pn_literal(b, loss, 0) : total_of(b, p.weights);
+    if (reduction != PN_LOSS_KEEP) loss = total_of(b, loss);
+    if (reduction == PN_LOSS_MEAN) loss = pn_div(b, loss, total_weight);
     pn_return(c, pn_convert(b, loss, x->dtype));
     pn_return(c, pn_convert(b, total_weight, x->dtype));
 }
@@ -87,13 +80,13 @@ static void nll_loss_backward(pn_call *c) {
     pn_value *grad = pn_tensor_at(c, 0), *x = pn_tensor_at(c, 1);
     pn_value *total_weight = pn_tensor_at(c, 6);
     picks p = picks_at(c, 1);
-    int64_t reduction = reduction_at(c, 4);
-    bool is_one_number = reduction != KEEP || x->rank == 1;
+    int64_t reduction = pn_loss_reduction_at(c, 4);
+    bool is_one_number = reduction != PN_LOSS_KEEP || x->rank == 1;
     if (grad->dtype != x->dtype || total_weight->dtype != x->dtype || total_weight->count != 1 ||
         (is_one_number ? grad->rank > 1 : !pn_same_shape(grad, p.weights)))
         pn_refuse(b, "the gradient does not match the loss");
     grad = pn_widen(b, is_one_number ? pn_reshape(b, grad, 0, NULL) : grad);
-    if (reduction == AVERAGE)
+    if (reduction == PN_LOSS_MEAN)
         grad = pn_div(b, grad, pn_widen(b, pn_reshape(b, total_weight, 0, NULL)));
     grad = pn_convert(b, penalties(b, &p, grad), x->dtype);
     grad = pn_scatter_into(b, PN_SCATTER_REPLACE, pn_zeros(b, x->dtype, 1, &x->count), 0,
@@ -129,7 +122,7 @@ static pn_value *averaged(pn_builder *b, pn_value *grad, const pn_arg *input, bo
 }
 
 static pn_value *chained(pn_builder *b, pn_value *const *x, const pn_arg *args, pn_value *slope) {
-    return pn_mul(b, slope, averaged(b, x[0], &args[1], pn_is_number(&args[3], AVERAGE)));
+    return pn_mul(b, slope, averaged(b, x[0], &args[1], pn_is_number(&args[3], PN_LOSS_MEAN)));
 }
 
 static pn_value *squared_slope(pn_builder *b, pn_value *const *x, const pn_arg *args) {
@@ -153,15 +146,16 @@ static pn_value *take_result(pn_call *c) {
 static void return_reduced(pn_call *c, pn_value *losses, int64_t reduction, pn_dtype dtype) {
     pn_builder *b = c->b;
     pn_value *total = total_of(b, losses);
-    if (reduction == AVERAGE) total = pn_div(b, total, pn_literal(b, total, (double)losses->count));
+    if (reduction == PN_LOSS_MEAN)
+        total = pn_div(b, total, pn_literal(b, total, (double)losses->count));
     pn_return(c, pn_convert(b, total, dtype));
 }
 
 static void distance_loss(pn_call *c) {
     if (!(pn_real_at(c, 3, 0) >= 0)) pn_refuse(c->b, "beta is negative");
-    int64_t reduction = reduction_at(c, 2);
+    int64_t reduction = pn_loss_reduction_at(c, 2);
     pn_apply_formula(c, c->op->formula, "xx-n", PN_FLOATS);
-    if (reduction == KEEP) return;
+    if (reduction == PN_LOSS_KEEP) return;
     pn_value *losses = take_result(c);
     return_reduced(c, losses, reduction, losses->dtype);
 }
@@ -170,12 +164,12 @@ static void distance_loss(pn_call *c) {
 static void huber_loss(pn_call *c) {
     pn_value *x = pn_tensor_at(c, 0);
     if (!(pn_real_at(c, 3, 1) > 0)) pn_refuse(c->b, "delta is not positive");
-    int64_t reduction = reduction_at(c, 2);
+    int64_t reduction = pn_loss_reduction_at(c, 2);
     pn_apply_formula(c, huber, "xx-n", PN_FLOATS);
     pn_value *losses = take_result(c);
     if (!pn_is_float(x->dtype) || !pn_same_shape(losses, x))
         pn_refuse(c->b, "the input cannot hold the losses");
-    if (reduction == KEEP)
+    if (reduction == PN_LOSS_KEEP)
         pn_return_like(c, pn_convert(c->b, losses, x->dtype), &c->args[0], PN_PRESERVE);
     else
         return_reduced(c, losses, reduction, x->dtype);
@@ -230,8 +224,8 @@ static void binary_cross_entropy(pn_call *c) {
     pn_value *miss = pn_max(b, pn_log1p(b, pn_neg(b, p.input)), least);
     pn_value *losses =
         pn_mul(b, pn_sub(b, pn_mul(b, pn_sub(b, p.target, one), miss), hit), p.weight);
-    int64_t reduction = reduction_at(c, 3);
-    if (reduction == KEEP)
+    int64_t reduction = pn_loss_reduction_at(c, 3);
+    if (reduction == PN_LOSS_KEEP)
         pn_return_like(c, pn_restore(&p.folding, losses, p.dtype), &c->args[0], PN_PRESERVE);
     else
         return_reduced(c, losses, reduction, p.dtype);
@@ -243,7 +237,8 @@ static void binary_cross_entropy_backward(pn_call *c) {
     pn_value *x = p.input, *grad = pn_tensor_at(c, 0), *input = pn_tensor_at(c, 1);
     if (grad->dtype != p.dtype) pn_refuse(b, "the gradient does not match the loss");
     grad = pn_arrange(&p.folding, pn_broadcast(b, grad, input->rank, input->sizes));
-    grad = averaged(b, pn_mul(b, grad, p.weight), &c->args[1], reduction_at(c, 4) == AVERAGE);
+    grad = averaged(b, pn_mul(b, grad, p.weight), &c->args[1],
+                    pn_loss_reduction_at(c, 4) == PN_LOSS_MEAN);
     pn_value *variance = pn_mul(b, pn_one_minus(b, x), x);
     variance = pn_max(b, variance, pn_literal(b, x, 1e-12F));
     grad = pn_div(b, pn_mul(b, grad, pn_sub(b, x, p.target)), variance);
