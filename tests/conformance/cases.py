@@ -6,7 +6,6 @@ import random
 from collections.abc import Callable
 
 import torch
-from torch.testing._internal.common_device_type import precisionOverride, toleranceOverride
 from torch.utils._pytree import tree_leaves, tree_map
 
 
@@ -103,20 +102,3 @@ def gradients(results, leaves):
         return (torch.complex(*parts) if y.is_complex() else parts[0]).to(y.dtype).to(y.device)
 
     return torch.autograd.grad(roots, leaves, [cotangent(y) for y in roots], allow_unused=True)
-
-
-def own_tolerance(info, dtype):
-    """The widest (rtol, atol) that an entry's decorators give to a test on the CPU or CUDA."""
-    rtol = atol = 0.0
-    for item in (*info.decorators, *getattr(info, "skips", ())):
-        applies = (
-            getattr(item, "device_type", None) in (None, "cpu", "cuda")
-            and dtype in (getattr(item, "dtypes", None) or [dtype])
-            and getattr(item, "active_if", True)
-        )
-        for decorator in getattr(item, "decorators", [item]) if applies else ():
-            if isinstance(decorator, precisionOverride):
-                atol = max(atol, decorator.d.get(dtype, 0))
-            elif isinstance(decorator, toleranceOverride) and dtype in decorator.d:
-                rtol, atol = max(rtol, decorator.d[dtype].rtol), max(atol, decorator.d[dtype].atol)
-    return rtol, atol

@@ -64,7 +64,7 @@ def value_difference(got, wanted, tolerance, exact=None):
     """For trees of one form. `exact` computes `wanted` in float64, or returns None."""
     for i, (a, b) in enumerate(zip(tree_leaves(got), tree_leaves(wanted), strict=True)):
         if isinstance(b, bool | int | str):
-            if a != b and b != "cpu":
+            if a != b and b != "cpu":  # an argument that was pointed at the device
                 return f"value {i} is {a}, not {b}"
             continue
         if isinstance(b, float | complex):

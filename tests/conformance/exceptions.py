@@ -165,8 +165,3 @@ OTHERS = [*UNSPECIFIED, *FAULTY_OUT, *ROUNDING]
 
 def find(table, name):
     return next((row for row in table if name in row.names.split()), None)
-
-
-def rounding_factor(name, dtype, check):
-    rows = [row for row in ROUNDING if row.dtype == dtype and check in row.checks.split()]
-    return getattr(find(rows, name), "factor", None)

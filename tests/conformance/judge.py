@@ -1,4 +1,4 @@
-"""Runs an entry's cases on the CPU and on the device, and gives each check a verdict."""
+"""Runs the cases of one check on the device and on the CPU, and gives them a verdict."""
 
 import dataclasses
 import functools
@@ -7,11 +7,11 @@ import torch
 from torch_ponte import _support
 
 from . import TARGET, compare, exceptions
-from .cases import own_tolerance, tensors_in
+from .cases import tensors_in
 
 VERDICTS = list(_support.VERDICTS.values())
 # Cases that are recorded before the first read, so that a compiler gets them as one graph.
-BATCH = 1 if TARGET == "host" else 12
+_BATCH = 1 if TARGET == "host" else 12
 _DEFAULT = compare.Tolerance()
 
 
@@ -126,7 +126,8 @@ def _judge_case(name, case, got, wanted, tolerance):
     return ("layout", difference) if difference else None
 
 
-def judge_cases(name, cases, tolerance=_DEFAULT, batch=BATCH):
+def judge(name, cases, tolerance=_DEFAULT, is_batched=True):
+    batch = _BATCH if is_batched else 1
     result = Result(cases=len(cases))
     torch.ponte.reset_stats()
     for start in range(0, len(cases), batch):
@@ -146,13 +147,3 @@ def judge_cases(name, cases, tolerance=_DEFAULT, batch=BATCH):
     if result.fallbacks:
         result.verdict = _support.worst([result.verdict, "fallback"])
     return result
-
-
-def judge(entry, dtype, check, limit):
-    """None if there was nothing to compare: agreeing that every sample fails proves nothing."""
-    cases = entry.cases(check, getattr(torch, dtype), limit)
-    factor = exceptions.rounding_factor(entry.name, dtype, check)
-    tolerance = compare.Tolerance(*own_tolerance(entry.info, getattr(torch, dtype)), factor)
-    batch = 1 if check == "errors" else BATCH
-    result = judge_cases(entry.name, cases, tolerance, batch)
-    return result if result.answers or result.failures else None

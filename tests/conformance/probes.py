@@ -1,7 +1,7 @@
 """Functions that misbehave on the device on purpose, and the verdict that the harness gives each.
 
-tests/test_conformance.py runs this in a process of its own, since PyTorch's test utilities change
-global state, and since workers must be forked before the device's first use.
+tests/test_conformance.py runs this in a process of its own, since workers must be forked before
+the device's first use.
 """
 
 import json
@@ -13,7 +13,7 @@ import torch
 
 from . import workers
 from .cases import Case, gradients
-from .judge import judge_cases
+from .judge import judge
 
 
 def _only_on_device(function, otherwise=torch.neg):
@@ -72,7 +72,7 @@ PROBES = {
 
 def _verdict(name):
     case = Case(PROBES[name], (torch.arange(1.0, 17.0).reshape(4, 4),))
-    return judge_cases(name.rpartition(":")[2], [case]).verdict
+    return judge(name.rpartition(":")[2], [case]).verdict
 
 
 if __name__ == "__main__":

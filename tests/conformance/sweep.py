@@ -10,6 +10,7 @@ import torch
 from . import modules, operators, optimizers, routes, workers
 from .judge import Result, judge
 from .plans import DTYPES
+from .tolerances import tolerance_for
 
 ENTRIES = {x.name: x for x in (*operators.ENTRIES, *modules.ENTRIES, *optimizers.ENTRIES)}
 ROUTE = "route"  # asked for like a check
@@ -40,9 +41,13 @@ def tasks_of(name, dtypes, checks, limit_for):
 def _work(name, dtype, check, limit):
     warnings.simplefilter("ignore")
     torch.set_num_threads(1)
+    entry = ENTRIES[name]
     if check == ROUTE:
-        return routes.trace(ENTRIES[name], dtype)
-    return judge(ENTRIES[name], dtype, check, limit)
+        return routes.trace(entry, dtype)
+    cases = entry.cases(check, getattr(torch, dtype), limit)
+    result = judge(name, cases, tolerance_for(entry, dtype, check), is_batched=check != "errors")
+    # Agreeing with the CPU that every sample fails proves nothing.
+    return result if result.answers or result.failures else None
 
 
 def sweep(groups, *, jobs, timeout):
