@@ -7,9 +7,27 @@
 namespace ponte {
 namespace {
 
-constexpr std::array<at::ScalarType, PN_DTYPE_COUNT> torch_dtypes = {
-    at::kBool, at::kByte, at::kUInt16, at::kUInt32,   at::kUInt64, at::kChar,   at::kShort,
-    at::kInt,  at::kLong, at::kHalf,   at::kBFloat16, at::kFloat,  at::kDouble,
+constexpr std::array<at::ScalarType, PN_COMPOSED_END> torch_dtypes = {
+    at::kBool,
+    at::kByte,
+    at::kUInt16,
+    at::kUInt32,
+    at::kUInt64,
+    at::kChar,
+    at::kShort,
+    at::kInt,
+    at::kLong,
+    at::kHalf,
+    at::kBFloat16,
+    at::kFloat,
+    at::kDouble,
+    at::kFloat8_e4m3fn,
+    at::kFloat8_e5m2,
+    at::kFloat8_e4m3fnuz,
+    at::kFloat8_e5m2fnuz,
+    at::kFloat8_e8m0fnu,
+    at::kComplexFloat,
+    at::kComplexDouble,
 };
 
 constexpr auto core_dtypes = [] {
@@ -26,6 +44,19 @@ pn_memory_format core_format(at::MemoryFormat format) {
                                                       : PN_CHANNELS_LAST_3D;
 }
 
+std::optional<pn_tensor> describe_argument(const at::Tensor &tensor) {
+    const c10::TensorImpl &impl = *tensor.unsafeGetTensorImpl();
+    const std::optional<pn_dtype> dtype = core_dtype(tensor.scalar_type());
+    if (!dtype || impl.dim() > PN_MAX_RANK) return std::nullopt;
+    return pn_tensor{impl.unsafe_storage().data(), impl.storage_offset(), *dtype,
+                     static_cast<int>(impl.dim()), impl.sizes().data(),   impl.strides().data()};
+}
+
+void set_complex(c10::complex<double> number, pn_arg &arg) {
+    arg.number = {.dtype = PN_C128, .real = number.real()};
+    arg.imaginary = number.imag();
+}
+
 } // namespace
 
 std::optional<pn_dtype> core_dtype(at::ScalarType type) {
@@ -35,11 +66,8 @@ std::optional<pn_dtype> core_dtype(at::ScalarType type) {
 at::ScalarType torch_dtype(pn_dtype dtype) { return torch_dtypes[dtype]; }
 
 std::optional<pn_tensor> describe(const at::Tensor &tensor) {
-    const c10::TensorImpl &impl = *tensor.unsafeGetTensorImpl();
-    const std::optional<pn_dtype> dtype = core_dtype(tensor.scalar_type());
-    if (!dtype || impl.dim() > PN_MAX_RANK) return std::nullopt;
-    return pn_tensor{impl.unsafe_storage().data(), impl.storage_offset(), *dtype,
-                     static_cast<int>(impl.dim()), impl.sizes().data(),   impl.strides().data()};
+    const std::optional<pn_tensor> described = describe_argument(tensor);
+    return described && described->dtype < PN_DTYPE_COUNT ? described : std::nullopt;
 }
 
 Meaning meaning_of(const c10::Argument &argument) {
@@ -64,9 +92,10 @@ bool Arguments::note_device(c10::DeviceIndex device) {
 
 bool Arguments::convert_number(const at::Scalar &number, pn_arg &arg) {
     arg.kind = PN_ARG_NUMBER;
-    if (number.isComplex()) return refuse("a number is complex");
     if (number.type() == at::kUInt64) return refuse("a number is too large for int64");
-    if (number.isFloatingPoint())
+    if (number.isComplex())
+        set_complex(number.toComplexDouble(), arg);
+    else if (number.isFloatingPoint())
         arg.number = {.dtype = PN_F64, .real = number.toDouble()};
     else
         arg.number = {.dtype = number.isBoolean() ? PN_BOOL : PN_I64, .integer = number.toLong()};
@@ -75,21 +104,28 @@ bool Arguments::convert_number(const at::Scalar &number, pn_arg &arg) {
 
 bool Arguments::convert_tensor(const at::Tensor &tensor, pn_arg &arg) {
     if (!tensor.defined()) return true;
-    if (tensor.is_conj() || tensor.is_neg())
-        return refuse("a tensor is a lazy conjugate or negation");
     if (!tensor.has_storage()) return refuse("a tensor is not strided");
-    const std::optional<pn_tensor> described = describe(tensor);
+    const std::optional<pn_tensor> described = describe_argument(tensor);
     if (!described) return refuse("no lowering takes this dtype, or so many dimensions");
     if (tensor.is_privateuseone()) {
         arg.kind = PN_ARG_TENSOR;
         arg.tensor = *described;
+        arg.lazy = (tensor.is_conj() ? PN_CONJUGATED : 0) | (tensor.is_neg() ? PN_NEGATED : 0);
         return note_device(tensor.device().index());
     }
     if (!tensor.is_cpu() || tensor.dim() > 0) return refuse("a tensor is on another device");
     arg.kind =
         tensor.unsafeGetTensorImpl()->is_wrapped_number() ? PN_ARG_NUMBER : PN_ARG_CPU_SCALAR;
     arg.scalar_dtype = described->dtype;
-    arg.number = pn_number_decode(tensor.const_data_ptr(), described->dtype);
+    if (tensor.is_conj() || tensor.is_neg()) return refuse("a CPU scalar is a lazy view");
+    const void *element = tensor.const_data_ptr();
+    if (described->dtype == PN_C64)
+        set_complex(c10::complex<double>(*static_cast<const c10::complex<float> *>(element)), arg);
+    else if (described->dtype == PN_C128)
+        set_complex(*static_cast<const c10::complex<double> *>(element), arg);
+    else // a float8 travels as its byte
+        arg.number =
+            pn_number_decode(element, described->dtype < PN_DTYPE_COUNT ? described->dtype : PN_U8);
     return described->dtype != PN_U64 || refuse("a number is too large for int64");
 }
 

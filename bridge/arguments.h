@@ -13,11 +13,11 @@
 
 namespace ponte {
 
-// Empty for the types that the core does not compute with, such as complex.
+// Empty for the types that the core does not compute with, such as complex32.
 std::optional<pn_dtype> core_dtype(at::ScalarType type);
 at::ScalarType torch_dtype(pn_dtype dtype);
 
-// Empty if the core cannot take the tensor's dtype or rank.
+// Empty if no value can have the tensor's dtype or rank, so also for a composed dtype.
 std::optional<pn_tensor> describe(const at::Tensor &tensor);
 
 // What a schema says that a value cannot: dtypes and memory formats travel as integers.

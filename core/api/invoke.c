@@ -8,13 +8,17 @@
 #include "api/lock.h"
 #include "base/status.h"
 #include "base/strides.h"
-#include "ops/call.h"
+#include "ops/composed.h"
 
 static pn_value *load(pn_call *call, const pn_tensor *tensor) {
+    pn_stored_tensor room;
+    if (pn_is_composed(tensor->dtype)) tensor = pn_as_stored(call->b, tensor, &room);
     return pn_storage_load(call->context, call->b, tensor);
 }
 
 static void store(pn_call *call, const pn_tensor *tensor, pn_value *value) {
+    pn_stored_tensor room;
+    if (pn_is_composed(tensor->dtype)) tensor = pn_as_stored(call->b, tensor, &room);
     pn_storage_store(call->context, call->b, tensor, value);
 }
 
@@ -40,21 +44,33 @@ static void store_in_destination(pn_call *call, const pn_tensor *destination, pn
     store(call, destination, value);
 }
 
+// The value of a complex result has one more axis.
+static int rank_of(const pn_outcome *outcome) {
+    return outcome->value->rank - pn_is_complex(outcome->dtype);
+}
+
+static bool fits_in(const pn_outcome *outcome, const pn_tensor *destination) {
+    bool fits = rank_of(outcome) == destination->rank;
+    for (int axis = 0; axis < destination->rank && fits; axis++)
+        fits = outcome->value->sizes[axis] == destination->sizes[axis];
+    return fits;
+}
+
 static void store_in_new_storage(pn_call *call, const pn_outcome *outcome, pn_value *value,
                                  pn_result *result) {
-    result->dtype = value->dtype;
-    result->rank = value->rank;
-    for (int axis = 0; axis < value->rank; axis++) {
+    result->dtype = outcome->dtype;
+    result->rank = rank_of(outcome);
+    for (int axis = 0; axis < result->rank; axis++) {
         result->sizes[axis] = value->sizes[axis];
         result->strides[axis] = outcome->strides[axis];
     }
-    if (!pn_multiply(pn_extent(value->rank, value->sizes, outcome->strides),
-                     pn_dtype_size(value->dtype), &result->bytes))
+    if (!pn_multiply(pn_extent(result->rank, value->sizes, outcome->strides),
+                     pn_dtype_size(result->dtype), &result->bytes))
         result->bytes = INT64_MAX;
     call->b->status = pn_storage_create(call->context, call->b, result->bytes, &result->address);
     if (call->b->status != PN_OK) return;
     result->kind = PN_RESULT_NEW;
-    pn_tensor tensor = {result->address, 0, value->dtype, value->rank, value->sizes,
+    pn_tensor tensor = {result->address, 0, result->dtype, result->rank, value->sizes,
                         result->strides};
     store(call, &tensor, value);
 }
@@ -67,9 +83,9 @@ static void deliver(pn_call *call, const pn_outcome *outcome, const pn_tensor *d
         *result = (pn_result){.kind = PN_RESULT_NUMBER, .number = outcome->number};
     if (!value && destination) pn_refuse(b, "a destination has no result");
     if (!value || b->status != PN_OK) return;
-    if (destination && value->dtype != destination->dtype)
+    if (destination && outcome->dtype != destination->dtype)
         pn_refuse(b, "the destination has another dtype than the result");
-    bool fits = destination && pn_has_shape(value, destination->rank, destination->sizes);
+    bool fits = destination && fits_in(outcome, destination);
     if (destination && !fits && !is_out) pn_refuse(b, "the result does not fit in place");
     if (b->status != PN_OK) return;
     if (fits) {
@@ -98,7 +114,7 @@ static void lower(pn_stream *stream, const pn_operator *op, const pn_invocation 
         call.args[i] =
             invocation->is_foreach && arg->kind == PN_ARG_LIST ? arg->items[first] : *arg;
     }
-    op->lower(&call);
+    pn_lower(&call, invocation->name, invocation->arg_count, destinations);
     if (call.result_count != count)
         pn_builder_fail(call.b, PN_FAILED, "%s gave %d results", op->overloads, call.result_count);
     for (int i = 0; i < count && call.b->status == PN_OK; i++)
@@ -112,8 +128,11 @@ static bool is_well_formed(const pn_invocation *invocation) {
         if (invocation->args[i].kind == PN_ARG_LIST &&
             invocation->args[i].count != invocation->result_count)
             return false;
-    for (int i = 0; i < invocation->result_count && invocation->destinations; i++)
-        if (invocation->destinations[i].kind != PN_ARG_TENSOR) return false;
+    for (int i = 0; i < invocation->result_count && invocation->destinations; i++) {
+        const pn_arg *destination = &invocation->destinations[i];
+        // Only the first result of a call is ever stored lazily.
+        if (destination->kind != PN_ARG_TENSOR || (i > 0 && destination->lazy)) return false;
+    }
     return true;
 }
 

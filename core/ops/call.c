@@ -77,7 +77,9 @@ pn_dtype pn_dtype_at(pn_call *c, int i, pn_dtype absent) {
 }
 
 bool pn_is_number(const pn_arg *arg, double number) {
-    return arg->kind == PN_ARG_NUMBER && pn_number_real(arg->number) == number;
+    if (arg->kind != PN_ARG_NUMBER) return false;
+    if (arg->number.dtype == PN_C128) return arg->number.real == number && arg->imaginary == 0;
+    return pn_number_real(arg->number) == number;
 }
 
 bool pn_is_string(const pn_arg *arg, const char *string) {

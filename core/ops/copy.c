@@ -1,15 +1,17 @@
 // Copying and filling. A copy of a whole tensor shares its value, and costs nothing until one of
 // the two is written.
 #include "base/strides.h"
-#include "ops/call.h"
+#include "ops/composed.h"
+#include "ops/float8.h"
 
 // x broadcast to a tensor, and converted in that tensor's memory order so that it fuses.
 static pn_value *fitted(pn_builder *b, pn_value *x, const pn_tensor *to) {
-    if (x->rank == 0) return pn_broadcast(b, pn_convert(b, x, to->dtype), to->rank, to->sizes);
+    pn_dtype dtype = pn_part_dtype(to->dtype);
+    if (x->rank == 0) return pn_broadcast(b, pn_convert(b, x, dtype), to->rank, to->sizes);
     int order[PN_MAX_RANK];
     pn_memory_order(to->rank, to->sizes, to->strides, order);
     x = pn_permute(b, pn_broadcast(b, x, to->rank, to->sizes), order);
-    return pn_unpermute(b, pn_convert(b, x, to->dtype), order);
+    return pn_unpermute(b, pn_convert(b, x, dtype), order);
 }
 
 static void return_fitted(pn_call *c, pn_value *x) {
@@ -19,6 +21,19 @@ static void return_fitted(pn_call *c, pn_value *x) {
 }
 
 static void copy(pn_call *c) { return_fitted(c, pn_tensor_at(c, 1)); }
+
+void pn_copy_composed(pn_call *c, const pn_rule *rule) {
+    pn_builder *b = c->b;
+    pn_dtype to = pn_dtype_of(&c->args[0]), from = pn_dtype_of(&c->args[1]);
+    pn_complex z = pn_complex_of(c, &c->args[1]);
+    if (pn_is_float8(from) && from != to) z.re = pn_float8_decode(b, z.re, from);
+    if (pn_is_float8(to) && from != to) z.re = pn_float8_encode(b, z.re, to);
+    if (pn_is_complex(from) && to == PN_BOOL) z.re = pn_complex_is_nonzero(b, z);
+    return_fitted(c, z.re);
+    if (pn_is_float8(to)) pn_return_as_float8(c, to);
+    if (pn_is_complex(to) && b->status == PN_OK)
+        pn_return_imaginary(c, fitted(b, z.im, &c->args[0].tensor));
+}
 
 static void fill(pn_call *c) {
     pn_value *filler = pn_filler_at(c, 1, pn_tensor_at(c, 0)->dtype);
