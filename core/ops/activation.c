@@ -240,6 +240,44 @@ static void glu_backward(pn_call *c) {
     pn_return(c, pn_concatenate(b, 2, halves, axis));
 }
 
+// The halves of a change in x, as changes in what passes and in the gate.
+static void split_tangent(pn_builder *b, pn_value *x, pn_value *dx, int axis, pn_value *gate,
+                          pn_value **d_passing, pn_value **d_gate) {
+    if (dx->dtype != x->dtype || !pn_same_shape(dx, x)) pn_refuse(b, "the tangent does not match");
+    int64_t half = b->status == PN_OK ? x->sizes[axis] / 2 : 0;
+    *d_passing = pn_widen(b, pn_slice(b, dx, axis, 0, half));
+    *d_gate = pn_mul(b, pn_widen(b, pn_slice(b, dx, axis, half, half)),
+                     pn_mul(b, gate, pn_one_minus(b, gate)));
+}
+
+static void glu_tangent(pn_call *c) {
+    pn_builder *b = c->b;
+    pn_value *x = pn_tensor_at(c, 1), *passing, *gate, *d_passing, *d_gate;
+    int axis = pn_axis_at(c, 3, x->rank);
+    split_for_glu(b, x, axis, &passing, &gate);
+    split_tangent(b, x, pn_tensor_at(c, 2), axis, gate, &d_passing, &d_gate);
+    if (!pn_same_shape(pn_tensor_at(c, 0), gate)) pn_refuse(b, "the result does not match");
+    pn_value *dy = pn_add(b, pn_mul(b, d_passing, gate), pn_mul(b, passing, d_gate));
+    pn_return_like(c, pn_convert(b, dy, x->dtype), &c->args[0], PN_PRESERVE);
+}
+
+static void glu_backward_tangent(pn_call *c) {
+    pn_builder *b = c->b;
+    pn_value *x = pn_tensor_at(c, 2), *passing, *gate, *d_passing, *d_gate, *halves[2];
+    pn_value *grad = pn_widen(b, pn_tensor_at(c, 1)), *d_grad = pn_widen(b, pn_tensor_at(c, 3));
+    int axis = pn_axis_at(c, 5, x->rank);
+    split_for_glu(b, x, axis, &passing, &gate);
+    split_tangent(b, x, pn_tensor_at(c, 4), axis, gate, &d_passing, &d_gate);
+    pn_value *shut = pn_one_minus(b, gate);
+    pn_value *d_passed = pn_add(b, pn_mul(b, d_grad, gate), pn_mul(b, grad, d_gate));
+    pn_value *d_held = pn_sub(b, pn_mul(b, d_passing, shut), pn_mul(b, passing, d_gate));
+    pn_value *d_gated = pn_add(b, pn_mul(b, d_passed, pn_mul(b, passing, shut)),
+                               pn_mul(b, pn_mul(b, grad, gate), d_held));
+    halves[0] = pn_convert(b, d_passed, x->dtype);
+    halves[1] = pn_convert(b, d_gated, x->dtype);
+    pn_return(c, pn_concatenate(b, 2, halves, axis));
+}
+
 const pn_operator pn_activation_operators[] = {
     PN_ELEMENTWISE("relu", relu, "x", PN_NUMBERS | PN_SAME_DTYPE),
     PN_ELEMENTWISE("threshold", threshold, "xnn", PN_NUMBERS),
@@ -277,5 +315,7 @@ const pn_operator pn_activation_operators[] = {
     PN_ELEMENTWISE("gelu_backward", gelu_backward, "xx", PN_FLOATS),
     {"glu", glu},
     {"glu_backward", glu_backward},
+    {"glu_jvp", glu_tangent},
+    {"glu_backward_jvp", glu_backward_tangent},
     {0},
 };

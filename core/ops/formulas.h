@@ -36,14 +36,23 @@ static inline pn_value *pn_square(pn_builder *b, pn_value *x) { return pn_mul(b,
 static inline pn_value *pn_one_minus(pn_builder *b, pn_value *x) {
     return pn_sub(b, pn_literal(b, x, 1), x);
 }
+static inline pn_value *pn_constant_over(pn_builder *b, double constant, pn_value *x) {
+    return pn_div(b, pn_literal(b, x, constant), x);
+}
 static inline pn_value *pn_reciprocal(pn_builder *b, pn_value *x) {
-    return pn_div(b, pn_literal(b, x, 1), x);
+    return pn_constant_over(b, 1, x);
 }
 static inline pn_value *pn_tan(pn_builder *b, pn_value *x) {
     return pn_div(b, pn_sin(b, x), pn_cos(b, x));
 }
 static inline pn_value *pn_trunc(pn_builder *b, pn_value *x) {
     return pn_select(b, pn_is_below(b, x, 0), pn_ceil(b, x), pn_floor(b, x));
+}
+
+// An odd function of x, given its value at |x|.
+static inline pn_value *pn_odd(pn_builder *b, pn_value *x, pn_value *y) {
+    return pn_select(b, pn_is_above(b, x, 0), y,
+                     pn_select(b, pn_is_below(b, x, 0), pn_neg(b, y), x));
 }
 
 static inline pn_value *pn_is_nan(pn_builder *b, pn_value *x) { return pn_ne(b, x, x); }

@@ -72,12 +72,6 @@ static pn_value *angle(pn_builder *b, pn_value *const *x, const pn_arg *args) {
     return pn_replace(b, zero, pn_is_below(b, x[0], 0), M_PI);
 }
 
-// An odd function of x, given its value at |x|.
-static pn_value *odd(pn_builder *b, pn_value *x, pn_value *y) {
-    return pn_select(b, pn_is_above(b, x, 0), y,
-                     pn_select(b, pn_is_below(b, x, 0), pn_neg(b, y), x));
-}
-
 // Exponentials and logarithms
 
 static pn_value *exp_2(pn_builder *b, pn_value *const *x, const pn_arg *args) {
@@ -216,7 +210,7 @@ static pn_value *area(pn_builder *b, pn_value *x, pn_value *excess) {
 static pn_value *area_sin(pn_builder *b, pn_value *const *x, const pn_arg *args) {
     pn_value *magnitude = pn_abs(b, x[0]), *square = pn_square(b, x[0]);
     pn_value *rise = pn_div(b, square, pn_plus(b, pn_sqrt(b, pn_plus(b, square, 1)), 1));
-    return odd(b, x[0], area(b, magnitude, pn_add(b, magnitude, rise)));
+    return pn_odd(b, x[0], area(b, magnitude, pn_add(b, magnitude, rise)));
 }
 
 static pn_value *area_cos(pn_builder *b, pn_value *const *x, const pn_arg *args) {
@@ -227,63 +221,6 @@ static pn_value *area_cos(pn_builder *b, pn_value *const *x, const pn_arg *args)
 
 static pn_value *area_tan(pn_builder *b, pn_value *const *x, const pn_arg *args) {
     return pn_times(b, pn_sub(b, pn_log1p(b, x[0]), pn_log1p(b, pn_neg(b, x[0]))), 0.5);
-}
-
-// Error functions
-
-// The highest power comes first.
-static pn_value *polynomial(pn_builder *b, pn_value *x, int count, const double *coefficients) {
-    pn_value *y = pn_literal(b, x, coefficients[0]);
-    for (int i = 1; i < count; i++)
-        y = pn_plus(b, pn_mul(b, y, x), coefficients[i]);
-    return y;
-}
-
-// erfc(x), for x >= 0. The tables interpolate (1 + 2x) exp(x^2) erfc(x) at the Chebyshev points of
-// (x - 4) / (x + 4), for x up to 30, where erfc has long underflowed.
-static pn_value *error_tail(pn_builder *b, pn_value *x) {
-    static const double singles[] = {-4.22750227e-05, 0.0047590831, -0.0170937288, 0.0372854667,
-                                     -0.0658732581,   0.0937119849, -0.101139136,  0.0680989138,
-                                     0.0153874902,    -0.139621208, 1.23299502};
-    static const double doubles[] = {
-        -9.085302642590078e-09, -9.949204910040078e-09,  1.0188055868845702e-07,
-        6.007673598031244e-08,  -8.181992953728533e-07,  3.0864166507585704e-07,
-        5.705899823011518e-06,  -1.1231357709953951e-05, -2.439794204258089e-05,
-        0.0001506254381299878,  -0.0001992569650468089,  -0.0007577742638662961,
-        0.005031970016276984,   -0.01619773389987398,    0.03716751553354565,
-        -0.06633036582717249,   0.09373283499865132,     -0.1010390660355766,
-        0.06809705425467931,    0.015379652102605926,    -0.13962111684056233,
-        1.2329951186255526};
-    x = pn_min(b, x, pn_literal(b, x, 30));
-    pn_value *q = pn_div(b, pn_plus(b, x, -4), pn_plus(b, x, 4));
-    pn_value *smooth = x->dtype == PN_F64 ? polynomial(b, q, PN_LENGTH(doubles), doubles)
-                                          : polynomial(b, q, PN_LENGTH(singles), singles);
-    // exp would magnify the rounding of x^2. A few leading bits have an exact square.
-    pn_value *head = pn_times(b, pn_round(b, pn_times(b, x, 128)), 1.0 / 128);
-    pn_value *correction = pn_exp(b, pn_mul(b, pn_sub(b, head, x), pn_add(b, head, x)));
-    pn_value *factor = pn_div(b, pn_mul(b, smooth, correction), pn_plus(b, pn_times(b, x, 2), 1));
-    return pn_mul(b, factor, pn_exp(b, pn_neg(b, pn_square(b, head))));
-}
-
-static pn_value *error_complement(pn_builder *b, pn_value *const *x, const pn_arg *args) {
-    return pn_select(b, pn_is_below(b, x[0], 0.5), pn_one_minus(b, pn_erf(b, x[0])),
-                     error_tail(b, x[0]));
-}
-
-// Winitzki's estimate has nearly three digits, and each step of Halley's method triples them.
-static pn_value *error_inverse(pn_builder *b, pn_value *const *x, const pn_arg *args) {
-    const double k = 0.147;
-    pn_value *goal = pn_abs(b, x[0]), *log_gap = pn_log1p(b, pn_neg(b, pn_square(b, goal)));
-    pn_value *p = pn_plus(b, pn_times(b, log_gap, 0.5), M_2_PI / k),
-             *q = pn_times(b, log_gap, -1 / k);
-    pn_value *y = pn_sqrt(b, pn_div(b, q, pn_add(b, p, pn_sqrt(b, pn_add(b, pn_square(b, p), q)))));
-    for (int steps = y->dtype == PN_F64 ? 3 : 1; steps > 0; steps--) {
-        pn_value *miss = pn_select(b, pn_is_below(b, goal, 0.5), pn_sub(b, pn_erf(b, y), goal),
-                                   pn_sub(b, pn_one_minus(b, goal), error_tail(b, y)));
-        pn_value *newton = pn_times(b, pn_mul(b, miss, pn_exp(b, pn_square(b, y))), 1 / M_2_SQRTPI);
-        y = pn_sub(b, y, pn_div(b, newton, pn_plus(b, pn_mul(b, y, newton), 1)));
-    }
-    return odd(b, x[0], pn_replace(b, y, pn_equals(b, goal, 1), INFINITY));
 }
 
 enum { ONE_NUMBER = PN_NUMBERS | PN_SAME_DTYPE };
@@ -335,9 +272,5 @@ const pn_operator pn_math_operators[] = {
     PN_ELEMENTWISE("asinh", area_sin, "x", PN_TO_FLOAT),
     PN_ELEMENTWISE("acosh", area_cos, "x", PN_TO_FLOAT),
     PN_ELEMENTWISE("atanh", area_tan, "x", PN_TO_FLOAT),
-
-    PN_PRIMITIVE("erf", PN_ERF, "x", PN_TO_FLOAT),
-    PN_ELEMENTWISE("erfc", error_complement, "x", PN_TO_FLOAT),
-    PN_ELEMENTWISE("erfinv", error_inverse, "x", PN_TO_FLOAT),
     {0},
 };

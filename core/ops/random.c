@@ -1,7 +1,7 @@
-// Random numbers. A distribution is a formula over uniform draws, each of which takes the next
-// Philox blocks of the generator. Elements are drawn in their tensor's memory order, so that the
-// formula fuses with whatever uses it.
+// The distributions that are a formula over a few draws. Elements are drawn in their tensor's
+// memory order, so that the formula fuses with whatever uses it.
 #include "base/strides.h"
+#include "ops/draws.h"
 #include "ops/elementwise.h"
 #include "ops/formulas.h"
 
@@ -10,100 +10,52 @@ enum { HAS_LOWER_BOUND = 1 << 0, IS_CONTIGUOUS = 1 << 1 };
 
 // A tensor being drawn. Its values have their axes in memory order.
 typedef struct sample {
-    pn_call *c;
+    pn_sample draw;
     const pn_tensor *like;
-    pn_dtype real; // what to compute in: f64 for a float64 tensor, and otherwise f32
-    int rank, order[PN_MAX_RANK];
-    int64_t sizes[PN_MAX_RANK];
+    int order[PN_MAX_RANK];
 } sample;
 
 // Shaped like the first argument. False after refusing.
 static bool begin(pn_call *c, sample *s, unsigned dtypes) {
     const pn_tensor *like = &c->args[0].tensor;
-    if (c->args[0].kind != PN_ARG_TENSOR || !c->generator || !(dtypes >> like->dtype & 1)) {
+    if (c->args[0].kind != PN_ARG_TENSOR || !(dtypes >> like->dtype & 1)) {
         pn_refuse(c->b, "cannot draw such a tensor");
         return false;
     }
-    *s = (sample){
-        .c = c, .like = like, .rank = like->rank, .real = like->dtype == PN_F64 ? PN_F64 : PN_F32};
+    *s = (sample){pn_sample_of(c, like->dtype, like->rank, like->sizes), like};
     pn_memory_order(like->rank, like->sizes, like->strides, s->order);
     for (int axis = 0; axis < like->rank; axis++)
-        s->sizes[axis] = like->sizes[s->order[axis]];
+        s->draw.sizes[axis] = like->sizes[s->order[axis]];
     return true;
 }
 
 enum { ALL_FLOATS = PN_ON_FLOATS | 1 << PN_F16 | 1 << PN_BF16 };
 
 static void finish(const sample *s, pn_value *x, pn_dtype dtype) {
-    pn_builder *b = s->c->b;
-    x = pn_broadcast(b, pn_convert(b, x, dtype), s->rank, s->sizes);
-    pn_memory_format format = s->c->op->flags & IS_CONTIGUOUS ? PN_CONTIGUOUS : PN_PRESERVE;
-    pn_return_like(s->c, pn_unpermute(b, x, s->order), &s->c->args[0], format);
+    pn_builder *b = s->draw.c->b;
+    x = pn_broadcast(b, pn_convert(b, x, dtype), s->draw.rank, s->draw.sizes);
+    pn_memory_format format = s->draw.c->op->flags & IS_CONTIGUOUS ? PN_CONTIGUOUS : PN_PRESERVE;
+    pn_return_like(s->draw.c, pn_unpermute(b, x, s->order), &s->draw.c->args[0], format);
 }
 
 static pn_value *tensor_at(const sample *s, int i) {
-    pn_builder *b = s->c->b;
-    pn_value *x = pn_broadcast(b, pn_tensor_at(s->c, i), s->rank, s->like->sizes);
+    pn_builder *b = s->draw.c->b;
+    pn_value *x = pn_broadcast(b, pn_tensor_at(s->draw.c, i), s->draw.rank, s->like->sizes);
     return pn_permute(b, x, s->order);
 }
 
 static pn_value *number(const sample *s, double real) {
-    return pn_scalar(s->c->b, s->real, pn_real(real));
+    return pn_scalar(s->draw.c->b, s->draw.real, pn_real(real));
 }
 
 static void require(pn_call *c, bool is_valid) {
     if (!is_valid) pn_refuse(c->b, "a parameter of the distribution is out of range");
 }
 
-// x, with a fault unless `valid` holds throughout. The message ends with that truth: 0.
-static pn_value *provided(pn_builder *b, pn_value *x, pn_value *valid, const pn_check *check) {
-    pn_value *checked = pn_checked(b, pn_convert(b, valid, PN_I32), valid, check);
-    return pn_replace(b, x, pn_equals(b, checked, 0), 0);
-}
-
-// Draws
-
-static pn_value *words(const sample *s) {
-    pn_generator *generator = s->c->generator;
-    pn_value *bits =
-        pn_random_bits(s->c->b, generator->seed, generator->counter, s->rank, s->sizes);
-    generator->counter += ((uint64_t)bits->count + 3) / 4;
-    return bits;
-}
-
-// Whole numbers of `count` random bits, at most 31.
-static pn_value *digits(const sample *s, int count) {
-    pn_builder *b = s->c->b;
-    pn_value *bits = words(s);
-    return pn_convert(b, pn_and(b, bits, pn_literal(b, bits, ldexp(1, count) - 1)), s->real);
-}
-
-// In [0, 1), with as many bits as the significand has.
-static pn_value *unit(const sample *s) {
-    pn_builder *b = s->c->b;
-    if (s->real == PN_F32) return pn_times(b, digits(s, 24), 0x1p-24);
-    pn_value *high = pn_times(b, digits(s, 26), 0x1p-26);
-    return pn_add(b, high, pn_times(b, digits(s, 27), 0x1p-53));
-}
-
-// Box and Muller's transform.
-static pn_value *standard_normal(const sample *s) {
-    pn_builder *b = s->c->b;
-    pn_value *radius = pn_sqrt(b, pn_times(b, pn_log(b, pn_one_minus(b, unit(s))), -2));
-    return pn_mul(b, radius, pn_cos(b, pn_times(b, unit(s), 2 * M_PI)));
-}
-
-// Never zero, because samplers divide by it and take its logarithm.
-static pn_value *standard_exponential(const sample *s) {
-    pn_builder *b = s->c->b;
-    pn_value *u = unit(s), *least = pn_literal(b, u, s->real == PN_F32 ? 0x1p-24 : 0x1p-53);
-    return pn_neg(b, pn_log1p(b, pn_neg(b, pn_max(b, u, least))));
-}
-
 // offset + scale * x
 static pn_value *stretched(const sample *s, pn_value *x, double offset, double scale) {
-    if (scale != 1) x = pn_mul(s->c->b, x, number(s, scale));
-    return offset == 0 ? x : pn_add(s->c->b, x, number(s, offset));
+    if (scale != 1) x = pn_mul(s->draw.c->b, x, number(s, scale));
+    return offset == 0 ? x : pn_add(s->draw.c->b, x, number(s, offset));
 }
 
 // Continuous distributions
@@ -131,7 +83,7 @@ static void uniform(pn_call *c) {
     if (c->b->status != PN_OK) return;
     // Rounding could otherwise reach the upper bound.
     pn_value *top = number(&s, fmax(predecessor(to, dtype), rounded(from, dtype)));
-    finish(&s, pn_min(c->b, stretched(&s, unit(&s), from, to - from), top), dtype);
+    finish(&s, pn_min(c->b, stretched(&s, pn_draw_unit(&s.draw), from, to - from), top), dtype);
 }
 
 static void normal(pn_call *c) {
@@ -139,7 +91,7 @@ static void normal(pn_call *c) {
     if (!begin(c, &s, ALL_FLOATS)) return;
     double mean = pn_real_at(c, 1, 0), deviation = pn_real_at(c, 2, 1);
     require(c, deviation >= 0);
-    finish(&s, stretched(&s, standard_normal(&s), mean, deviation), s.like->dtype);
+    finish(&s, stretched(&s, pn_draw_normal(&s.draw), mean, deviation), s.like->dtype);
 }
 
 // The result is contiguous, and has the dtype of the first tensor.
@@ -149,16 +101,16 @@ static void normal_of_tensors(pn_call *c) {
     pn_builder *b = c->b;
     bool has_deviations = c->args[1].kind != PN_ARG_NUMBER;
     pn_dtype dtype = pn_dtype_of(&c->args[c->args[0].kind == PN_ARG_NUMBER]);
-    require(c, pn_is_float(dtype) && c->generator && (has_deviations || pn_real_at(c, 1, 1) >= 0));
-    sample s = {.c = c, .real = pn_math_dtype(dtype)};
+    require(c, pn_is_float(dtype) && (has_deviations || pn_real_at(c, 1, 1) >= 0));
+    pn_sample s = {.c = c, .real = pn_math_dtype(dtype)};
     pn_value *mean = pn_operand_at(c, 0, s.real), *deviation = pn_operand_at(c, 1, s.real);
     if (has_deviations)
         deviation =
-            provided(b, deviation, pn_ge(b, deviation, pn_literal(b, deviation, 0)), &check);
+            pn_provided(b, deviation, pn_ge(b, deviation, pn_literal(b, deviation, 0)), &check);
     require(c, pn_broadcast_shapes(&s.rank, s.sizes, mean->rank, mean->sizes) &&
                    pn_broadcast_shapes(&s.rank, s.sizes, deviation->rank, deviation->sizes));
     if (b->status != PN_OK) return;
-    pn_return(c, pn_convert(b, pn_add(b, pn_mul(b, standard_normal(&s), deviation), mean), dtype));
+    pn_return(c, pn_convert(b, pn_add(b, pn_mul(b, pn_draw_normal(&s), deviation), mean), dtype));
 }
 
 static void log_normal(pn_call *c) {
@@ -166,7 +118,8 @@ static void log_normal(pn_call *c) {
     if (!begin(c, &s, ALL_FLOATS)) return;
     double mean = pn_real_at(c, 1, 1), deviation = pn_real_at(c, 2, 2);
     require(c, deviation > 0);
-    finish(&s, pn_exp(c->b, stretched(&s, standard_normal(&s), mean, deviation)), s.like->dtype);
+    finish(&s, pn_exp(c->b, stretched(&s, pn_draw_normal(&s.draw), mean, deviation)),
+           s.like->dtype);
 }
 
 static void exponential(pn_call *c) {
@@ -174,7 +127,7 @@ static void exponential(pn_call *c) {
     if (!begin(c, &s, ALL_FLOATS)) return;
     double rate = pn_real_at(c, 1, 1);
     require(c, rate > 0);
-    finish(&s, stretched(&s, standard_exponential(&s), 0, 1 / rate), s.like->dtype);
+    finish(&s, stretched(&s, pn_draw_exponential(&s.draw), 0, 1 / rate), s.like->dtype);
 }
 
 static void cauchy(pn_call *c) {
@@ -183,7 +136,7 @@ static void cauchy(pn_call *c) {
     if (!begin(c, &s, ALL_FLOATS)) return;
     double median = pn_real_at(c, 1, 0), width = pn_real_at(c, 2, 1);
     require(c, width > 0);
-    pn_value *slope = pn_tan(b, pn_times(b, pn_plus(b, unit(&s), -0.5), M_PI));
+    pn_value *slope = pn_tan(b, pn_times(b, pn_plus(b, pn_draw_unit(&s.draw), -0.5), M_PI));
     finish(&s, stretched(&s, slope, median, width), s.like->dtype);
 }
 
@@ -191,9 +144,8 @@ static void cauchy(pn_call *c) {
 
 // From `least` to `most`, both included: 64 random bits, modulo the number of choices.
 static pn_value *integers(const sample *s, int64_t least, int64_t most) {
-    pn_builder *b = s->c->b;
-    pn_value *high = pn_convert(b, words(s), PN_I64), *low = pn_convert(b, words(s), PN_I64);
-    pn_value *x = pn_xor(b, pn_shift_left(b, high, pn_literal(b, high, 32)), low);
+    pn_builder *b = s->draw.c->b;
+    pn_value *x = pn_draw_bits(&s->draw);
     int64_t choices = (int64_t)((uint64_t)most - (uint64_t)least + 1);
     pn_value *modulus = pn_scalar(b, PN_I64, pn_integer(choices));
     if (choices > 0) {
@@ -205,23 +157,11 @@ static pn_value *integers(const sample *s, int64_t least, int64_t most) {
     return pn_add(b, x, pn_scalar(b, PN_I64, pn_integer(least)));
 }
 
-// Every integer from zero to this one is a value of the dtype.
-static int64_t largest_whole(pn_dtype dtype) {
-    switch (dtype) {
-    case PN_BOOL: return 1;
-    case PN_BF16: return 1 << 8;
-    case PN_F16: return 1 << 11;
-    case PN_F32: return 1 << 24;
-    case PN_F64: return INT64_C(1) << 53;
-    default: return INT64_MAX >> (64 - 8 * pn_dtype_size(dtype) - pn_is_unsigned(dtype));
-    }
-}
-
 static void random_integers(pn_call *c) {
     sample s;
     if (!begin(c, &s, PN_ON_ALL & ~(1 << PN_U64))) return;
     pn_dtype dtype = s.like->dtype;
-    int64_t largest = largest_whole(dtype);
+    int64_t largest = pn_largest_whole(dtype);
     int64_t smallest = pn_is_float(dtype)                          ? -largest
                        : dtype == PN_BOOL || pn_is_unsigned(dtype) ? 0
                                                                    : -largest - 1;
@@ -238,13 +178,13 @@ static void geometric(pn_call *c) {
     if (!begin(c, &s, ALL_FLOATS | PN_ON_INTEGERS | 1 << PN_U8 | 1 << PN_I8 | 1 << PN_I16)) return;
     double probability = pn_real_at(c, 1, 0);
     require(c, probability > 0 && probability < 1);
-    pn_value *wait = stretched(&s, standard_exponential(&s), 0, -1 / log1p(-probability));
+    pn_value *wait = stretched(&s, pn_draw_exponential(&s.draw), 0, -1 / log1p(-probability));
     finish(&s, pn_ceil(c->b, wait), s.like->dtype);
 }
 
 static pn_value *trials(const sample *s, double probability) {
-    require(s->c, probability >= 0 && probability <= 1);
-    return pn_lt(s->c->b, unit(s), number(s, probability));
+    require(s->draw.c, probability >= 0 && probability <= 1);
+    return pn_lt(s->draw.c->b, pn_draw_unit(&s->draw), number(s, probability));
 }
 
 static void bernoulli(pn_call *c) {
@@ -260,9 +200,9 @@ static void bernoulli(pn_call *c) {
     pn_value *p = tensor_at(&s, pn_is_given(c, 1) ? 1 : 0);
     require(c, pn_is_float(p->dtype));
     p = pn_widen(b, p);
-    s.real = p->dtype;
+    s.draw.real = p->dtype;
     pn_value *valid = pn_and(b, pn_ge(b, p, pn_literal(b, p, 0)), pn_le(b, p, pn_literal(b, p, 1)));
-    finish(&s, pn_lt(b, unit(&s), provided(b, p, valid, &check)), s.like->dtype);
+    finish(&s, pn_lt(b, pn_draw_unit(&s.draw), pn_provided(b, p, valid, &check)), s.like->dtype);
 }
 
 static void dropout(pn_call *c) {
@@ -273,7 +213,7 @@ static void dropout(pn_call *c) {
     if (pn_integer_at(c, 2, true)) {
         double share = 1 - pn_real_at(c, 1, 0);
         kept = trials(&s, share);
-        x = pn_mul(b, pn_widen(b, x), pn_convert(b, kept, s.real));
+        x = pn_mul(b, pn_widen(b, x), pn_convert(b, kept, s.draw.real));
         x = pn_mul(b, x, number(&s, share == 0 ? 0 : 1 / share));
     }
     finish(&s, x, s.like->dtype);
@@ -282,6 +222,27 @@ static void dropout(pn_call *c) {
 
 static pn_value *dropout_backward(pn_builder *b, pn_value *const *x, const pn_arg *args) {
     return pn_mul(b, pn_mul(b, x[0], x[1]), x[2]);
+}
+
+// In training, each slope is drawn, and kept in `noise` for the gradient.
+static void random_relu(pn_call *c) {
+    pn_builder *b = c->b;
+    pn_value *input = pn_tensor_at(c, 0), *x = pn_widen(b, input);
+    double least = pn_real_at(c, 2, 0), most = pn_real_at(c, 3, 0);
+    bool is_training = pn_flag_at(c, 4);
+    require(c, pn_is_float(input->dtype) && pn_same_shape(x, pn_tensor_at(c, 1)));
+    sample s = {pn_sample_of(c, x->dtype, x->rank, x->sizes)};
+    pn_value *slope = number(&s, (least + most) / 2);
+    if (is_training) {
+        require(c, least <= most && isfinite(most - least) && input->dtype != PN_F16);
+        slope = stretched(&s, pn_draw_unit(&s.draw), least, most - least);
+    }
+    slope = pn_select(b, pn_le(b, x, pn_literal(b, x, 0)), slope, pn_literal(b, x, 1));
+    if (is_training) {
+        slope = pn_convert(b, slope, input->dtype);
+        pn_update(c, &c->args[1], slope);
+    }
+    pn_return(c, pn_convert(b, pn_mul(b, x, pn_widen(b, slope)), input->dtype));
 }
 
 const pn_operator pn_random_operators[] = {
@@ -298,5 +259,6 @@ const pn_operator pn_random_operators[] = {
     {"bernoulli bernoulli.p", bernoulli, IS_CONTIGUOUS},
     {"native_dropout", dropout},
     PN_ELEMENTWISE("native_dropout_backward", dropout_backward, "xxn", PN_FLOATS),
+    {"rrelu_with_noise", random_relu},
     {0},
 };

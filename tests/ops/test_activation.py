@@ -46,6 +46,15 @@ def test_glu(dim):
     check(functional.glu, torch.randn(0, 2, requires_grad=True), dim)
 
 
+def test_glu_tangents():
+    def function(x, dx, grad, d_grad):
+        y, grad_x = functional.glu(x, 1), torch.ops.aten.glu_backward(grad, x, 1)
+        forward = torch.ops.aten.glu_jvp(y, x, dx, 1)
+        return forward, torch.ops.aten.glu_backward_jvp(grad_x, grad, x, d_grad, dx, 1)
+
+    check(function, *torch.randn(2, 3, 4, 5), *torch.randn(2, 3, 2, 5))
+
+
 @pytest.mark.parametrize("slopes", [1, 3])
 def test_prelu(slopes):
     x = torch.randn(2, 3, 4, 5).to(memory_format=torch.channels_last).requires_grad_()

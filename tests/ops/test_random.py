@@ -5,7 +5,7 @@ import math
 import pytest
 import torch
 from operands import each
-from support import DTYPES, FLOATS, check, check_raises, layout
+from support import DTYPES, FLOATS, check, check_raises, host_only, layout
 from torch import distributions
 
 COUNT = 50_000
@@ -151,6 +151,147 @@ def test_dropout_without_chance(p, train):
     check(torch.native_dropout, torch.randn(3, 4).t(), p, train)
 
 
+def assert_counts(x, probabilities):
+    """Pearson's test of the counts 0, 1, ..., at a level of about one in ten thousand."""
+    seen = x.cpu().flatten().long().bincount(minlength=len(probabilities))
+    expected = probabilities * x.numel()
+    assert len(seen) == len(expected)
+    assert seen[expected < 1e-5].sum() == 0
+    common = expected >= 10
+    seen, expected = [torch.cat([v[common], v[~common].sum()[None]]) for v in (seen, expected)]
+    statistic = ((seen - expected) ** 2 / expected.clamp(min=5)).sum()
+    assert torch.igammac(common.sum().double() / 2, statistic / 2) > 1e-4
+
+
+def rows_of(parameters, dtype, count):
+    return torch.tensor(parameters, dtype=dtype, device="ponte")[:, None].expand(-1, count)
+
+
+# Small tensors make their proposals side by side, and large ones in turn.
+SIZES = [(torch.float32, 20_000), pytest.param(torch.float64, 60_000, marks=host_only)]
+
+
+@pytest.mark.parametrize(("dtype", "count"), SIZES)
+def test_poisson(dtype, count):
+    rates = [0.01, 2.5, 9.9, 10, 47.3, 1e11]
+    *rows, huge = torch.poisson(rows_of(rates, dtype, count)).cpu()
+    for x, rate in zip(rows, rates, strict=False):
+        law = distributions.Poisson(torch.tensor(rate, dtype=torch.float64))
+        assert_counts(x, law.log_prob(torch.arange(200)).exp())
+    mean = torch.tensor(1e11, dtype=dtype).double()
+    assert_follows(huge, distributions.Normal(mean, mean.sqrt()))
+
+
+@pytest.mark.parametrize(("dtype", "count"), SIZES)
+def test_binomial(dtype, count):
+    trials, chances = [1, 19, 20, 300, 5000, 10**6], [0.3, 0.5, 0.5, 0.9, 0.4, 3e-6]
+    rows = torch.binomial(rows_of(trials, dtype, count), rows_of(chances, dtype, count)).cpu()
+    for x, n, chance in zip(rows, trials, chances, strict=True):
+        law = distributions.Binomial(n, torch.tensor(chance, dtype=torch.float64))
+        assert_counts(x, law.log_prob(torch.arange(min(n, 5000) + 1.0).double()).exp())
+
+
+@host_only
+def test_counts_without_chance():
+    check(torch.poisson, torch.zeros(2, 3).t())
+    trials, chances = torch.tensor([[-1, 0, 5, 5, 5, 5, 50], [0.5, 0.5, -1, 0, 2, math.nan, 1]])
+    check(torch.binomial, trials, chances)
+
+
+@pytest.mark.parametrize(("dtype", "count"), SIZES)
+def test_gamma(dtype, count):
+    shapes = [0.1, 0.9, 1, 3.7, 200, 1e8]
+    rows = torch._standard_gamma(rows_of(shapes, dtype, count)).cpu()
+    for x, shape in zip(rows, shapes, strict=True):
+        assert_follows(x, distributions.Gamma(torch.tensor(shape, dtype=torch.float64), 1))
+
+
+def test_dirichlet():
+    # With a share of 1 beside others of 2 in all, the CDF is 1 - (1 - x)^2.
+    shares = torch.tensor([[1, 0.3, 1.7], [1e-5, 1e-5, 2e-5]], device="ponte")
+    plain, sparse = torch._sample_dirichlet(shares.expand(10_000, 2, 3)).cpu().unbind(1)
+    assert_follows((1 - plain[:, 0]) ** 2, distributions.Uniform(0, 1))
+    torch.testing.assert_close(plain.sum(1), torch.ones(10_000))
+    assert_share(sparse[:, 2] > 0.5, 0.5)
+    assert 0 < sparse.min() < sparse.max() < 1
+
+
+def test_multinomial():
+    weights = torch.tensor([0, 1, 0, 5, 2, 2, 0], dtype=torch.float64)
+    chances, x = weights / weights.sum(), weights.to("ponte", torch.float32)
+    first, second = torch.stack([x * 6e37, x.flip(0)]).multinomial(COUNT, replacement=True)
+    assert_counts(first, chances)
+    assert_counts(second, chances.flip(0))
+    rows = x.bfloat16().expand(COUNT, -1)
+    assert_counts(rows.multinomial(1), chances)
+    pairs = (chances / (1 - chances))[:, None] * chances * (1 - torch.eye(7))
+    assert_counts(rows.multinomial(2).cpu() @ torch.tensor([7, 1]), pairs.flatten())
+    assert sorted(x.multinomial(7).tolist()[:4]) == [1, 3, 4, 5]
+
+
+def test_multinomial_over_a_vocabulary():
+    weights = torch.ones(150_000, device="ponte")
+    x = weights.multinomial(COUNT, replacement=True)
+    assert_follows(x, distributions.Uniform(0, 150_000))
+    assert_follows(weights.multinomial(1000), distributions.Uniform(0, 150_000))
+
+
+@pytest.mark.parametrize("replacement", [False, True])
+@pytest.mark.parametrize("weights", [[1, -1], [1, math.inf], [math.nan, 1], [0, 0]])
+def test_multinomial_checks_its_weights(weights, replacement):
+    x = torch.tensor([[1.0, 1.0], weights], device="ponte")
+    with pytest.raises(RuntimeError, match=r"invalid multinomial|probability tensor contains"):
+        x.multinomial(2, replacement).cpu()
+
+
+def test_randperm():
+    x = torch.randperm(COUNT, device="ponte").cpu()
+    assert torch.equal(x.sort().values, torch.arange(COUNT))
+    # Any three neighbours are in each of their six orders equally often.
+    orders = x[: COUNT // 3 * 3].view(-1, 3).argsort() @ torch.tensor([9, 3, 1])
+    assert_counts(orders.unique(return_inverse=True)[1], torch.full((6,), 1 / 6))
+    assert torch.randperm(0, device="ponte").shape == (0,)
+    small = torch.randperm(256, dtype=torch.uint8, device="ponte")
+    assert (small.dtype, sorted(small.tolist())) == (torch.uint8, list(range(256)))
+
+
+def test_rrelu():
+    x = torch.randn(2, COUNT).to("ponte").requires_grad_()
+    y = torch.nn.functional.rrelu(x, 0.1, 0.4, training=True)
+    slopes = torch.autograd.grad(y.sum(), x)[0].cpu()
+    x = x.detach().cpu()
+    torch.testing.assert_close(y.cpu(), x * slopes)
+    assert (slopes[x > 0] == 1).all()
+    assert_follows(slopes[x < 0], distributions.Uniform(0.1, 0.4))
+    check(torch.nn.functional.rrelu, torch.randn(3, 4).t().requires_grad_())
+
+
+@host_only
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "Bernoulli(p)", "Beta(a, a + 1)", "Binomial(30, p)", "Categorical(p)", "Chi2(a)",
+        "ContinuousBernoulli(p)", "Dirichlet(a)", "Exponential(a)", "FisherSnedecor(a, a + 9)",
+        "Gamma(a, p)", "Geometric(p)", "Gumbel(a, p)", "HalfNormal(a)", "InverseGamma(a + 4, p)",
+        "Kumaraswamy(a, a)", "Laplace(a, p)", "LogNormal(a, p)", "Multinomial(5, p)",
+        "NegativeBinomial(a, p)", "OneHotCategorical(p)", "Pareto(p, a + 4)", "Poisson(a)",
+        "StudentT(a + 4, a, p)", "Weibull(a, a)",
+    ],
+)  # fmt: skip
+def test_torch_distributions(expression):
+    """The mean of the draws is the law's, and so is its gradient where draws have one."""
+    a = torch.tensor([0.7, 2.0, 5.0], device="ponte", requires_grad=True)
+    p = torch.tensor([0.2, 0.35, 0.45], device="ponte")
+    law, count = eval(expression, {**vars(distributions), "a": a, "p": p}), 20_000
+    x = law.rsample((count,)) if law.has_rsample else law.sample((count,))
+    assert law.log_prob(x[:9]).isfinite().all()
+    mean = p @ torch.arange(3.0, device="ponte") if expression == "Categorical(p)" else law.mean
+    assert ((x.float().mean(0) - mean).abs() < 4 * x.float().std(0) / math.sqrt(count)).all()
+    if x.requires_grad:
+        got, wanted = (torch.autograd.grad(y[1], a, retain_graph=True) for y in (x.mean(0), mean))
+        torch.testing.assert_close(got[0].cpu(), wanted[0].cpu(), rtol=0.05, atol=0.005)
+
+
 def test_a_draw_fills_only_its_view():
     x = torch.zeros(4, 6, device="ponte")
     x.t()[::2].uniform_(1, 2)
@@ -203,6 +344,9 @@ def test_a_draw_takes_whole_blocks_in_program_order():
     "torch.normal(x, -1.0)", "torch.normal(x, x[:2])", "x.bernoulli_(1.5)", "x.exponential_(0)",
     "x.cauchy_(0, 0)", "x.log_normal_(0, 0)", "x.geometric_(1)", "x.random_(3, 3)",
     "x.byte().random_(-1, 3)", "x.char().random_(200)", "x[:1].expand(3).uniform_()",
+    "x.multinomial(4)", "x.multinomial(0)", "x.long().multinomial(1)", "torch.poisson(x.long())",
+    "torch._standard_gamma(x.half())", "torch.binomial(x, x.double())",
+    "torch.randperm(300, dtype=torch.uint8, device=x.device)",
 )  # fmt: skip
 def test_errors(function, arity):
     check_raises(function, torch.ones(3))
@@ -213,3 +357,5 @@ def test_parameters_in_tensors_are_checked():
         full(1.5).bernoulli().cpu()
     with pytest.raises(RuntimeError, match="normal expects all elements of std"):
         torch.normal(0, full(-1)).cpu()
+    with pytest.raises(RuntimeError, match="invalid Poisson rate"):
+        torch.poisson(rows_of([-1] * 6, torch.float32, 20_000)).cpu()
