@@ -56,6 +56,13 @@ static bool fits_in(const pn_outcome *outcome, const pn_tensor *destination) {
     return fits;
 }
 
+static bool is_an_argument(const pn_call *call, const pn_tensor *tensor) {
+    for (int i = 0; i < PN_MAX_ARGS && tensor->address; i++)
+        if (call->args[i].kind == PN_ARG_TENSOR && call->args[i].tensor.address == tensor->address)
+            return true;
+    return false;
+}
+
 static void store_in_new_storage(pn_call *call, const pn_outcome *outcome, pn_value *value,
                                  pn_result *result) {
     result->dtype = outcome->dtype;
@@ -86,7 +93,9 @@ static void deliver(pn_call *call, const pn_outcome *outcome, const pn_tensor *d
     if (destination && outcome->dtype != destination->dtype)
         pn_refuse(b, "the destination has another dtype than the result");
     bool fits = destination && fits_in(outcome, destination);
-    if (destination && !fits && !is_out) pn_refuse(b, "the result does not fit in place");
+    // Many of the CPU's kernels will not resize a tensor that they read.
+    if (destination && !fits && (!is_out || is_an_argument(call, destination)))
+        pn_refuse(b, "the result does not fit in place");
     if (b->status != PN_OK) return;
     if (fits) {
         store_in_destination(call, destination, value);

@@ -131,6 +131,8 @@ static pn_complex sigmoid(pn_builder *b, pn_complex z) {
     return pn_complex_reciprocal(b, plus(b, pn_complex_exp(b, times(b, z, -1)), 1));
 }
 
+static pn_complex silu(pn_builder *b, pn_complex z) { return pn_complex_mul(b, z, sigmoid(b, z)); }
+
 // (grad, result). A gradient is multiplied by the conjugate of the derivative.
 static pn_complex sigmoid_backward(pn_builder *b, const pn_complex *x, const pn_arg *args) {
     pn_complex slope = pn_complex_mul(b, plus(b, times(b, x[1], -1), 1), x[1]);
@@ -165,11 +167,11 @@ static pn_complex is_infinite(pn_builder *b, pn_complex z) {
 }
 
 static pn_complex is_equal(pn_builder *b, const pn_complex *x, const pn_arg *args) {
-    return (pn_complex){pn_and(b, pn_eq(b, x[0].re, x[1].re), pn_eq(b, x[0].im, x[1].im))};
+    return (pn_complex){pn_complex_is_equal(b, x[0], x[1])};
 }
 
 static pn_complex is_unequal(pn_builder *b, const pn_complex *x, const pn_arg *args) {
-    return (pn_complex){pn_not(b, is_equal(b, x, args).re)};
+    return (pn_complex){pn_not(b, pn_complex_is_equal(b, x[0], x[1]))};
 }
 
 // The rule
@@ -270,6 +272,7 @@ const pn_rule pn_complex_elementwise_rules[] = {
     FUNCTION("log10", log_10),
     FUNCTION("log1p", pn_complex_log1p),
     FUNCTION("sigmoid", sigmoid),
+    FUNCTION("silu", silu),
     FUNCTION("sin", pn_complex_sin),
     FUNCTION("cos", pn_complex_cos),
     FUNCTION("tan", pn_complex_tan),

@@ -58,6 +58,20 @@ static void on_truths(pn_call *c, const pn_rule *rule) {
 
 // Reductions
 
+static void equal(pn_call *c, const pn_rule *rule) {
+    pn_builder *b = c->b;
+    bool is_wide = pn_part_dtype(pn_dtype_of(&c->args[0])) == PN_F64 ||
+                   pn_part_dtype(pn_dtype_of(&c->args[1])) == PN_F64;
+    pn_dtype part = is_wide ? PN_F64 : PN_F32;
+    pn_complex z = pn_complex_at(c, 0, part), w = pn_complex_at(c, 1, part);
+    bool holds = pn_same_shape(z.re, w.re);
+    if (holds && z.re->count > 0) {
+        pn_value *matches = pn_flatten(b, pn_complex_is_equal(b, z, w));
+        holds = pn_read_now(c, pn_reduce(b, PN_FOLD_MIN, matches, 1));
+    }
+    pn_return_number(c, (pn_number){.dtype = PN_BOOL, .integer = holds});
+}
+
 static pn_dtype requested_part(pn_call *c, pn_dtype absent) {
     pn_dtype dtype = absent;
     for (int i = 0; i < PN_MAX_ARGS; i++)
@@ -182,7 +196,8 @@ static void bilinear(pn_call *c, const pn_rule *rule) {
 const pn_rule pn_complex_linear_rules[] = {
     {"clone zero neg flip roll tril triu nan_to_num uniform index index_select gather take "
      "masked_select embedding unfold_backward reflection_pad1d reflection_pad2d reflection_pad3d "
-     "replication_pad1d replication_pad2d replication_pad3d",
+     "replication_pad1d replication_pad2d replication_pad3d im2col col2im pixel_shuffle "
+     "pixel_unshuffle channel_shuffle masked_scatter_backward trace ldexp",
      linear, "x"},
     {"sum mean cumsum cat", linear, "v"},
     {"fill", linear, "xv"},
@@ -198,12 +213,13 @@ const pn_rule pn_complex_linear_rules[] = {
     {"linspace", on_each_part, "vv"},
     {"normal normal_functional", normal, "x"},
 
-    {"mm bmm mv dot", bilinear, "xx"},
+    {"mm bmm mv dot linalg_cross", bilinear, "xx"},
     {"vdot", bilinear, "xx", CONJUGATES_FIRST},
-    {"addmm addmv baddbmm addbmm", bilinear, "xxxnn", HAS_ADDEND},
+    {"addmm addmv baddbmm addbmm addr", bilinear, "xxxnn", HAS_ADDEND},
 
-    {"any all count_nonzero nonzero logical_not", on_truths, "x"},
+    {"any all count_nonzero nonzero nonzero_static logical_not", on_truths, "x"},
     {"logical_and logical_or logical_xor", on_truths, "vv"},
+    {"equal", equal},
     {"eye", on_truths, ""},
     {"linalg_vector_norm norm", norm, "x"},
     {"var var_mean", variance, "x"},

@@ -48,6 +48,9 @@ static inline pn_complex pn_complex_conj(pn_builder *b, pn_complex z) {
 static inline pn_value *pn_complex_is_nonzero(pn_builder *b, pn_complex z) {
     return pn_or(b, pn_convert(b, z.re, PN_BOOL), pn_convert(b, z.im, PN_BOOL));
 }
+static inline pn_value *pn_complex_is_equal(pn_builder *b, pn_complex z, pn_complex w) {
+    return pn_and(b, pn_eq(b, z.re, w.re), pn_eq(b, z.im, w.im));
+}
 
 pn_complex pn_complex_mul(pn_builder *b, pn_complex z, pn_complex w);
 pn_complex pn_complex_div(pn_builder *b, pn_complex z, pn_complex w);

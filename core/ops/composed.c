@@ -126,6 +126,8 @@ static void store_lazily(pn_call *c, const pn_arg *destination) {
         return;
     }
     pn_complex z = parts_of_stored(c->b, outcome->value, destination);
+    if (!pn_has_shape(z.re, destination->tensor.rank, destination->tensor.sizes))
+        pn_refuse(c->b, "a lazy destination cannot be resized");
     outcome->value = z.re;
     if (pn_is_complex(outcome->dtype)) pn_return_imaginary(c, z.im);
 }

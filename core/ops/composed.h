@@ -68,11 +68,19 @@ void pn_return_as_float8(pn_call *c, pn_dtype dtype);
 
 enum { PN_REAL_PART, PN_IMAGINARY_PART };
 
+typedef struct pn_stand_in {
+    pn_arg arg;
+    pn_value *value;
+} pn_stand_in;
+
 // A call of the same operator, on one part of the data.
 typedef struct pn_delegate {
     pn_call call;
     pn_tensor destination;
-    pn_arg *items; // of a list of data, until it has run
+    pn_stand_in stand_ins[PN_MAX_ARGS];
+    // For a list of data. Running the delegate frees them.
+    pn_arg *items;
+    pn_stand_in *item_stand_ins;
 } pn_delegate;
 
 void pn_delegate_begin(pn_delegate *d, pn_call *c, const char *roles, int part);

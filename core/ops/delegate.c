@@ -1,35 +1,46 @@
 // Running a real lowering on behalf of a rule. Its data are stand-ins: tensors with the sizes and
 // strides of the originals, so that it judges them and lays its result out as it always does, but
-// whose address is a value.
+// whose address leads to a value.
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/strides.h"
 #include "ops/composed.h"
 
 enum { STAND_IN_OFFSET = -1 };
 
+static bool is_unaltered(const pn_tensor *tensor, const pn_tensor *original) {
+    return tensor->rank == original->rank && tensor->sizes == original->sizes &&
+           tensor->strides == original->strides;
+}
+
 static pn_value *load(pn_call *call, const pn_tensor *tensor) {
+    pn_builder *b = call->b;
     pn_call *principal = call->context;
     if (tensor->offset != STAND_IN_OFFSET) return principal->load(principal, tensor);
-    pn_value *value = (pn_value *)tensor->address;
-    if (value && value->dtype == tensor->dtype && pn_has_shape(value, tensor->rank, tensor->sizes))
-        return value;
-    return pn_refuse(call->b, "the lowering reads a composed tensor by itself");
+    const pn_stand_in *s = tensor->address;
+    if (!s || s->value->dtype != tensor->dtype)
+        return pn_refuse(b, "the lowering reads a composed tensor by itself");
+    const pn_tensor *original = &s->arg.tensor;
+    if (is_unaltered(tensor, original)) return s->value;
+    // The lowering has made a view of its own, such as a diagonal, so memory has to be acted out.
+    int64_t extent = pn_extent(original->rank, original->sizes, original->strides);
+    pn_value *memory = pn_zeros(b, tensor->dtype, PN_SIZES(extent));
+    memory = pn_write(b, memory, 0, original->strides, s->value);
+    return pn_read(b, memory, 0, tensor->rank, tensor->sizes, tensor->strides);
 }
 
 static void store(pn_call *call, const pn_tensor *tensor, pn_value *value) {
     pn_refuse(call->b, "the lowering writes a composed tensor by itself");
 }
 
-static pn_arg stand_in(const pn_arg *original, pn_value *value) {
-    pn_arg arg = {.kind = PN_ARG_TENSOR};
-    arg.tensor = (pn_tensor){value, STAND_IN_OFFSET, value->dtype, 0, value->sizes, value->sizes};
-    if (original->kind == PN_ARG_TENSOR) {
-        arg.tensor.rank = original->tensor.rank;
-        arg.tensor.sizes = original->tensor.sizes;
-        arg.tensor.strides = original->tensor.strides;
-    }
-    return arg;
+static pn_arg stand_in(pn_stand_in *s, const pn_arg *original, pn_value *value) {
+    pn_tensor tensor = original->kind == PN_ARG_TENSOR ? original->tensor : (pn_tensor){0};
+    tensor.address = s;
+    tensor.offset = STAND_IN_OFFSET;
+    tensor.dtype = value->dtype;
+    *s = (pn_stand_in){{.kind = PN_ARG_TENSOR, .tensor = tensor}, value};
+    return s->arg;
 }
 
 static pn_arg part_of_number(const pn_arg *number, int part) {
@@ -42,33 +53,34 @@ static pn_arg part_of_number(const pn_arg *number, int part) {
     return arg;
 }
 
-static pn_arg part_of_data(pn_delegate *d, const pn_arg *arg, char role, int part) {
+static pn_arg part_of_data(pn_delegate *d, pn_stand_in *s, const pn_arg *arg, char role, int part) {
     pn_call *c = d->call.context;
     if (arg->kind == PN_ARG_NONE) return *arg;
     if (arg->kind == PN_ARG_NUMBER) return part_of_number(arg, part);
     if (role == 'x' && !pn_is_composed(pn_dtype_of(arg))) pn_refuse(c->b, "a tensor is real");
     if (arg->kind == PN_ARG_CPU_SCALAR) return part_of_number(arg, part);
     pn_complex z = pn_complex_of(c, arg);
-    pn_arg substitute = stand_in(arg, part == PN_REAL_PART ? z.re : z.im);
     // The lowering must still see that it would write over what it reads.
     if (c->destination && arg->kind == PN_ARG_TENSOR &&
         arg->tensor.address == c->destination->address &&
         arg->tensor.offset == c->destination->offset)
-        d->destination.address = substitute.tensor.address;
-    return substitute;
+        d->destination.address = s;
+    return stand_in(s, arg, part == PN_REAL_PART ? z.re : z.im);
 }
 
 static pn_arg part_of_list(pn_delegate *d, const pn_arg *list, char role, int part) {
-    pn_arg arg = *list;
-    if (d->items || list->count == 0) {
-        pn_refuse(d->call.b, "there is not just one list of data");
-        return arg;
+    pn_builder *b = d->call.b;
+    if (d->items || list->count == 0) pn_refuse(b, "there is not just one list of data");
+    if (b->status != PN_OK) return *list;
+    d->items = calloc((size_t)list->count, sizeof *d->items);
+    d->item_stand_ins = calloc((size_t)list->count, sizeof *d->item_stand_ins);
+    if (!d->items || !d->item_stand_ins) {
+        pn_builder_fail(b, PN_OUT_OF_MEMORY, "out of host memory");
+        return *list;
     }
-    arg.items = d->items = calloc((size_t)list->count, sizeof *d->items);
-    if (!d->items) pn_builder_fail(d->call.b, PN_OUT_OF_MEMORY, "out of host memory");
-    for (int64_t i = 0; d->items && i < list->count; i++)
-        d->items[i] = part_of_data(d, &list->items[i], role, part);
-    return arg;
+    for (int64_t i = 0; i < list->count; i++)
+        d->items[i] = part_of_data(d, &d->item_stand_ins[i], &list->items[i], role, part);
+    return (pn_arg){.kind = PN_ARG_LIST, .count = list->count, .items = d->items};
 }
 
 static pn_arg option(pn_builder *b, const pn_arg *original) {
@@ -94,6 +106,7 @@ void pn_delegate_begin(pn_delegate *d, pn_call *c, const char *roles, int part) 
     call->context = c;
     call->destination = c->destination ? &d->destination : NULL;
     d->items = NULL;
+    d->item_stand_ins = NULL;
     if (c->destination) {
         d->destination = *c->destination;
         d->destination.address = NULL;
@@ -104,13 +117,14 @@ void pn_delegate_begin(pn_delegate *d, pn_call *c, const char *roles, int part) 
         const pn_arg *arg = &c->args[i];
         if (arg->kind == PN_ARG_NONE) continue;
         call->args[i] = i >= count || roles[i] == '-' ? option(c->b, arg)
-                        : arg->kind == PN_ARG_LIST    ? part_of_list(d, arg, roles[i], part)
-                                                      : part_of_data(d, arg, roles[i], part);
+                        : arg->kind == PN_ARG_LIST
+                            ? part_of_list(d, arg, roles[i], part)
+                            : part_of_data(d, &d->stand_ins[i], arg, roles[i], part);
     }
 }
 
 void pn_delegate_replace(pn_delegate *d, int i, pn_value *value) {
-    d->call.args[i] = stand_in(&d->call.args[i], value);
+    d->call.args[i] = stand_in(&d->stand_ins[i], &d->call.args[i], value);
 }
 
 bool pn_delegate_run(pn_delegate *d) {
@@ -119,7 +133,7 @@ bool pn_delegate_run(pn_delegate *d) {
     call->reads->asked = 0;
     if (call->b->status == PN_OK) call->op->lower(call);
     free(d->items);
-    d->items = NULL;
+    free(d->item_stand_ins);
     bool has_tensors = call->result_count > 0;
     for (int i = 0; i < call->result_count; i++)
         has_tensors &= call->results[i].value != NULL;

@@ -126,6 +126,16 @@ def test_empty_and_rank_zero_tensors():
 
 
 @host_only
+def test_lowerings_that_make_their_own_views():
+    check(lambda z: (z.trace(), z.t()[1:].trace(), z.addr(z[:, 0], z[1], alpha=1j)), randn(4, 4))
+
+
+@host_only
+def test_equal_looks_at_both_parts():
+    check(lambda z: [z.equal(w) for w in (z.cdouble(), z.conj(), z.real, z[:1])], randn(2))
+
+
+@host_only
 def test_convolution_and_padding():
     def convolve(z, weight):
         return F.conv1d(F.pad(F.pad(z, (1, 2), "reflect"), (1, 0)), weight, weight[:, 0, 0])
@@ -158,6 +168,7 @@ def test_adam_on_complex_parameters(foreach):
     assert_same(*trained)
 
 
+@host_only
 def test_random_parts_are_independent():
     normal = torch.view_as_real(randn(20000, device="ponte")).cpu()
     uniform = torch.view_as_real(torch.rand(20000, dtype=torch.complex64, device="ponte")).cpu()
@@ -173,6 +184,7 @@ def test_random_parts_are_independent():
         "x.add_(z)", "x.mul_(1j)", "x.add(x, alpha=1j)", "x.fill_(1j)", "z @ x", "z.lerp(x, 0.5)",
         "z.div(z, rounding_mode='floor')", "z - (x > 0)", "torch.complex(z, z)",
         "torch.index_select(z, 0, x[0].long() * 0, out=z)", "torch._foreach_mul([z], z)",
+        "torch.mul(z, z[:, None], out=z)", "torch.mul(x, x[:, None], out=x)",
         "torch.where(x > 0, x, x, out=z)", "torch.linalg.vector_norm(z, dtype=torch.float32)",
     ],
 )  # fmt: skip

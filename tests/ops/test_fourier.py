@@ -1,0 +1,41 @@
+"""Fourier transforms: every way of factoring a length, layouts, and spectrograms."""
+
+import pytest
+import torch
+from support import check, host_only
+from torch import fft
+
+LENGTHS = [1, 2, 31, 127, 2 * 131, 37 * 41, 1 << 16, 100003]
+
+
+@pytest.mark.parametrize("n", [400, 131, *(pytest.param(n, marks=host_only) for n in LENGTHS)])
+@pytest.mark.parametrize(
+    "dtype", [torch.complex64, pytest.param(torch.complex128, marks=host_only)]
+)
+def test_error_is_a_few_roundings(n, dtype):
+    z = torch.randn(2, n, dtype=dtype)
+    wanted = fft.fft(z.cdouble())
+    error = fft.fft(z.to("ponte")).cpu() - wanted
+    assert error.norm() < 6 * torch.finfo(dtype).eps * wanted.norm()
+
+
+def test_layouts_normalizations_and_gradients():
+    def transform(x):
+        spectrum = fft.rfftn(x, dim=(2, 0), norm="ortho")
+        return spectrum, fft.irfftn(spectrum, s=(4, 7), dim=(1, 0)), fft.ifft2(spectrum), fft.fft(x)
+
+    check(transform, torch.randn(3, 4, 6).permute(2, 0, 1).requires_grad_())
+
+
+@host_only
+def test_self_mirroring_frequencies_are_real():
+    spectrum = fft.rfft(torch.randn(8, 2 * 131).to("ponte")).cpu()
+    assert not spectrum.imag[:, [0, -1]].any()
+
+
+def test_spectrogram_and_its_inverse():
+    def round_trip(x, window):
+        spectrogram = torch.stft(x, 400, 160, window=window, return_complex=True)
+        return spectrogram, torch.istft(spectrogram, 400, 160, window=window)
+
+    check(round_trip, torch.randn(2, 1600) / 10, torch.hann_window(400))
