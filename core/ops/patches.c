@@ -1,13 +1,6 @@
 // Operators that move pixels between an image's spatial axes and its channels: cutting it into
 // patches and summing them back, and the shuffles. A patch is gathered one axis at a time.
-#include "ops/indices.h"
-
-// [taps, count]: where each tap of each window lies.
-static pn_value *tap_positions(pn_builder *b, int64_t taps, int64_t dilation, int64_t count,
-                               int64_t stride) {
-    pn_value *offsets = pn_mul(b, pn_coordinates(b, taps, 1), pn_position(b, dilation));
-    return pn_add(b, offsets, pn_mul(b, pn_iota(b, count), pn_position(b, stride)));
-}
+#include "ops/pooling.h"
 
 typedef struct patching {
     pn_window window;
@@ -35,7 +28,7 @@ static patching patching_at(pn_call *c, int i, pn_dtype dtype, const int64_t *si
         if (room < 0) pn_refuse(c->b, "the window does not fit the image");
         p.counts[j] = room / w->strides[j] + 1;
         p.positions[j] =
-            tap_positions(c->b, w->sizes[j], w->dilations[j], p.counts[j], w->strides[j]);
+            pn_tap_positions(c->b, w->sizes[j], w->dilations[j], p.counts[j], w->strides[j]);
     }
     return p;
 }
@@ -116,7 +109,7 @@ static void unfold_backward(pn_call *c) {
         if (room < 0 || (i < sums->rank && grad->sizes[i] != (i == axis ? count : sums->sizes[i])))
             pn_refuse(b, "the gradient does not match");
     }
-    pn_value *positions = tap_positions(b, taps, 1, count, step);
+    pn_value *positions = pn_tap_positions(b, taps, 1, count, step);
     sums = pn_accumulate(b, sums, axis, positions, pn_permute(b, grad, order));
     pn_return(c, pn_reshape(b, sums, zeros->rank, zeros->sizes));
 }

@@ -3,6 +3,12 @@
 
 #include "ops/formulas.h"
 
+pn_value *pn_tap_positions(pn_builder *b, int64_t taps, int64_t dilation, int64_t windows,
+                           int64_t stride) {
+    pn_value *offsets = pn_mul(b, pn_coordinates(b, taps, 1), pn_position(b, dilation));
+    return pn_add(b, offsets, pn_mul(b, pn_iota(b, windows), pn_position(b, stride)));
+}
+
 pn_pooler pn_pooler_of(pn_call *c, int i, const pn_value *x) {
     pn_pooler p = {.spatial_rank = (int)c->op->flags, .first = x->rank - (int)c->op->flags};
     if ((p.first != 1 && p.first != 2) ||
@@ -38,8 +44,9 @@ static int64_t count_windows(const pn_window *w, int i, int64_t size, bool round
 // Reads (input, kernel_size, stride, padding, dilation?, ceil_mode) from argument `i` on. Only a
 // maximum has a dilation.
 static pn_pooler sliding_at(pn_call *c, int i, const pn_value *x, bool is_maximum) {
-    pn_pooler p = is_maximum ? pn_pooler_of(c, i, x) : pn_float_pooler_of(c, i, x);
+    pn_pooler p = pn_pooler_of(c, i, x);
     pn_window *w = &p.window;
+    if (!is_maximum && p.spatial_rank == 3) p.format = PN_CONTIGUOUS;
     if (is_maximum && p.first == 1 && pn_suggested_format(&c->args[i]) == PN_CHANNELS_LAST)
         pn_refuse(c->b, "the CPU mistakes this volume for a batch of channels-last images");
     if (c->b->status != PN_OK) return p;
@@ -115,7 +122,7 @@ void pn_return_maxima(pn_call *c, pn_value *x, pn_value *const *positions, const
     pn_value *maxima = pn_reduce(b, PN_FOLD_MAX, taps, 2);
     // The highest rank goes to the last NaN, or else to the first maximum.
     pn_value *ranks =
-        pn_select(b, pn_eq(b, taps, maxima), pn_not(b, at), pn_position(b, INT64_MIN));
+        pn_select(b, pn_eq(b, taps, maxima), pn_not(b, at), pn_position(b, ~planes->sizes[1]));
     ranks = pn_reduce(b, PN_FOLD_MAX, pn_select(b, pn_is_nan(b, taps), at, ranks), 2);
     at = pn_max(b, ranks, pn_not(b, ranks));
     maxima = pn_convert(b, maxima, x->dtype);
@@ -123,15 +130,20 @@ void pn_return_maxima(pn_call *c, pn_value *x, pn_value *const *positions, const
     pn_return_in_format(c, pn_reshape(b, at, x->rank, p->sizes), p->format);
 }
 
+// [taps, windows] along spatial axis j.
+static pn_value *tap_positions(pn_builder *b, const pn_pooler *p, int j) {
+    const pn_window *w = &p->window;
+    pn_value *at =
+        pn_tap_positions(b, w->sizes[j], w->dilations[j], p->sizes[p->first + j], w->strides[j]);
+    return pn_sub(b, at, pn_position(b, w->padding[j]));
+}
+
 // [1, taps, windows]. A tap that misses the input stands in for the window's first that does not.
 static pn_value *sliding_positions(pn_builder *b, const pn_value *x, const pn_pooler *p, int j) {
-    const pn_window *w = &p->window;
     int64_t size = x->sizes[p->first + j];
-    if (w->dilations[j] > size) return pn_refuse(b, "a window may miss the input altogether");
-    pn_value *at = pn_mul(b, pn_iota(b, p->sizes[p->first + j]), pn_position(b, w->strides[j]));
-    at = pn_sub(b, at, pn_position(b, w->padding[j]));
-    at = pn_add(b, at,
-                pn_mul(b, pn_coordinates(b, w->sizes[j], 1), pn_position(b, w->dilations[j])));
+    if (p->window.dilations[j] > size)
+        return pn_refuse(b, "a window may miss the input altogether");
+    pn_value *at = tap_positions(b, p, j);
     at = pn_replace(b, at, pn_is_below(b, at, 0), (double)size);
     at = pn_select(b, pn_is_below(b, at, (double)size), at, pn_reduce(b, PN_FOLD_MIN, at, 1));
     return pn_unsqueeze(b, at, 0);
@@ -224,12 +236,26 @@ static pn_value *divisors(pn_call *c, int i, const pn_value *x, const pn_pooler 
     return pn_convert(b, count, dtype);
 }
 
+// One axis at a time, from the last.
+static pn_value *integer_sums(pn_builder *b, pn_value *x, const pn_pooler *p) {
+    if (x->dtype != PN_I64) return pn_refuse(b, "cannot average %s", pn_dtype_name(x->dtype));
+    for (int j = p->spatial_rank - 1; j >= 0 && b->status == PN_OK; j--) {
+        int axis = p->first + j;
+        pn_value *at = tap_positions(b, p, j), *taps = pn_gather(b, x, axis, at);
+        while (at->rank < taps->rank - axis && b->status == PN_OK)
+            at = pn_unsqueeze(b, at, at->rank);
+        pn_value *misses = pn_ne(b, at, pn_clamp(b, at, 0, (double)x->sizes[axis] - 1));
+        x = pn_reduce(b, PN_FOLD_SUM, pn_replace(b, taps, misses, 0), 1U << axis);
+    }
+    return pn_reshape(b, x, p->first + p->spatial_rank, p->sizes);
+}
+
 static void average_pool(pn_call *c) {
     pn_builder *b = c->b;
     pn_value *x = pn_tensor_at(c, 0);
     pn_pooler p = sliding_at(c, 0, x, false);
     if (b->status != PN_OK) return;
-    pn_value *sums = pool(b, PN_POOL_SUM, x, &p);
+    pn_value *sums = pn_is_float(x->dtype) ? pool(b, PN_POOL_SUM, x, &p) : integer_sums(b, x, &p);
     pn_value *means = pn_div(b, sums, divisors(c, 5, x, &p));
     pn_return_in_format(c, pn_convert(b, means, x->dtype), p.format);
 }

@@ -5,6 +5,10 @@
 
 #include "ops/indices.h"
 
+// [taps, windows]: where each tap of each sliding window lies along one axis, padding included.
+pn_value *pn_tap_positions(pn_builder *b, int64_t taps, int64_t dilation, int64_t windows,
+                           int64_t stride);
+
 typedef struct pn_pooler {
     int spatial_rank, first; // the first spatial axis
     pn_window window;

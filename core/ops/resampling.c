@@ -267,6 +267,13 @@ static resizing resizing_of(pn_call *c, const request *q, int axis) {
     return r;
 }
 
+// Pixels of the last axis move one by one, so it goes when the image is smallest. Bytes are rounded
+// after each axis, and must keep the CPU's order.
+static int axis_at_step(const request *q, int step) {
+    int last = q->rank - 1;
+    return q->output[last] < q->input[last] && q->dtype != PN_U8 ? 2 + step : last - step;
+}
+
 static bool is_identity(const resizing *r) { return r->count == r->size && r->scale == 1; }
 
 static void return_resized(pn_call *c, const request *q, pn_value *x) {
@@ -280,8 +287,8 @@ static void resize(pn_call *c) {
     request q = request_of(c, x);
     if (b->status != PN_OK) return;
     x = pn_permute(b, x, q.order);
-    for (int axis = q.rank - 1; axis >= 2 && b->status == PN_OK; axis--) {
-        resizing r = resizing_of(c, &q, axis);
+    for (int step = 0; step < q.rank - 2 && b->status == PN_OK; step++) {
+        resizing r = resizing_of(c, &q, axis_at_step(&q, step));
         if (is_identity(&r)) continue;
         if (is_nearest(&r)) {
             x = pn_gather(b, x, r.axis, nearest_positions(&r, q.is_generic));
@@ -301,8 +308,8 @@ static void resize_backward(pn_call *c) {
     request q = request_of(c, grad);
     if (b->status != PN_OK) return;
     grad = pn_widen(b, pn_permute(b, grad, q.order));
-    for (int axis = 2; axis < q.rank && b->status == PN_OK; axis++) {
-        resizing r = resizing_of(c, &q, axis);
+    for (int step = q.rank - 3; step >= 0 && b->status == PN_OK; step--) {
+        resizing r = resizing_of(c, &q, axis_at_step(&q, step));
         if (is_identity(&r)) continue;
         int64_t sizes[PN_MAX_RANK];
         sizes_with(grad, r.axis, r.size, sizes);
