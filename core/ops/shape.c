@@ -31,6 +31,9 @@ static joining plan_joining(pn_call *c, const pn_arg *list) {
             pn_promote(c->b, i == 0 ? piece->tensor.dtype : plan.dtype, piece->tensor.dtype);
         if (!is_skipped(&piece->tensor)) plan.rank = piece->tensor.rank;
         pn_refuse_as_destination(c, piece);
+        // Even an empty one, which resizing the destination would fill.
+        if (c->destination && c->destination->sizes == piece->tensor.sizes)
+            pn_refuse(c->b, "the destination is also a piece");
     }
     if (c->destination && pn_can_cast(plan.dtype, c->destination->dtype))
         plan.dtype = c->destination->dtype;
