@@ -1,4 +1,4 @@
-"""Convolutions and pooling, with their gradients and memory formats."""
+"""Convolutions, pooling and patches, with their gradients and memory formats."""
 
 import pytest
 import torch
@@ -93,6 +93,54 @@ def test_infinity_stays_in_its_adaptive_windows():
     check(F.adaptive_avg_pool2d, x, (1, 3))
 
 
+def tied(*sizes):
+    choices = torch.tensor([-torch.inf] * 4 + [0, 1] * 4 + [torch.nan])
+    return choices[torch.randint(len(choices), sizes)].requires_grad_()
+
+
+@pytest.mark.parametrize("sizes", [(3, 4), (4, 9), (2, 3, 4)])
+def test_adaptive_max_pool_with_ties_and_nan(sizes):
+    pool = getattr(F, f"adaptive_max_pool{len(sizes)}d")
+    check(pool, tied(2, 3, *(6, 8, 5)[: len(sizes)]), sizes, return_indices=True)
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32])
+def test_fractional_windows_are_placed_in_the_inputs_dtype(dtype):
+    x, samples = tied(2, 3, 9, 90).detach().to(dtype), torch.rand(2, 3, 2).to(dtype)
+    check(torch.ops.aten.fractional_max_pool2d, x, (2, 3), (5, 61), samples)
+
+
+def test_pooling_integers_that_no_float_holds():
+    x = torch.randint(-3, 3, (2, 7, 6)) - 2**58
+    check(F.max_pool2d, x, 3, 2, 1, 2, ceil_mode=True, return_indices=True)
+    check(F.avg_pool2d, x, 3, 2, 1, ceil_mode=True, count_include_pad=False)
+
+
+def test_unpooling_to_a_bad_index():
+    x, indices = torch.ones(1, 1, 2, device="ponte"), torch.tensor([[[0, 8]]], device="ponte")
+    with pytest.raises(RuntimeError, match="max_unpool: index 8"):
+        F.max_unpool2d(x, indices, 2).cpu()
+
+
+def test_double_backward_of_a_convolution():
+    def slopes(x, weight):
+        y = F.conv2d(x, weight, stride=2, padding=1, groups=2)
+        return torch.autograd.grad(y.square().sum(), (x, weight), create_graph=True)
+
+    check(slopes, leaf(2, 4, 5, 6), leaf(6, 2, 3, 2))
+
+
+def test_folding_patches():
+    window = {"kernel_size": (3, 2), "dilation": (1, 2), "padding": (2, 1), "stride": (2, 1)}
+    check(F.fold, leaf(2, 12, 20), (6, 5), **window)
+    check(F.fold, torch.rand(12, 20) < 0.2, (6, 5), **window)
+
+
+@pytest.mark.parametrize("shuffle", [F.pixel_shuffle, F.pixel_unshuffle, F.channel_shuffle])
+def test_shuffles_keep_channels_last(shuffle):
+    check(shuffle, channels_last(leaf(2, 8, 4, 6)), 2)
+
+
 @pytest.mark.parametrize(
     "misuse",
     [
@@ -111,6 +159,12 @@ def test_infinity_stays_in_its_adaptive_windows():
         lambda x, w: F.avg_pool2d(x[:, :0], 2),
         lambda x, w: F.avg_pool2d(x, 2, divisor_override=0),
         lambda x, w: F.avg_pool3d(x, 3, padding=1),
+        lambda x, w: F.max_pool3d(x.to(memory_format=torch.channels_last), 1),
+        lambda x, w: F.fractional_max_pool2d(x, 3, 4),
+        lambda x, w: F.unfold(x, 6),
+        lambda x, w: F.fold(x[0], (3, 3), 2),
+        lambda x, w: F.pixel_shuffle(x, 2),
+        lambda x, w: F.channel_shuffle(x, 3),
     ],
 )
 def test_misuse(misuse):

@@ -84,6 +84,46 @@ def test_binary_cross_entropy_needs_probabilities(x, target):
         F.binary_cross_entropy(x, target).item()
 
 
+def test_multilabel_margin_among_many_classes():
+    target = torch.randint(100, (3, 100))
+    target[0, 0] = target[1, 5] = target[2, 3] = -1
+    target[1, 1] = target[1, 0]
+    x = torch.randn(3, 100, requires_grad=True)
+    check(F.multilabel_margin_loss, x, target, reduction="none")
+
+
+@pytest.mark.parametrize("zero_infinity", [False, True])
+def test_ctc_with_repeated_empty_and_impossible_targets(zero_infinity):
+    x = torch.randn(4, 5, 3).log_softmax(2).requires_grad_()
+    targets, steps, lengths = torch.tensor([0, 0, 1, 0, 1, 1]), (4, 3, 2, 2, 0), (2, 2, 2, 0, 0)
+    check(F.ctc_loss, x, targets, steps, lengths, 2, "none", zero_infinity)
+
+
+def test_ctc_compiles_nothing_for_new_lengths():
+    x, targets = (
+        torch.randn(3, 2, 3, device="ponte"),
+        torch.ones(2, 2, dtype=torch.long).to("ponte"),
+    )
+    torch.ponte.synchronize()
+    F.ctc_loss(x, targets, (3, 2), (2, 1)).item()
+    torch.ponte.reset_stats()
+    F.ctc_loss(x, targets, (1, 3), (1, 2)).item()
+    assert torch.ponte.stats()["compilations"] == 0
+
+
+@pytest.mark.parametrize(
+    "loss",
+    [
+        lambda x, target: F.multi_margin_loss(x, target[:, 0]),
+        F.multilabel_margin_loss,
+        lambda x, target: F.ctc_loss(x[None], target, (1, 1), (1, 1)),
+    ],
+)
+def test_a_class_that_does_not_exist(loss):
+    with pytest.raises(RuntimeError, match="index 3 is out of bounds"):
+        loss(torch.rand(2, 3, device="ponte"), torch.full((2, 3), 3, device="ponte")).item()
+
+
 def test_errors():
     x, target = torch.rand(2, 3), torch.tensor([0, 1])
     check_raises(F.nll_loss, x, target.int())
@@ -94,3 +134,6 @@ def test_errors():
     check_raises(F.smooth_l1_loss, x, x, beta=-1)
     check_raises(F.huber_loss, x, x, delta=0)
     check_raises(F.binary_cross_entropy, x, x.double())
+    check_raises(F.multi_margin_loss, x, target[:1])
+    check_raises(F.ctc_loss, x[None], target, (1, 2), (1, 1))
+    check_raises(F.ctc_loss, x[None], target, (1, 1), (1, 2))

@@ -81,6 +81,7 @@ def test_padding_with_own_elements(mode, amounts):
         lambda x: F.pad(x, (-2, -2), "replicate"),
         lambda x: x[0].tril(),
         lambda x: x.flip(0, 0),
+        lambda x: torch.cat([empty := x.new_empty(0), x], out=empty),
         lambda x: x.roll((1, 2), 0),
         lambda x: torch.arange(0, 1, 0, device=x.device),
         lambda x: torch.arange(1, 0, device=x.device),
@@ -105,6 +106,12 @@ def test_factories(dtype):
         check_factory(torch.linspace, 1, 20, count, dtype=dtype)
     check_factory(torch.eye, 3, dtype=dtype)
     check_factory(torch.eye, 2, 5, dtype=dtype)
+
+
+@pytest.mark.parametrize("factory", [torch.tril_indices, torch.triu_indices])
+def test_indices_of_a_triangle(factory):
+    for arguments in [(5, 3, -2), (3, 5, 1), (2, 3, 9), (2, 3, -9), (0, 3, 0)]:
+        check_factory(factory, *arguments)
 
 
 def test_arange_is_exact_beyond_float64():
