@@ -24,6 +24,9 @@ void register_autocast(torch::Library &aten, torch::Library &all_namespaces) {
     AT_FORALL_PROMOTE(WIDEST)
     // CUDA refuses this one, which is unsafe in half precision. The CPU does as here.
     FLOAT(binary_cross_entropy)
+    // nn's attention layers leave their fast paths only for CUDA's autocast.
+    LOWER(_native_multi_head_attention)
+    LOWER(_addmm_activation)
 }
 
 } // namespace ponte

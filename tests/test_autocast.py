@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from support import check, check_raises
+from support import assert_same, check, check_raises
 from torch import nn, optim
 
 
@@ -13,6 +13,18 @@ def test_autocast_picks_cudas_dtypes(dtype):
         low = x @ x
         dtypes = [y.dtype for y in (low, low.softmax(0), low.sum(), low + low, low + x)]
     assert dtypes == [dtype, torch.float32, torch.float32, dtype, torch.float32]
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@torch.no_grad()
+def test_an_encoder_layer_infers_under_autocast(dtype):
+    layer = nn.TransformerEncoderLayer(8, 2, 16, batch_first=True).eval()
+    x = torch.randn(2, 3, 8).to(dtype)
+    expected = layer(x.float())
+    layer, x = layer.to("ponte"), x.to("ponte")
+    with torch.autocast("ponte", torch.bfloat16):
+        assert layer.self_attn(x, x, x)[0].dtype == torch.bfloat16
+        assert_same(layer(x), expected, rtol=0.03, atol=0.03)
 
 
 def test_float16_training_finds_a_scale_that_fits():
