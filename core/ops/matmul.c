@@ -1,5 +1,6 @@
 // Products of matrices and vectors. Each operator is a product, alone or as
 // beta * self + alpha * product, which is rounded once.
+#include "base/strides.h"
 #include "ops/elementwise.h"
 #include "ops/formulas.h"
 
@@ -110,6 +111,9 @@ static void multiply_by_quantized(pn_call *c) {
         !(x->dtype == PN_F32 || pn_is_half(x->dtype)) || scales->dtype != x->dtype ||
         !pn_has_shape(scales, 1, weights->sizes))
         pn_refuse(b, "the operands cannot be multiplied");
+    if (b->status == PN_OK && (c->args[0].tensor.strides[1] != 1 ||
+                               !pn_is_row_major(2, weights->sizes, c->args[1].tensor.strides)))
+        pn_refuse(b, "an operand is not contiguous");
     pn_value *product = pn_dot(b, x, pn_transpose(b, pn_convert(b, weights, x->dtype), 0, 1));
     pn_return(c, pn_convert(b, pn_mul(b, product, pn_widen(b, scales)), x->dtype));
 }

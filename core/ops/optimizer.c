@@ -126,8 +126,8 @@ static pn_value *adam_rule(const step *s, pn_value *parameter, pn_value *grad) {
     } else if (c->args[PEAKS].count > 0) {
         pn_refuse(b, "only amsgrad keeps maxima");
     }
-    pn_value *correction = pn_sqrt(b, bias_correction(s, beta2, count));
-    pn_value *spread = pn_div(b, pn_sqrt(b, square), correction);
+    pn_value *correction = pn_rsqrt(b, bias_correction(s, beta2, count));
+    pn_value *spread = pn_mul(b, pn_sqrt(b, square), correction);
     spread = pn_add(b, spread, number_at(s, EPS));
     pn_value *size = pn_div(b, lr, bias_correction(s, beta1, count));
     return pn_sub(b, parameter, pn_div(b, pn_mul(b, mean, size), spread));

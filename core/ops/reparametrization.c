@@ -6,7 +6,7 @@
 // Folds everything but the axis that argument `dim` names, which must be the first or the last.
 static pn_folding slices_of(pn_call *c, const pn_value *v, int dim) {
     int64_t axis = pn_integer_at(c, dim, 0);
-    bool fits = v->count > 0 && v->rank > 0 && (axis == 0 || axis == v->rank - 1);
+    bool fits = v->rank > 0 && (axis == 0 || axis == v->rank - 1);
     if (!fits || !pn_is_float(v->dtype)) pn_refuse(c->b, "these slices cannot be normalized");
     return pn_folding_of(c->b, v, ~(1U << (fits ? axis : 0)));
 }

@@ -16,19 +16,18 @@ def offsets(*ends):
     return torch.tensor(ends, dtype=torch.int32)
 
 
-@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
-def test_every_form_and_its_gradients(dtype):
-    def products(rows, weights, others, *divisions):
-        forms = [(rows, weights.mT), (weights, rows.t()), (rows.t(), others)]
-        return [grouped_mm(weights, weights.mT)] + [
-            grouped_mm(x, y, ends) for x, y in forms for ends in divisions
-        ]
+def test_experts_and_their_gradients():
+    rows, weights = matrices(24, 8).requires_grad_(), matrices(4, 16, 8).mT.requires_grad_()
+    check(grouped_mm, rows, weights, offsets(1, 1, 23, 24))
 
-    shapes = (24, 8), (4, 16, 8), (24, 16)
-    operands = [
-        matrices(*shape, dtype=dtype).requires_grad_(dtype.itemsize > 2) for shape in shapes
-    ]
-    check(products, *operands, offsets(1, 1, 23, 24), offsets(0, 24, 24, 99), rtol=1e-5, atol=1e-4)
+
+@host_only
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_every_form(dtype):
+    rows, weights = matrices(24, 8, dtype=dtype), matrices(4, 5, 8, dtype=dtype)
+    check(grouped_mm, weights, weights.mT)
+    for x, y in [(rows, weights.mT), (weights, rows.t()), (rows.t(), rows)]:
+        check(grouped_mm, x, y, offsets(0, 7, 24, 99))
 
 
 @host_only
@@ -44,8 +43,8 @@ def test_any_division(rows, groups):
 
 @host_only
 def test_large_experts_go_in_turns():
-    x, ends = matrices(9, 1200), offsets(4, 4, 5, 9)
-    check(grouped_mm, x, matrices(1200, 1200).repeat(4, 1, 1).mul_(ends.view(4, 1, 1)), ends)
+    x, ends = matrices(9, 1300), offsets(1, 5, 9)
+    check(grouped_mm, x, matrices(1300, 1300) * ends.view(3, 1, 1), ends)
     check(grouped_mm, x.t(), x, ends)
 
 

@@ -101,6 +101,7 @@ def test_bytes_are_summed_in_int32():
     x, y = (torch.randint(-128, 128, (20, 600), dtype=torch.int8) for _ in range(2))
     check(torch._int_mm, x, y.t())
     check(torch._int_mm, x.to(torch.uint8), y.t())
+    check_raises(torch._weight_int8pack_mm, x[:, :32].float(), y[:, :32], torch.ones(20))
     check_raises(torch._int_mm, x.int(), y.t().int())
     check(
         torch._weight_int8pack_mm, x[:, :32].float(), y[:, :32].contiguous(), torch.arange(20) / 8

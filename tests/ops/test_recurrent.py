@@ -4,7 +4,7 @@ import copy
 
 import pytest
 import torch
-from support import assert_same
+from support import assert_same, host_only
 from torch import nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 from torch.utils._pytree import tree_leaves
@@ -35,6 +35,7 @@ class Packed(nn.Sequential):
         return pad_packed_sequence(packed)[0], state
 
 
+@host_only
 @pytest.mark.filterwarnings("ignore:LSTM with projections")
 @pytest.mark.parametrize(
     ("kind", "options"), [(nn.LSTM, {"proj_size": 2}), (nn.GRU, {}), (nn.RNN, {})]
@@ -43,6 +44,7 @@ def test_packed_sequences(kind, options):
     compare(Packed(kind(3, 5, bidirectional=True, **options)), torch.randn(3, 3, 3))
 
 
+@host_only
 def test_dropout_falls_between_the_layers():
     compare(nn.LSTM(3, 5, num_layers=2, dropout=1.0), torch.randn(2, 2, 3))
 

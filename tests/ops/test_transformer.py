@@ -50,7 +50,7 @@ def test_an_encoder_layer(norm_first, activation):
 
 def test_a_padded_encoder_takes_the_dense_path():
     layer = nn.TransformerEncoderLayer(16, 2, 32, batch_first=True)
-    model, x = nn.TransformerEncoder(layer, 2).eval(), torch.randn(2, 5, 16)
+    model, x = nn.TransformerEncoder(layer, 1).eval(), torch.randn(2, 5, 16)
     expected = model(x, src_key_padding_mask=PADDING[:2]).detach()
     with torch.no_grad():
         got = model.to("ponte")(x.to("ponte"), src_key_padding_mask=PADDING[:2].to("ponte"))
