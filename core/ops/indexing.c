@@ -10,6 +10,7 @@ static void index_select(pn_call *c) {
     pn_refuse_as_destination(c, &c->args[0]);
     pn_refuse_as_destination(c, &c->args[2]);
     if (indices->rank != 1) pn_refuse(b, "the indices are not a vector");
+    if (x->rank == 1) pn_without_wide_unsigned(b, x->dtype);
     if (b->status != PN_OK) return;
     // The CPU has a kernel of its own for axis 1, which raises another exception.
     pn_index_rule rule = {"index_select", axis == 1 ? PN_FAILED : PN_BAD_INDEX};
@@ -22,12 +23,16 @@ static void gather(pn_call *c) {
     pn_value *x = pn_with_an_axis(b, pn_tensor_at(c, 0)), *index = pn_tensor_at(c, 2);
     int axis = pn_axis_at(c, 1, x->rank);
     pn_refuse_as_destination(c, &c->args[0]);
+    const pn_tensor *to = c->destination;
+    if (to && c->args[2].kind == PN_ARG_TENSOR && to->address == c->args[2].tensor.address &&
+        !pn_has_shape(index, to->rank, to->sizes))
+        pn_refuse(b, "once resized, the destination may overlap the indices");
     if (index->count == 0) {
         pn_return(c, pn_zeros(b, x->dtype, index->rank, index->sizes));
         return;
     }
     pn_value *indices = pn_with_an_axis(b, index);
-    if (indices->rank != x->rank) pn_refuse(b, "the indices have another rank");
+    pn_without_wide_unsigned(b, x->dtype);
     if (b->status != PN_OK) return;
     indices = pn_checked_indices(b, indices, x->sizes[axis], (pn_index_rule){"gather", PN_FAILED});
     pn_return(c, pn_reshape(b, pn_take_along(b, x, axis, indices), index->rank, index->sizes));
@@ -36,6 +41,7 @@ static void gather(pn_call *c) {
 static void take(pn_call *c) {
     pn_builder *b = c->b;
     pn_value *x = pn_flatten(b, pn_tensor_at(c, 0)), *indices = pn_tensor_at(c, 1);
+    pn_without_wide_unsigned(b, x->dtype);
     if (indices->dtype != PN_I64) pn_refuse(b, "the indices are not int64");
     pn_refuse_as_destination(c, &c->args[0]);
     pn_refuse_as_destination(c, &c->args[1]);

@@ -148,6 +148,8 @@ pn_scatter pn_reduction_named(pn_builder *b, const pn_arg *name) {
 
 void pn_refuse_as_destination(pn_call *c, const pn_arg *tensor) {
     const pn_tensor *to = c->destination, *from = &tensor->tensor;
+    if (to && pn_may_overlap_itself(to->rank, to->sizes, to->strides))
+        pn_refuse(c->b, "the destination overlaps itself");
     if (to && tensor->kind == PN_ARG_TENSOR && from->address == to->address &&
         from->offset == to->offset && pn_extent(to->rank, to->sizes, to->strides) != 0 &&
         pn_extent(from->rank, from->sizes, from->strides) != 0)

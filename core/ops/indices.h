@@ -72,7 +72,8 @@ static inline pn_value *pn_accumulate(pn_builder *b, pn_value *base, int axis, p
 // For PyTorch's `reduce` strings. A mean adds.
 pn_scatter pn_reduction_named(pn_builder *b, const pn_arg *name);
 
-// Where the CPU's kernel will not write over an argument that it reads.
+// Where the CPU's kernel will not write over an argument that it reads, nor take an out= tensor
+// that overlaps itself, even to resize it.
 void pn_refuse_as_destination(pn_call *c, const pn_arg *tensor);
 
 #endif

@@ -17,9 +17,16 @@ static pn_value *coordinates_of(pn_builder *b, pn_value *positions, const pn_val
     return pn_transpose(b, pn_concatenate(b, x->rank, coordinates, 0), 0, 1);
 }
 
-static void nonzero(pn_call *c) {
+// The tensor to select from, which no result may be written over.
+static pn_value *searched_tensor(pn_call *c) {
     pn_value *x = pn_tensor_at(c, 0);
+    pn_without_wide_unsigned(c->b, x->dtype);
     pn_refuse_as_destination(c, &c->args[0]);
+    return x;
+}
+
+static void nonzero(pn_call *c) {
+    pn_value *x = searched_tensor(c);
     pn_value *positions = pn_true_positions(c, pn_convert(c->b, x, PN_BOOL));
     pn_return_in_order(c, coordinates_of(c->b, positions, x), (int[]){1, 0});
 }
@@ -27,8 +34,7 @@ static void nonzero(pn_call *c) {
 // (self, size, fill_value)
 static void nonzero_static(pn_call *c) {
     pn_builder *b = c->b;
-    pn_value *x = pn_tensor_at(c, 0), *mask = pn_convert(b, x, PN_BOOL);
-    pn_refuse_as_destination(c, &c->args[0]);
+    pn_value *x = searched_tensor(c), *mask = pn_convert(b, x, PN_BOOL);
     pn_value *positions = pn_first_true_positions(b, mask, pn_integer_at(c, 1, 0));
     pn_value *is_missing = pn_unsqueeze(b, pn_lt(b, positions, pn_position(b, 0)), 1);
     pn_value *filler = pn_operand_at(c, 2, PN_I64);
@@ -37,10 +43,9 @@ static void nonzero_static(pn_call *c) {
 
 static void masked_select(pn_call *c) {
     pn_builder *b = c->b;
-    pn_value *x = pn_tensor_at(c, 0), *mask = pn_tensor_at(c, 1);
+    pn_value *x = searched_tensor(c), *mask = pn_tensor_at(c, 1);
     int rank = 0;
     int64_t sizes[PN_MAX_RANK];
-    pn_refuse_as_destination(c, &c->args[0]);
     pn_refuse_as_destination(c, &c->args[1]);
     if (!pn_broadcast_shapes(&rank, sizes, x->rank, x->sizes) ||
         !pn_broadcast_shapes(&rank, sizes, mask->rank, mask->sizes))
@@ -62,6 +67,7 @@ static void masked_scatter(pn_call *c) {
     pn_builder *b = c->b;
     pn_value *x = pn_tensor_at(c, 0), *source = pn_flatten(b, pn_tensor_at(c, 2));
     pn_value *mask = pn_broadcast(b, pn_tensor_at(c, 1), x->rank, x->sizes);
+    pn_without_wide_unsigned(b, x->dtype);
     pn_value *places = places_in_source(b, mask, source->count);
     if (source->count == 0) source = pn_zeros(b, source->dtype, PN_SIZES(1));
     pn_value *taken = pn_reshape(b, pn_gather(b, source, 0, places), x->rank, x->sizes);
@@ -76,6 +82,7 @@ static void masked_scatter_backward(pn_call *c) {
     pn_value *mask = pn_flatten(b, pn_broadcast(b, pn_tensor_at(c, 1), grad->rank, grad->sizes));
     int rank = (int)pn_least(shape->count, PN_MAX_RANK + 1);
     int64_t count = pn_zeros(b, grad->dtype, rank, shape->integers)->count;
+    pn_without_wide_unsigned(b, grad->dtype);
     if (count == INT64_MAX) pn_refuse(b, "the source is too large");
     if (b->status != PN_OK) return;
     pn_value *places = pn_select(b, mask, places_in_source(b, mask, count), pn_position(b, count));

@@ -13,7 +13,7 @@ typedef struct method {
 static method reduction_at(pn_call *c) {
     method m = {pn_reduction_named(c->b, &c->args[4]), pn_is_string(&c->args[4], "mean"),
                 !pn_flag_at(c, 5)};
-    if (pn_without_wide_unsigned(c->b, pn_tensor_at(c, 0)->dtype) == PN_BOOL && m.averages)
+    if (m.averages && pn_without_wide_unsigned(c->b, pn_tensor_at(c, 0)->dtype) == PN_BOOL)
         pn_refuse(c->b, "bools have no mean");
     return m;
 }
@@ -65,6 +65,7 @@ static void return_with_elements(pn_call *c, const char *name, method m) {
         pn_return(c, self);
         return;
     }
+    pn_without_wide_unsigned(b, x->dtype);
     if (indices->rank != x->rank || (!is_filled && updates->rank != x->rank))
         pn_refuse(b, "the ranks differ");
     if (b->status != PN_OK) return;
@@ -103,6 +104,7 @@ static void return_with_slices(pn_call *c, pn_index_rule rule, method m, pn_valu
     pn_value *indices = pn_with_an_axis(b, pn_tensor_at(c, 2));
     int axis = pn_axis_at(c, 1, x->rank);
     pn_refuse_as_destination(c, &c->args[2]);
+    pn_without_wide_unsigned(b, x->dtype);
     if (indices->rank != 1 || (m.how == PN_SCATTER_REPLACE && indices->dtype != PN_I64))
         pn_refuse(b, "the indices are not a vector of the right dtype");
     if (updates->rank != 0 && updates->rank != x->rank) pn_refuse(b, "the ranks differ");
@@ -164,6 +166,7 @@ static void put(pn_call *c) {
     pn_builder *b = c->b;
     pn_value *self = pn_tensor_at(c, 0), *indices = pn_tensor_at(c, 1);
     pn_value *source = pn_reshape(b, source_at(c, 2, self->dtype), indices->rank, indices->sizes);
+    pn_without_wide_unsigned(b, self->dtype);
     if (indices->dtype != PN_I64) pn_refuse(b, "the indices are not int64");
     pn_refuse_as_destination(c, &c->args[1]);
     pn_index_rule rule = {"put", PN_BAD_INDEX, .wraps = true};

@@ -43,7 +43,7 @@ static segments segments_at(pn_call *c, signature at, bool is_unsafe) {
     bool has_lengths = !pn_is_given(c, at.offsets);
     pn_value *x = pn_tensor_at(c, at.data);
     pn_value *given = pn_tensor_at(c, has_lengths ? at.lengths : at.offsets);
-    segments s = {.b = b, .axis = pn_axis_at(c, at.axis, x->rank)};
+    segments s = {.b = b, .axis = pn_axis_at(c, at.axis, x->rank), .rows = pn_placeholder()};
     s.how = pn_reduction_named(b, &c->args[at.reduce]);
     s.averages = pn_is_string(&c->args[at.reduce], "mean");
     bool fits = pn_is_float(x->dtype) && x->rank > 0 && given->rank == s.axis + 1 &&

@@ -117,7 +117,7 @@ static pn_value *found_by_searching(pn_builder *b, pn_value *x, pn_value *candid
 static void isin(pn_call *c) {
     enum { FEW = 128, FEW_PAIRS = 1 << 20 };
     pn_builder *b = c->b;
-    pn_dtype dtype = pn_result_type(c, 3);
+    pn_dtype dtype = pn_without_wide_unsigned(b, pn_result_type(c, 3));
     if (pn_result_type(c, 1) == PN_BOOL || pn_result_type(c, 2) == PN_BOOL)
         pn_refuse(b, "isin does not take bools");
     pn_value *x = pn_widen(b, pn_operand_at(c, 0, dtype));

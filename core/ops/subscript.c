@@ -161,6 +161,7 @@ static void index_put(pn_call *c) {
         return;
     }
     pn_refuse_as_destination(c, &c->args[2]);
+    if (adds) pn_without_wide_unsigned(b, x->dtype);
     if (values->dtype != x->dtype) pn_refuse(b, "the values have another dtype");
     subscript s = subscript_of(c, x, axes, "index_put");
     pn_scatter how = adds ? PN_SCATTER_ADD : PN_SCATTER_REPLACE;

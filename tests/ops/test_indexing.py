@@ -247,6 +247,8 @@ def test_assert_async():
         lambda x, i: x.masked_select(x),
         lambda x, i: x.masked_scatter(x.bool(), x.double()),
         lambda x, i: torch.isin(x.bool(), x),
+        lambda x, i: x.to(torch.uint16).take(i),
+        lambda x, i: x.to(torch.uint32).nonzero(),
         lambda x, i: torch._assert_async(x),
     ],
 )

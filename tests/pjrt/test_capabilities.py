@@ -73,3 +73,18 @@ def test_with_consent_a_model_trains_and_draws_as_on_the_host(neuron):
     expected = run_python(program, PONTE_TARGET="host")
     got, wanted = ([float(x) for x in done.stdout.split()] for done in (narrowed, expected))
     assert got == pytest.approx(wanted, abs=1e-6)
+
+
+def test_sorting_falls_back(neuron):
+    done = run_python(
+        """
+        import torch
+        x = torch.tensor([2.0, 3.0, 1.0]).to("ponte") * 2
+        assert x.sort().values.tolist() == [2, 4, 6] and x.topk(1).indices.tolist() == [1]
+        assert x.cummax(0).indices.tolist() == [0, 1, 1]
+        assert torch.ponte.stats()["fallbacks"] == {"aten::sort": 1, "aten::topk": 1}
+        """,
+        **neuron,
+        PONTE_NARROW="int64",
+    )
+    assert "the target cannot sort" in done.stderr
