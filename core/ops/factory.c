@@ -2,6 +2,7 @@
 // so the destination brings the dtype. Every result is a formula of the element's position.
 #include <math.h>
 
+#include "ops/formulas.h"
 #include "ops/indices.h"
 
 static bool is_real(const pn_arg *number) { return number->number.dtype == PN_F64; }
@@ -101,6 +102,34 @@ static void logspace(pn_call *c) {
     return_sequence(c, pn_pow(b, pn_operand_at(c, 3, PN_F64), exponents));
 }
 
+// Bessel's I0(2 sqrt(q)), by its power series. The terms are positive, and are enough up to I0(50).
+static pn_value *kaiser_profile(pn_builder *b, pn_value *q) {
+    pn_value *y = pn_literal(b, q, 1);
+    for (int k = 60; k > 0; k--)
+        y = pn_plus(b, pn_mul(b, y, pn_div(b, q, pn_literal(b, q, k * k))), 1);
+    return y;
+}
+
+// (length, periodic?, beta?, dtype, ...), where the flags count the arguments before the dtype.
+// PyTorch's other windows are made of operators, but this one calls a kernel of the CPU's.
+static void kaiser_window(pn_call *c) {
+    pn_builder *b = c->b;
+    int given = (int)c->op->flags;
+    int64_t length = pn_integer_at(c, 0, 0);
+    double beta = given > 2 ? pn_real_at(c, 2, 0) : 12;
+    pn_dtype dtype = pn_dtype_at(c, given, c->default_dtype), wide = pn_math_dtype(dtype);
+    if (!pn_is_float(dtype) || !(fabs(beta) <= 50)) pn_refuse(b, "there is no such window");
+    double span = (double)length - (given > 1 && !pn_flag_at(c, 1));
+    pn_value *peak = pn_scalar(b, wide, pn_real(beta * beta / 4)), *q = peak;
+    if (length > 1) {
+        pn_value *i = pn_convert(b, pn_iota(b, length), wide);
+        pn_value *rest = pn_sub(b, pn_literal(b, i, span), i);
+        q = pn_mul(b, peak, pn_div(b, pn_mul(b, i, rest), pn_literal(b, i, span * span / 4)));
+    }
+    pn_value *window = pn_div(b, kaiser_profile(b, q), kaiser_profile(b, peak));
+    pn_return(c, pn_broadcast(b, pn_convert(b, window, dtype), PN_SIZES(length)));
+}
+
 static void eye(pn_call *c) {
     pn_builder *b = c->b;
     int64_t rows = pn_integer_at(c, 0, 0), columns = pn_integer_at(c, 1, rows);
@@ -124,6 +153,9 @@ const pn_operator pn_factory_operators[] = {
     {"range.out", arange, CLOSED},
     {"linspace.out", linspace},
     {"logspace.out", logspace},
+    {"kaiser_window", kaiser_window, 1},
+    {"kaiser_window.periodic", kaiser_window, 2},
+    {"kaiser_window.beta", kaiser_window, 3},
     {"eye.out eye.m_out", eye},
     {"_efficientzerotensor", zeros},
     {0},
