@@ -7,6 +7,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "decomposed.h"
 #include "fallback.h"
 #include "lowered.h"
 #include "transfer.h"
@@ -52,6 +53,15 @@ struct Copy final : c10::OperatorKernel {
     }
 };
 
+// PyTorch's own shares the storage until a kernel asks for a pointer to write to, which none does
+// here. But any copy of a whole storage is just as lazy.
+at::Tensor lazy_clone(const at::Tensor &self) {
+    const at::Tensor whole = self.new_empty({0}).set_(self.storage()).clone();
+    const at::Tensor copy = whole.as_strided(self.sizes(), self.strides(), self.storage_offset());
+    copy_lazy_bits(copy, self);
+    return copy;
+}
+
 void serve(torch::Library &aten, const pn_operator *lowering, const c10::OperatorHandle &op) {
     // A kernel here would hide the composite one, and with it the only gradient there is.
     if (op.hasKernelForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd) &&
@@ -93,11 +103,17 @@ std::vector<c10::OperatorHandle> named_overloads(const pn_operator *lowering) {
 }
 
 void run_unlowered(const c10::OperatorHandle &op, torch::jit::Stack *stack) {
-    run_on_cpu(op, *stack, "it has no lowering");
+    if (!try_decomposition(op, *stack)) run_on_cpu(op, *stack, "it has no lowering");
 }
 
 torch::CppFunction fallback_kernel() {
     return torch::CppFunction::makeFromBoxedFunction<run_unlowered>();
+}
+
+void refuse_layout(const c10::OperatorHandle &op, torch::jit::Stack *) {
+    TORCH_CHECK_NOT_IMPLEMENTED(false, op.operator_name(),
+                                " needs a sparse, nested or quantized tensor, which Ponte does not "
+                                "have; keep such tensors on the CPU, or make them dense");
 }
 
 // For a structured operator, PyTorch would allocate the results itself and fall back only for the
@@ -140,11 +156,20 @@ void register_lowerings(torch::Library &aten) {
             serve_forms(aten, lowering, all, "aten::_foreach_" + name.substr(name.find("::") + 2),
                         [](const auto &form) { return !has_out_arguments(form); });
     }
+    aten.impl("_lazy_clone", TORCH_FN(lazy_clone));
     send_structured_operators_to_cpu(aten, all);
 }
 
 void register_fallback(torch::Library &all_namespaces) {
     all_namespaces.fallback(fallback_kernel());
+    using enum c10::DispatchKey;
+    for (const c10::DispatchKey key :
+         {SparsePrivateUse1, SparseCsrPrivateUse1, NestedTensorPrivateUse1, QuantizedPrivateUse1}) {
+        // Never destroyed, since that would undo its registration.
+        static auto *const libraries = new std::vector<torch::Library>;
+        libraries->emplace_back(torch::Library::IMPL, "_", key, __FILE__, __LINE__)
+            .fallback(torch::CppFunction::makeFromBoxedFunction<refuse_layout>());
+    }
 }
 
 const std::vector<std::string> &lowered_overloads() { return registered(); }
