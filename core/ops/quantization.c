@@ -58,12 +58,16 @@ static pn_value *sole_element(pn_call *c, int i, pn_dtype dtype) {
     return pn_reshape(c->b, pn_operand_at(c, i, dtype), 0, NULL);
 }
 
+static pn_value *switch_at(pn_call *c, int i) {
+    return pn_convert(c->b, sole_element(c, i, PN_I64), PN_BOOL);
+}
+
 // (self, scale, zero_point, fake_quant_enabled, quant_min, quant_max)
 static void by_tensors(pn_call *c) {
     levels q = levels_at(c, 4);
     q.scale = sole_element(c, 1, PN_F32);
     q.zero = sole_element(c, 2, PN_I64);
-    return_quantized(c, &q, pn_convert(c->b, sole_element(c, 3, PN_I64), PN_BOOL));
+    return_quantized(c, &q, switch_at(c, 3));
 }
 
 // (self, scale, zero_point, axis, quant_min, quant_max)
@@ -88,9 +92,89 @@ static void by_channel(pn_call *c) {
     return_quantized(c, &q, NULL);
 }
 
+// Moves argument `i`, the running minimum or maximum, towards the input's. It starts out infinite.
+static pn_value *observe(pn_call *c, int i, pn_fold fold, const pn_folding *f) {
+    pn_builder *b = c->b;
+    pn_value *old = pn_tensor_at(c, i);
+    pn_value *seen = pn_fold_over(f, fold, pn_arrange(f, pn_tensor_at(c, 0)));
+    seen = pn_reshape(b, pn_restore(f, seen, PN_F32), old->rank, old->sizes);
+    pn_value *step = pn_mul(b, pn_operand_at(c, 7, PN_F32), pn_sub(b, seen, old));
+    pn_value *moved = pn_select(b, pn_is_infinite(b, old), seen, pn_add(b, old, step));
+    moved = pn_select(b, switch_at(c, 1), moved, old);
+    pn_update(c, &c->args[i], moved);
+    return pn_flatten(b, moved);
+}
+
+// Spreads the levels from `low` to `high`, and over zero, which must be one of them. The scale is
+// never so small that float16 would lose it. Ties fall as on the CPU only in float64.
+static void choose_levels(pn_builder *b, levels *q, pn_value *low, pn_value *high,
+                          bool is_symmetric) {
+    const double least_scale = 6.1e-5F, count = (double)q->most - (double)q->least;
+    pn_value *is_centered = pn_and(b, pn_is_below(b, low, 0), pn_is_above(b, high, 0));
+    if (is_symmetric) {
+        pn_value *above = pn_literal(b, high, floor(count / 2));
+        pn_value *below = pn_literal(b, low, -floor(count / 2) - 1);
+        pn_value *step = pn_max(b, pn_div(b, low, below), pn_div(b, high, above));
+        low = pn_select(b, is_centered, pn_mul(b, step, below), low);
+        high = pn_select(b, is_centered, pn_mul(b, step, above), high);
+    }
+    low = pn_min(b, low, pn_literal(b, low, 0));
+    high = pn_max(b, high, pn_literal(b, high, 0));
+    pn_value *span = pn_sub(b, pn_convert(b, high, PN_F64), pn_convert(b, low, PN_F64));
+    pn_value *scale = pn_convert(b, pn_div(b, span, pn_literal(b, span, count)), PN_F32);
+    scale = pn_replace(b, scale, pn_is_infinite(b, pn_reciprocal(b, scale)), 0.1);
+    q->scale = pn_max(b, scale, pn_literal(b, scale, least_scale));
+    pn_value *stretch = pn_div(b, q->scale, scale), *step = pn_convert(b, q->scale, PN_F64);
+    pn_value *under = pn_div(b, pn_convert(b, pn_mul(b, pn_neg(b, low), stretch), PN_F64), step);
+    pn_value *over = pn_div(b, pn_convert(b, pn_mul(b, high, stretch), PN_F64), step);
+    // Either end tells where zero is. The one with the smaller terms rounds less.
+    pn_value *low_is_better = pn_lt(b, pn_plus(b, under, fabs((double)q->least)),
+                                    pn_plus(b, over, fabs((double)q->most)));
+    pn_value *zero = pn_select(b, low_is_better, pn_plus(b, under, (double)q->least),
+                               pn_plus(b, pn_neg(b, over), (double)q->most));
+    if (is_symmetric) zero = pn_replace(b, zero, is_centered, (double)q->least + count / 2);
+    zero = pn_clamp(b, pn_round(b, zero), (double)q->least, (double)q->most);
+    q->zero = pn_convert(b, zero, PN_I64);
+}
+
+// Argument `i` takes its new value if `is_enabled`. Gives the value, along the input's first axis.
+static pn_value *adopt(pn_call *c, int i, pn_value *value, pn_dtype dtype, pn_value *is_enabled) {
+    pn_builder *b = c->b;
+    pn_value *old = pn_tensor_at(c, i);
+    pn_value *fitted = pn_reshape(b, pn_convert(b, value, dtype), old->rank, old->sizes);
+    pn_update(c, &c->args[i], pn_select(b, is_enabled, fitted, old));
+    for (int rank = pn_tensor_at(c, 0)->rank; value->rank < rank && b->status == PN_OK;)
+        value = pn_unsqueeze(b, value, 1);
+    return value;
+}
+
+// (self, observer_on, fake_quant_on, running_min, running_max, scale, zero_point, averaging_const,
+// quant_min, quant_max, ch_axis, per_row_fake_quant, symmetric_quant). On a module's first call per
+// row, the statistics have yet to be resized, which is left to the CPU.
+static void observe_and_quantize(pn_call *c) {
+    pn_builder *b = c->b;
+    levels q = levels_at(c, 8);
+    pn_value *x = pn_tensor_at(c, 0), *is_enabled = switch_at(c, 2);
+    bool is_per_row = pn_flag_at(c, 11);
+    int64_t axis = pn_integer_at(c, 10, 0);
+    if (x->dtype != PN_F32 || x->count == 0 || x->rank <= is_per_row || axis >= x->rank ||
+        (is_per_row && axis != 0) || q.least == q.most)
+        pn_refuse(b, "only a float32 tensor is observed, as a whole or by its first axis");
+    pn_folding f = pn_folding_of(b, x, is_per_row ? ~1U : ~0U);
+    pn_value *low = observe(c, 3, PN_FOLD_MIN, &f), *high = observe(c, 4, PN_FOLD_MAX, &f);
+    choose_levels(b, &q, low, high, pn_flag_at(c, 12));
+    pn_check check = {PN_FAILED, "fake quantization has no zero point (",
+                      "): min should be less than or equal to max"};
+    q.zero = pn_checked(b, q.zero, pn_or(b, pn_le(b, low, high), pn_not(b, is_enabled)), &check);
+    q.scale = adopt(c, 5, q.scale, PN_F32, is_enabled);
+    q.zero = adopt(c, 6, q.zero, PN_I32, is_enabled);
+    return_quantized(c, &q, is_enabled);
+}
+
 const pn_operator pn_quantization_operators[] = {
     {"fake_quantize_per_tensor_affine_cachemask", by_numbers},
     {"_fake_quantize_per_tensor_affine_cachemask_tensor_qparams", by_tensors},
     {"fake_quantize_per_channel_affine_cachemask", by_channel},
+    {"_fused_moving_avg_obs_fq_helper", observe_and_quantize},
     {0},
 };

@@ -35,3 +35,22 @@ def test_a_zero_point_must_be_a_level():
     x = torch.ones(3, device="ponte")
     with pytest.raises(RuntimeError, match="`zero_point` 16 must be between"):
         torch.fake_quantize_per_channel_affine(x, x, 16 * x.int(), 0, 0, 15).cpu()
+
+
+@pytest.mark.parametrize("symmetric", [False, True])
+@pytest.mark.parametrize("per_row", [False, True])
+def test_an_observer_follows_the_data(per_row, symmetric):
+    def program(x, switches, low, high, scale, zero):
+        state = (low, high, scale, zero, 0.1, -128, 127, 0, per_row, symmetric)
+        return [
+            torch.fused_moving_avg_obs_fake_quant(x * (step + 1), observes, quantizes, *state)
+            for step, (observes, quantizes) in enumerate(switches)
+        ]
+
+    x = torch.randn(7, 2, 3)
+    x[0], x[1], x[2], x[3] = x[0].abs(), -x[1].abs(), 0, x[3] * 1e-5
+    x[4, 0, :2] = torch.tensor([-9, 9])
+    start = torch.full((7 if per_row else 1,), torch.inf)
+    switches = torch.tensor([[0, 0], [1, 1], [1, 0], [0, 1], [1, 1]])
+    state = (start, -start, torch.ones_like(start), torch.zeros_like(start).int())
+    check(program, x.requires_grad_(), switches, *state)
