@@ -36,14 +36,14 @@ static int64_t range_length(pn_call *c, bool is_int64) {
     return span / stride + (span % stride != 0);
 }
 
-// The same for torch.range, which takes in its end.
+// The same for torch.range, which takes in its end. For half types, the CPU counts in float32.
 static int64_t closed_range_length(pn_call *c, pn_dtype dtype) {
-    int64_t open = range_length(c, !pn_is_float(dtype));
-    if (open < 0) return open;
-    if (pn_is_float(dtype))
-        return pn_real_to_integer(
-            (pn_real_at(c, 1, 0) - pn_real_at(c, 0, 0)) / pn_real_at(c, 2, 1) + 1);
-    return (pn_integer_at(c, 1, 0) - pn_integer_at(c, 0, 0)) / pn_integer_at(c, 2, 1) + 1;
+    if (range_length(c, !pn_is_float(dtype)) < 0) return -1;
+    double start = pn_real_at(c, 0, 0), end = pn_real_at(c, 1, 0), step = pn_real_at(c, 2, 1);
+    if (pn_is_half(dtype)) return pn_real_to_integer(((float)end - (float)start) / (float)step + 1);
+    if (pn_is_float(dtype)) return pn_real_to_integer((end - start) / step + 1);
+    int64_t steps = (pn_integer_at(c, 1, 0) - pn_integer_at(c, 0, 0)) / pn_integer_at(c, 2, 1);
+    return steps < INT64_MAX ? steps + 1 : -1;
 }
 
 enum { OPEN, CLOSED };

@@ -26,6 +26,11 @@ def test_range_takes_in_its_end(dtype):
         check_factory(torch.range, *bounds, dtype=dtype)
 
 
+@pytest.mark.filterwarnings("ignore:torch.range is deprecated")
+def test_a_range_of_halves_is_counted_in_float32():
+    check_factory(torch.range, 0, 30, 0.3, dtype=torch.bfloat16)
+
+
 @pytest.mark.parametrize("window", ["bartlett", "blackman", "hamming", "hann", "kaiser"])
 def test_windows(window):
     for length, periodic in [(0, True), (1, True), (10, True), (10, False)]:
