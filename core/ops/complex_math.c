@@ -38,12 +38,15 @@ pn_complex pn_complex_div(pn_builder *b, pn_complex z, pn_complex w) {
     pn_value *is_flat = pn_ge(b, pn_abs(b, w.re), pn_abs(b, w.im));
     pn_complex top = pn_complex_select(b, is_flat, z, (pn_complex){z.im, pn_neg(b, z.re)});
     pn_complex bottom = pn_complex_select(b, is_flat, w, (pn_complex){w.im, pn_neg(b, w.re)});
+    pn_value *slope = pn_div(b, bottom.im, bottom.re);
+    pn_complex turned = {pn_add(b, top.re, pn_mul(b, top.im, slope)),
+                         pn_sub(b, top.im, pn_mul(b, top.re, slope))};
+    // Zero has no slope, and divides each part by itself.
     pn_value *is_zero = pn_and(b, is_flat, pn_equals(b, w.re, 0));
-    pn_value *slope = pn_replace(b, pn_div(b, bottom.im, bottom.re), is_zero, 0);
-    pn_value *divisor =
-        pn_replace(b, pn_add(b, bottom.re, pn_mul(b, bottom.im, slope)), is_zero, 0);
-    return (pn_complex){pn_div(b, pn_add(b, top.re, pn_mul(b, top.im, slope)), divisor),
-                        pn_div(b, pn_sub(b, top.im, pn_mul(b, top.re, slope)), divisor)};
+    pn_value *divisor = pn_add(b, bottom.re, pn_mul(b, bottom.im, slope));
+    divisor = pn_replace(b, divisor, is_zero, 0);
+    turned = pn_complex_select(b, is_zero, z, turned);
+    return (pn_complex){pn_div(b, turned.re, divisor), pn_div(b, turned.im, divisor)};
 }
 
 pn_complex pn_complex_reciprocal(pn_builder *b, pn_complex z) {

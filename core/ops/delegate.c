@@ -70,8 +70,10 @@ static pn_arg part_of_data(pn_delegate *d, pn_stand_in *s, const pn_arg *arg, ch
 
 static pn_arg part_of_list(pn_delegate *d, const pn_arg *list, char role, int part) {
     pn_builder *b = d->call.b;
-    if (d->items || list->count == 0) pn_refuse(b, "there is not just one list of data");
-    if (b->status != PN_OK) return *list;
+    if (d->items || list->count < 1) {
+        pn_refuse(b, "there is not just one list of data");
+        return *list;
+    }
     d->items = calloc((size_t)list->count, sizeof *d->items);
     d->item_stand_ins = calloc((size_t)list->count, sizeof *d->item_stand_ins);
     if (!d->items || !d->item_stand_ins) {

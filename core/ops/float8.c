@@ -146,7 +146,16 @@ static void as_bytes(pn_call *c, const pn_rule *rule) {
 
 // (self, indices, values, accumulate)
 static void put_bytes(pn_call *c, const pn_rule *rule) {
-    if (pn_flag_at(c, 3)) pn_refuse(c->b, "bytes cannot be added for float8s");
+    if (pn_flag_at(c, 3)) pn_refuse(c->b, "float8s cannot be added as bytes");
+    // The CPU hands one value for one mask to masked_fill, which takes no float8.
+    int given = 0, masks = 0;
+    for (int64_t i = 0; c->args[1].kind == PN_ARG_LIST && i < c->args[1].count; i++) {
+        const pn_arg *index = &c->args[1].items[i];
+        given += index->kind != PN_ARG_NONE;
+        masks += index->kind == PN_ARG_TENSOR && index->tensor.dtype == PN_BOOL;
+    }
+    if (given == 1 && masks == 1 && pn_tensor_at(c, 2)->count == 1)
+        pn_refuse(c->b, "a mask cannot be filled with a float8");
     as_bytes(c, rule);
 }
 

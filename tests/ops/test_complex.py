@@ -63,7 +63,15 @@ def test_zeros_infinities_and_nan():
 
     def special(z):
         tests = z.isnan(), z.isinf(), z.isfinite(), z == 1j, z != z, z.bool(), z.any(), z.all()
-        return tests, z.abs(), z[:4].sqrt(), z[:4].log(), z[:2] ** 1.5, z[:2].sgn(), z.nan_to_num()
+        roots = z[:4].sqrt(), z[:4].log(), z[:2] ** 1.5
+        return (
+            tests,
+            roots,
+            z.abs(),
+            z[:2].sgn(),
+            z.nan_to_num(),
+            torch.view_as_real(z[:, None] / z),
+        )
 
     check(special, z)
 

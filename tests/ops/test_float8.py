@@ -87,6 +87,7 @@ def test_scaled_mm(shapes):
     "expression",
     [
         "a + a", "a.sum()", "a * 2", "a < a", "a.fill_(1e9)", "torch.cat([a, b.t()])",
+        "a.index_put_((a.isnan(),), a[0, 0].clone())",
         "torch.cat([a, a.view(torch.uint8)])", "torch._scaled_mm(a, b, s, s.expand(1, 16) + 0)",
         "torch._scaled_mm(a.float(), b, s, s)", "torch._scaled_mm(a, b, s.double(), s)",
         "torch._scaled_mm(a, a, s, s)", "torch._scaled_mm(a, b, s, s, bias=s[None])",
