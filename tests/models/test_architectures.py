@@ -9,10 +9,13 @@ import pytest
 import torch
 import transformers as hf
 from agreement import assert_agrees, magnitude, moved, only_with_all_models
+from support import TARGET
 from torch import nn
 from torch.utils._pytree import tree_leaves
 
-BY_DEFAULT = {"moe-mixtral", "ssm-mamba"}
+BY_DEFAULT = {"moe-mixtral"}
+if TARGET == "host":  # where there is no compiler to wait for
+    BY_DEFAULT |= {"ssm-mamba2", "vision-segformer", "audio-wav2vec2"}
 
 # The sizes of a transformer. A configuration maps these names to its own, or ignores them.
 SIZES = {
@@ -116,7 +119,7 @@ ARCHITECTURES = {
         "topk_group": 1, "first_k_dense_replace": 1, "moe_intermediate_size": 16, "q_lora_rank": 16,
         "kv_lora_rank": 8, "qk_rope_head_dim": 4, "qk_nope_head_dim": 8, "v_head_dim": 8}),
     "moe-gpt_oss": (*CAUSAL, WINDOWED | EXPERTS | {"num_local_experts": 4}),
-    "moe-mixtral": (*CAUSAL, EXPERTS | {"num_local_experts": 4}),
+    "moe-mixtral": (*CAUSAL, EXPERTS | {"num_local_experts": 4, "num_hidden_layers": 1}),
     "moe-qwen3_moe": (*CAUSAL, EXPERTS | {"num_experts": 8, "moe_intermediate_size": 16}),
     "moe-switch_transformers": (*TRANSLATOR, T5 | {
         "num_decoder_layers": 2, "num_sparse_encoder_layers": 1, "num_sparse_decoder_layers": 1,
@@ -125,7 +128,7 @@ ARCHITECTURES = {
     "ssm-jamba": (*CAUSAL, EXPERTS | {
         "num_experts": 4, "attn_layer_period": 2, "attn_layer_offset": 1, "mamba_d_state": 4,
         "use_mamba_kernels": False}),
-    "ssm-mamba": (*CAUSAL, MAMBA | {"num_hidden_layers": 1}),
+    "ssm-mamba": (*CAUSAL, MAMBA),
     "ssm-mamba2": (*CAUSAL, MAMBA | {
         "num_heads": 8, "head_dim": 8, "n_groups": 2, "chunk_size": 8}),
     "ssm-rwkv": (*CAUSAL, TEXT),
