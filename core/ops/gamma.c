@@ -52,7 +52,8 @@ static pn_value *log_gamma(pn_builder *b, pn_value *const *x, const pn_arg *args
     pn_value *sine = pn_times(b, pn_abs(b, pn_sin(b, reduced_angle(b, x[0]))), 1 / M_PI);
     pn_value *low = pn_sub(b, pn_select(b, is_negative, pn_neg(b, y), y),
                            pn_log(b, pn_select(b, is_negative, sine, size)));
-    return pn_replace(b, pn_select(b, is_low, low, y), pn_is_infinite(b, x[0]), INFINITY);
+    pn_value *is_endless = pn_and(b, pn_or(b, is_low, pn_is_infinite(b, x[0])), is_whole(b, x[0]));
+    return pn_replace(b, pn_select(b, is_low, low, y), is_endless, INFINITY);
 }
 
 // A sum of lgamma(x - i / 2), along a new first axis. Each step rounds as it does on the CPU.

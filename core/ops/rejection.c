@@ -10,11 +10,11 @@
 typedef pn_value *proposal(const pn_sample *s, const void *parameters);
 
 // `otherwise` has rank 1. A small tensor makes all its rounds side by side, which keeps the graph
-// small; a large one makes them in turn, which keeps the memory small.
+// small; a large one makes them four at a time, which bounds the memory.
 static pn_value *accepted(pn_call *c, int rounds, proposal *propose, const void *parameters,
                           pn_value *otherwise) {
     pn_builder *b = c->b;
-    int64_t count = otherwise->count, depth = count <= 1 << 17 ? rounds : 1;
+    int64_t count = otherwise->count, depth = count <= (1 << 22) / rounds ? rounds : 4;
     pn_sample s = pn_sample_of(c, otherwise->dtype, PN_SIZES(depth, count));
     pn_value *x = otherwise, *candidates = NULL;
     for (int round = 0; round < rounds; round++) {
@@ -66,7 +66,7 @@ static pn_value *draw_gamma(pn_call *c, pn_value *shape, pn_value **log_factor) 
     pn_value *decay = pn_div(b, pn_log(b, pn_draw_positive(&s)), shape);
     *log_factor = pn_select(b, is_small, pn_clamp(b, decay, -pn_largest_real(s.real), 0),
                             pn_literal(b, shape, 0));
-    return pn_reshape(b, accepted(c, 7, propose_gamma, &p, p.scale), s.rank, s.sizes);
+    return pn_reshape(b, accepted(c, 8, propose_gamma, &p, p.scale), s.rank, s.sizes);
 }
 
 static double least_normal(const pn_value *x) { return x->dtype == PN_F64 ? DBL_MIN : FLT_MIN; }

@@ -54,14 +54,13 @@ static void multinomial(pn_call *c) {
         (count > size && !repeats))
         pn_refuse(b, "cannot draw so many from such weights");
     if (b->status != PN_OK) return;
-    pn_value *weights = pn_widen(b, pn_reshape(b, x, PN_SIZES(x->count / size, size)));
+    pn_value *weights =
+        pn_widen(b, pn_reshape(b, x, PN_SIZES(x->rank == 2 ? x->sizes[0] : 1, size)));
     pn_value *marked = pn_replace(b, weights, pn_is_below(b, weights, 0), INFINITY);
     pn_value *largest = pn_reduce(b, PN_FOLD_MAX, marked, 1 << 1);
-    pn_value *is_finite = pn_is_below(b, largest, INFINITY);
-    pn_value *has_weight = pn_not(b, pn_equals(b, largest, 0));
-    largest = pn_provided(b, largest, is_finite, &bad_weight[repeats]);
-    weights = pn_div(b, weights, pn_provided(b, largest, has_weight, &no_weight));
-    pn_value *chosen = (repeats ? search : race)(c, weights, count);
+    pn_value *chosen = (repeats ? search : race)(c, pn_div(b, weights, largest), count);
+    chosen = pn_provided(b, chosen, pn_is_below(b, largest, INFINITY), &bad_weight[repeats]);
+    chosen = pn_provided(b, chosen, pn_not(b, pn_equals(b, largest, 0)), &no_weight);
     pn_return(c, x->rank == 1 ? pn_flatten(b, chosen) : chosen);
 }
 

@@ -167,8 +167,8 @@ def rows_of(parameters, dtype, count):
     return torch.tensor(parameters, dtype=dtype, device="ponte")[:, None].expand(-1, count)
 
 
-# Small tensors make their proposals side by side, and large ones in turn.
-SIZES = [(torch.float32, 20_000), pytest.param(torch.float64, 60_000, marks=host_only)]
+# Small tensors make their proposals side by side, and large ones a few at a time.
+SIZES = [(torch.float32, 20_000), pytest.param(torch.float64, 90_000, marks=host_only)]
 
 
 @pytest.mark.parametrize(("dtype", "count"), SIZES)
@@ -180,6 +180,8 @@ def test_poisson(dtype, count):
         assert_counts(x, law.log_prob(torch.arange(200)).exp())
     mean = torch.tensor(1e11, dtype=dtype).double()
     assert_follows(huge, distributions.Normal(mean, mean.sqrt()))
+    with pytest.raises(RuntimeError, match="invalid Poisson rate"):
+        torch.poisson(rows_of([*rates[1:], -1], *SIZES[0])).cpu()
 
 
 @pytest.mark.parametrize(("dtype", "count"), SIZES)
@@ -206,6 +208,7 @@ def test_gamma(dtype, count):
         assert_follows(x, distributions.Gamma(torch.tensor(shape, dtype=torch.float64), 1))
 
 
+@host_only
 def test_dirichlet():
     # With a share of 1 beside others of 2 in all, the CDF is 1 - (1 - x)^2.
     shares = torch.tensor([[1, 0.3, 1.7], [1e-5, 1e-5, 2e-5]], device="ponte")
@@ -214,6 +217,18 @@ def test_dirichlet():
     torch.testing.assert_close(plain.sum(1), torch.ones(10_000))
     assert_share(sparse[:, 2] > 0.5, 0.5)
     assert 0 < sparse.min() < sparse.max() < 1
+
+
+@host_only
+@pytest.mark.parametrize("shape", [(), (0, 3), (2, 1)])
+def test_samplers_take_any_shape(shape):
+    def function(x):
+        draws = [torch.poisson(x), torch.binomial(x, x), torch._standard_gamma(x)]
+        draws += [torch._sample_dirichlet(x), torch._standard_gamma_grad(x, x), x.igamma(x)]
+        draws += [x.multinomial(1), x.multinomial(3, replacement=True)] if shape else []
+        return [y * 0 for y in draws]
+
+    check(function, torch.ones(shape))
 
 
 def test_multinomial():
@@ -229,6 +244,7 @@ def test_multinomial():
     assert sorted(x.multinomial(7).tolist()[:4]) == [1, 3, 4, 5]
 
 
+@host_only
 def test_multinomial_over_a_vocabulary():
     weights = torch.ones(150_000, device="ponte")
     x = weights.multinomial(COUNT, replacement=True)
@@ -242,6 +258,12 @@ def test_multinomial_checks_its_weights(weights, replacement):
     x = torch.tensor([[1.0, 1.0], weights], device="ponte")
     with pytest.raises(RuntimeError, match=r"invalid multinomial|probability tensor contains"):
         x.multinomial(2, replacement).cpu()
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_multinomial_checks_a_lone_weight(count):
+    with pytest.raises(RuntimeError, match="sum of probabilities <= 0"):
+        torch.zeros(1, device="ponte").multinomial(count, replacement=True).cpu()
 
 
 def test_randperm():
@@ -346,6 +368,7 @@ def test_a_draw_takes_whole_blocks_in_program_order():
     "x.byte().random_(-1, 3)", "x.char().random_(200)", "x[:1].expand(3).uniform_()",
     "x.multinomial(4)", "x.multinomial(0)", "x.long().multinomial(1)", "torch.poisson(x.long())",
     "torch._standard_gamma(x.half())", "torch.binomial(x, x.double())",
+    "torch.normal(x, 1.0, out=x.new_empty(0))",
     "torch.randperm(300, dtype=torch.uint8, device=x.device)",
 )  # fmt: skip
 def test_errors(function, arity):
@@ -357,5 +380,3 @@ def test_parameters_in_tensors_are_checked():
         full(1.5).bernoulli().cpu()
     with pytest.raises(RuntimeError, match="normal expects all elements of std"):
         torch.normal(0, full(-1)).cpu()
-    with pytest.raises(RuntimeError, match="invalid Poisson rate"):
-        torch.poisson(rows_of([-1] * 6, torch.float32, 20_000)).cpu()

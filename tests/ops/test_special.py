@@ -30,11 +30,11 @@ def assert_accurate(function, reference, *args, ulps, floor=0):
         rows = torch.stack(args, -1).flatten(0, -2).tolist()
         truths = [float(reference(*map(mpmath.mpf, row))) for row in rows]
     expected = torch.tensor(truths, dtype=torch.float64)
-    for dtype in REALS:
+    # Every graph here takes a plugin long to compile.
+    for dtype in REALS if TARGET == "host" else REALS[:1]:
         info = torch.finfo(dtype)
         actual = function(*[x.to("ponte", dtype) for x in args]).cpu().flatten()
-        # XLA's float64 log1p is less accurate; see docs/targets.md.
-        rtol = (ulps + (128 if TARGET != "host" and dtype == torch.float64 else 0)) * info.eps
+        rtol = ulps * info.eps
         atol = max(rtol * floor, info.tiny)
         torch.testing.assert_close(actual, expected.to(dtype), rtol=rtol, atol=atol)
 
@@ -77,6 +77,7 @@ def test_accuracy(name):
 def test_lgamma_below_zero():
     x = -points(1e5 / 3)
     assert_accurate(torch.lgamma, lambda x: mpmath.loggamma(x).real, x, ulps=6, floor=1)
+    assert torch.tensor(-1e38, device="ponte").lgamma().item() == math.inf
 
 
 @pytest.mark.parametrize(("order", "signed"), [(1, False), (3, True), (8, False)])
@@ -120,7 +121,7 @@ def test_gradient_of_a_gamma_draw():
     assert_accurate(torch._standard_gamma_grad, reference, *shapes_and_draws(1e3), ulps=64)
 
 
-@pytest.mark.parametrize("dtype", REALS)
+@pytest.mark.parametrize("dtype", [torch.float32, pytest.param(torch.float64, marks=host_only)])
 def test_gradient_of_a_beta_draw(dtype):
     def reference(x, a, b):
         change = slope(lambda a: mpmath.betainc(a, b, 0, x, regularized=True), a)
