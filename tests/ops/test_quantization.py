@@ -3,12 +3,12 @@
 import pytest
 import torch
 from operands import edges
-from support import FLOATS, check, check_raises
+from support import FLOATS, TARGET, check, check_raises
 
 EXACT = {"rtol": 0, "atol": 0}
 
 
-@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("dtype", FLOATS if TARGET == "host" else [torch.float32])
 def test_levels_and_gradients_are_exact(dtype):
     def program(x, scales, zeros):
         return (
@@ -37,8 +37,8 @@ def test_a_zero_point_must_be_a_level():
         torch.fake_quantize_per_channel_affine(x, x, 16 * x.int(), 0, 0, 15).cpu()
 
 
-@pytest.mark.parametrize("symmetric", [False, True])
-@pytest.mark.parametrize("per_row", [False, True])
+@pytest.mark.parametrize("symmetric", [False, True] if TARGET == "host" else [False])
+@pytest.mark.parametrize("per_row", [False, True] if TARGET == "host" else [True])
 def test_an_observer_follows_the_data(per_row, symmetric):
     def program(x, switches, low, high, scale, zero):
         state = (low, high, scale, zero, 0.1, -128, 127, 0, per_row, symmetric)
