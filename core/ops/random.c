@@ -109,9 +109,6 @@ static void normal_of_tensors(pn_call *c) {
             pn_provided(b, deviation, pn_ge(b, deviation, pn_literal(b, deviation, 0)), &check);
     require(c, pn_broadcast_shapes(&s.rank, s.sizes, mean->rank, mean->sizes) &&
                    pn_broadcast_shapes(&s.rank, s.sizes, deviation->rank, deviation->sizes));
-    // With one deviation for all, the CPU broadcasts the means against the out= tensor.
-    if (!has_deviations && c->destination)
-        require(c, pn_has_shape(mean, c->destination->rank, c->destination->sizes));
     if (b->status != PN_OK) return;
     pn_return(c, pn_convert(b, pn_add(b, pn_mul(b, pn_draw_normal(&s), deviation), mean), dtype));
 }

@@ -368,7 +368,6 @@ def test_a_draw_takes_whole_blocks_in_program_order():
     "x.byte().random_(-1, 3)", "x.char().random_(200)", "x[:1].expand(3).uniform_()",
     "x.multinomial(4)", "x.multinomial(0)", "x.long().multinomial(1)", "torch.poisson(x.long())",
     "torch._standard_gamma(x.half())", "torch.binomial(x, x.double())",
-    "torch.normal(x, 1.0, out=x.new_empty(0))",
     "torch.randperm(300, dtype=torch.uint8, device=x.device)",
 )  # fmt: skip
 def test_errors(function, arity):
