@@ -86,7 +86,10 @@ void serve_forms(torch::Library &aten, const pn_operator *lowering, const Overlo
     for (const std::string &form : {name, name + "_"})
         for (auto [entry, end] = all.equal_range(form); entry != end; ++entry) {
             const auto op = c10::Dispatcher::singleton().findSchema(entry->second);
-            if (op && wanted(op->schema())) serve(aten, lowering, *op);
+            // A generated out= form calls the functional one, and has rules of its own for `out`.
+            if (!op || (op->hasTag(at::Tag::generated) && has_out_arguments(op->schema())))
+                continue;
+            if (wanted(op->schema())) serve(aten, lowering, *op);
         }
 }
 
@@ -135,6 +138,17 @@ void send_structured_operators_to_cpu(torch::Library &aten, const Overloads &all
     }
 }
 
+// Composites that PyTorch offers to every device, but that are right only on the CPU. Most would
+// take a device address for real memory.
+void send_false_composites_to_cpu(torch::Library &aten) {
+    for (const char *name :
+         {"_grid_sampler_2d_cpu_fallback", "_grid_sampler_2d_cpu_fallback_backward",
+          "_rowwise_prune", "_saturate_weight_to_fp16", "_sobol_engine_draw", "_sobol_engine_ff_",
+          "_sobol_engine_initialize_state_", "_sobol_engine_scramble_", "_stack.out",
+          "choose_qparams_optimized"})
+        aten.impl(name, fallback_kernel());
+}
+
 } // namespace
 
 void register_lowerings(torch::Library &aten) {
@@ -158,6 +172,7 @@ void register_lowerings(torch::Library &aten) {
     }
     aten.impl("_lazy_clone", TORCH_FN(lazy_clone));
     send_structured_operators_to_cpu(aten, all);
+    send_false_composites_to_cpu(aten);
 }
 
 void register_fallback(torch::Library &all_namespaces) {

@@ -51,6 +51,7 @@ enum { OPEN, CLOSED };
 static void arange(pn_call *c) {
     pn_builder *b = c->b;
     pn_dtype dtype = sequence_dtype(c);
+    if (!pn_is_given(c, 2)) c->args[2] = (pn_arg){.kind = PN_ARG_NUMBER, .number = pn_integer(1)};
     bool has_whole_steps = !is_real(&c->args[0]) && !is_real(&c->args[2]);
     int64_t count =
         c->op->flags == OPEN ? range_length(c, dtype == PN_I64) : closed_range_length(c, dtype);
@@ -150,7 +151,7 @@ static void zeros(pn_call *c) {
 
 const pn_operator pn_factory_operators[] = {
     {"arange.start_out", arange, OPEN},
-    {"range.out", arange, CLOSED},
+    {"range.out range.out_", arange, CLOSED},
     {"linspace.out", linspace},
     {"logspace.out", logspace},
     {"kaiser_window", kaiser_window, 1},

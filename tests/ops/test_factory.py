@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from support import assert_same
+from support import assert_same, check
 
 
 def check_factory(factory, *args, **kwargs):
@@ -24,6 +24,7 @@ def test_logspace_is_accurate_at_the_ends_of_float32():
 def test_range_takes_in_its_end(dtype):
     for bounds in [(1, 4), (2, 2), (9, 1, -4), (0, 4.5, 1.5)]:
         check_factory(torch.range, *bounds, dtype=dtype)
+    check(torch.ops.aten.range.out_, 1, 4, out=torch.empty(0, dtype=dtype))
 
 
 @pytest.mark.filterwarnings("ignore:torch.range is deprecated")
