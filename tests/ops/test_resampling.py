@@ -42,6 +42,12 @@ def test_bytes_are_resized_exactly(mode, antialias):
     check(F.interpolate, x, (64, 41), mode=mode, antialias=antialias)
 
 
+def test_a_filter_that_ends_exactly_on_a_pixel():
+    """Positions and weights must agree on which pixel is the first."""
+    x = torch.randn(1, 3, 6, 10, dtype=torch.float64, requires_grad=True)
+    check(F.interpolate, x, (12, 10), mode="bicubic", align_corners=True, antialias=True)
+
+
 def test_antialiasing_a_column():
     """The CPU gives every row the first one's weights here, so its row is the reference."""
     x = torch.randn(1, 1, 8, 1)
