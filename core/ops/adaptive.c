@@ -42,7 +42,7 @@ static void adaptive_average_pool(pn_call *c) {
     pn_value *x = pn_tensor_at(c, 0), *y = pn_widen(b, x);
     pn_pooler p = pn_float_pooler_of(c, 0, x);
     read_sizes(c, 1, &p, 0);
-    for (int axis = p.first; axis < x->rank && b->status == PN_OK; axis++) {
+    for (int axis = 0; axis < x->rank && b->status == PN_OK; axis++) {
         int64_t count = p.sizes[axis], sizes[PN_MAX_RANK];
         for (int i = 0; i < x->rank; i++)
             sizes[i] = i <= axis ? p.sizes[i] : x->sizes[i];

@@ -34,10 +34,13 @@ static lengths lengths_at(pn_call *c, int i, int64_t samples) {
     lengths all = {0};
     for (int64_t j = 0; j < samples && b->status == PN_OK; j++) {
         int64_t length = list->integers[j];
-        if (length < 0 || length > INT32_MAX) pn_refuse(b, "a length is out of range");
+        if (length < 0 || length > INT32_MAX) {
+            pn_refuse(b, "a length is out of range");
+            break;
+        }
         pieces[j] = pn_flatten(b, pn_scalar(b, PN_I64, pn_integer(length)));
         all.longest = pn_greatest(all.longest, length);
-        all.total += b->status == PN_OK ? length : 0;
+        all.total += length;
     }
     all.values = b->status == PN_OK ? pn_concatenate(b, (int)samples, pieces, 0) : pn_placeholder();
     free((void *)pieces);
@@ -79,7 +82,8 @@ static pn_value *by_step(pn_builder *b, pn_value *x) {
 static lattice lattice_at(pn_call *c, int i, int64_t blank) {
     pn_builder *b = c->b;
     pn_value *x = pn_tensor_at(c, i);
-    lattice l = {b, x};
+    pn_value *none = pn_placeholder();
+    lattice l = {b, x, none, none, none, none, none, none, none, none};
     if (x->rank != 3 || x->count == 0 || (x->dtype != PN_F32 && x->dtype != PN_F64) || blank < 0 ||
         blank >= x->sizes[2]) {
         pn_refuse(b, "the probabilities have the wrong shape or dtype");
