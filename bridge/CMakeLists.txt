@@ -12,9 +12,9 @@ Python_add_library(_bridge MODULE WITH_SOABI ${sources})
 set_target_properties(_bridge PROPERTIES
   CXX_STANDARD 20 CXX_STANDARD_REQUIRED ON CXX_VISIBILITY_PRESET hidden CXX_SCAN_FOR_MODULES OFF
   INSTALL_RPATH "$ORIGIN/../torch/lib")
-target_compile_definitions(_bridge PRIVATE AT_PER_OPERATOR_HEADERS)
+target_compile_definitions(_bridge PRIVATE AT_PER_OPERATOR_HEADERS FMT_HEADER_ONLY USE_KINETO)
 target_compile_options(_bridge PRIVATE -O2)
-target_include_directories(_bridge SYSTEM PRIVATE ${torch_folder}/include)
+target_include_directories(_bridge SYSTEM PRIVATE ${torch_folder}/include ${torch_folder}/include/kineto)
 target_link_directories(_bridge PRIVATE ${torch_folder}/lib)
 target_link_libraries(_bridge PRIVATE ponte_core c10 torch_cpu torch_python)
 install(TARGETS _bridge DESTINATION torch_ponte)

@@ -59,22 +59,39 @@ template <typename Change> c10::IValue map_tensors(const c10::IValue &value, Cha
     return list;
 }
 
+// The first that an argument is on or names, or else the current one.
+c10::Device device_of(c10::ArrayRef<c10::IValue> values) {
+    std::optional<c10::Device> found;
+    for (const c10::IValue &value : values) {
+        if (!found && value.isDevice() && value.toDevice().is_privateuseone())
+            found = value.toDevice();
+        map_tensors(value, [&](const at::Tensor &tensor) {
+            if (!found && tensor.is_privateuseone()) found = tensor.device();
+            return c10::IValue(tensor);
+        });
+    }
+    return {device_type, resolve_device(found ? found->index() : c10::DeviceIndex{-1})};
+}
+
 class Mirrors {
 public:
+    explicit Mirrors(c10::Device device) : device_(device) {}
+
     c10::IValue to_cpu(const c10::OperatorHandle &op, const c10::Argument &argument,
                        const c10::IValue &value) {
         if (value.isDevice()) return c10::Device(at::kCPU);
         if (argument.real_type()->str() == "Generator?")
-            return cpu_generator_from(value.isNone() ? default_generator() : value.toGenerator());
+            return cpu_generator_from(value.isNone() ? default_generator(device_.index())
+                                                     : value.toGenerator());
         return map_tensors(value, [&](const at::Tensor &tensor) -> c10::IValue {
-            if (tensor.is_privateuseone()) return mirror(tensor, is_written(argument));
+            if (tensor.device() == device_) return mirror(tensor, is_written(argument));
             const bool is_welcome = tensor.is_cpu() && !is_written(argument) &&
                                     (tensor.dim() == 0 || is_index_list(argument) ||
                                      argument.name().ends_with("lengths"));
             TORCH_CHECK(is_welcome,
                         "Expected all tensors to be on the same device, but found at least two "
                         "devices, ",
-                        device_type, ":0 and ", tensor.device(), "! (when checking argument '",
+                        device_, " and ", tensor.device(), "! (when checking argument '",
                         argument.name(), "' of ", op.operator_name(), ")");
             return tensor;
         });
@@ -98,7 +115,7 @@ public:
             for (const auto &[tensor, mirrored] : written_)
                 if (host.is_same(mirrored)) return tensor;
             const at::Tensor tensor =
-                at::empty_strided(host.sizes(), host.strides(), host.options().device(device_type));
+                at::empty_strided(host.sizes(), host.strides(), host.options().device(device_));
             if (host._is_zerotensor()) return tensor.zero_(); // it has no memory to copy
             copy_lazy_bits(tensor, host);
             upload_span(tensor, host);
@@ -127,6 +144,7 @@ private:
         return host;
     }
 
+    c10::Device device_;
     std::map<const c10::StorageImpl *, c10::Storage> storages_;
     std::map<const c10::TensorImpl *, at::Tensor> tensors_;
     std::vector<std::pair<at::Tensor, at::Tensor>> written_;
@@ -153,7 +171,7 @@ void run_on_cpu(const c10::OperatorHandle &op, torch::jit::Stack &stack, std::st
     use_device();
     const c10::FunctionSchema &schema = op.schema();
     const size_t count = schema.arguments().size();
-    Mirrors mirrors;
+    Mirrors mirrors(device_of(torch::jit::last(stack, count)));
     torch::jit::Stack cpu;
     for (size_t i = 0; i < count; i++)
         cpu.push_back(mirrors.to_cpu(op, schema.arguments()[i], torch::jit::peek(stack, i, count)));
@@ -173,9 +191,10 @@ bool upload_cpu_indices(const c10::OperatorHandle &op, torch::jit::Stack &stack)
     for (size_t i = 0; i < arguments.size(); i++) {
         if (!is_index_list(arguments[i])) continue;
         c10::IValue &list = torch::jit::peek(stack, i, arguments.size());
+        const c10::Device device = device_of(torch::jit::last(stack, arguments.size()));
         list = map_tensors(list, [&](const at::Tensor &index) -> c10::IValue {
             found |= index.is_cpu();
-            return index.is_cpu() ? index.to(device_type) : index;
+            return index.is_cpu() ? index.to(device) : index;
         });
     }
     return found;

@@ -3,6 +3,7 @@
 #include <ATen/CPUGeneratorImpl.h>
 #include <ATen/EmptyTensor.h>
 
+#include <array>
 #include <cstring>
 
 #include "device.h"
@@ -16,8 +17,9 @@ constexpr uint64_t words_per_block = 4;
 struct Generator final : c10::GeneratorImpl {
     pn_generator state{c10::default_rng_seed_val, 0};
 
-    Generator()
-        : GeneratorImpl({device_type, 0}, c10::DispatchKeySet(c10::DispatchKey::PrivateUse1)) {}
+    explicit Generator(c10::DeviceIndex device)
+        : GeneratorImpl({device_type, device}, c10::DispatchKeySet(c10::DispatchKey::PrivateUse1)) {
+    }
 
     void set_current_seed(uint64_t seed) override { state = {seed, 0}; }
     uint64_t current_seed() const override { return state.seed; }
@@ -44,23 +46,42 @@ struct Generator final : c10::GeneratorImpl {
     }
 
     Generator *clone_impl() const override {
-        auto *copy = new Generator;
+        auto *copy = new Generator(device().index());
         copy->state = state;
         return copy;
     }
 };
 
-} // namespace
+using Generators = std::array<at::Generator, PN_MAX_DEVICES>;
 
-at::Generator new_generator() { return at::make_generator<Generator>(); }
-
-const at::Generator &default_generator(c10::DeviceIndex) {
-    static const at::Generator *const generator = [] {
-        auto *made = new at::Generator(new_generator());
-        made->seed();
+Generators &default_generators() {
+    static Generators *const all = [] {
+        auto *made = new Generators;
+        const uint64_t seed = c10::detail::getNonDeterministicRandom(true);
+        for (c10::DeviceIndex device = 0; device < PN_MAX_DEVICES; device++) {
+            (*made)[device] = new_generator(device);
+            (*made)[device].set_current_seed(seed + device);
+        }
         return made;
     }();
-    return *generator;
+    return *all;
+}
+
+} // namespace
+
+at::Generator new_generator(c10::DeviceIndex device) {
+    return at::make_generator<Generator>(device);
+}
+
+const at::Generator &default_generator(c10::DeviceIndex device) {
+    return default_generators()[resolve_device(device)];
+}
+
+void seed_every_device(uint64_t seed) {
+    for (at::Generator &generator : default_generators()) {
+        const std::scoped_lock lock(generator.mutex());
+        generator.set_current_seed(seed);
+    }
 }
 
 pn_generator &state_of(const at::Generator &generator) {

@@ -7,8 +7,11 @@
 
 namespace ponte {
 
-const at::Generator &default_generator(c10::DeviceIndex device = -1);
-at::Generator new_generator();
+// A negative index means the current device.
+const at::Generator &default_generator(c10::DeviceIndex device);
+at::Generator new_generator(c10::DeviceIndex device);
+// It does not need to know how many devices there are, so it starts none.
+void seed_every_device(uint64_t seed);
 
 // The state inside `generator`, which must be the device's. Hold its mutex while using it.
 pn_generator &state_of(const at::Generator &generator);

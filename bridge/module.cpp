@@ -11,6 +11,7 @@
 #include "operators.h"
 #include "ponte/cache.h"
 #include "ponte/export.h"
+#include "profiler.h"
 #include "warnings.h"
 
 namespace ponte {
@@ -32,6 +33,7 @@ SourceLine locate_user() {
 void register_all(std::vector<std::string> package_folders) {
     using c10::DispatchKey;
     register_device(std::move(package_folders));
+    register_profiler();
     set_source_locator(locate_user);
     torch::Library &aten = library("aten", DispatchKey::PrivateUse1);
     register_tensor_basics(aten);
@@ -91,7 +93,8 @@ std::vector<pn_tensor> describe_all(const std::vector<at::Tensor> &tensors) {
 
 void begin_export(const std::vector<at::Tensor> &parameters) {
     use_device();
-    check(pn_export_begin(describe_all(parameters).data(), static_cast<int>(parameters.size())));
+    check(pn_export_begin(resolve_device(-1), describe_all(parameters).data(),
+                          static_cast<int>(parameters.size())));
 }
 
 std::string end_export(const std::vector<at::Tensor> &results) {
@@ -120,6 +123,10 @@ PYBIND11_MODULE(_bridge, module) {
     module.def("statistics", statistics);
     module.def("reset_statistics", reset_statistics);
     module.def("set_eager_mode", set_eager_mode);
-    module.def("default_generator", [] { return at::Generator(default_generator()); });
+    module.def("default_generator",
+               [](c10::DeviceIndex device) { return at::Generator(default_generator(device)); });
+    module.def("seed_every_device", seed_every_device);
+    module.def("device_count", device_count);
+    module.def("resolve_device", resolve_device);
     module.def("lowered_overloads", lowered_overloads);
 }

@@ -47,7 +47,7 @@ struct Copy final : c10::OperatorKernel {
                     torch::jit::Stack *stack) const {
         const at::Tensor &to = torch::jit::peek(stack, 0, 3).toTensor();
         const at::Tensor &from = torch::jit::peek(stack, 1, 3).toTensor();
-        if (to.is_privateuseone() && from.is_privateuseone()) return (*on_device)(op, keys, stack);
+        if (to.device() == from.device()) return (*on_device)(op, keys, stack);
         transfer(to, from);
         torch::jit::drop(stack, 2);
     }

@@ -14,6 +14,7 @@
 #include <ATen/ops/view_as_complex_native.h>
 #include <ATen/ops/view_as_real_native.h>
 #include <ATen/ops/view_native.h>
+#include <c10/core/DeviceGuard.h>
 
 #include "device.h"
 #include "operators.h"
@@ -24,18 +25,17 @@ namespace {
 
 constexpr c10::DispatchKeySet keys(c10::DispatchKey::PrivateUse1);
 
-void check_options(std::optional<at::Layout> layout, std::optional<at::Device> device,
-                   std::optional<bool> pin_memory) {
+void check_options(std::optional<at::Layout> layout, std::optional<bool> pin_memory) {
     TORCH_CHECK_NOT_IMPLEMENTED(layout.value_or(at::kStrided) == at::kStrided,
                                 "Ponte has no sparse tensors");
     TORCH_CHECK(!pin_memory.value_or(false), "Only dense CPU tensors can be pinned");
-    if (device) check_device(*device);
 }
 
 at::Tensor empty(at::IntArrayRef sizes, std::optional<at::ScalarType> dtype,
                  std::optional<at::Layout> layout, std::optional<at::Device> device,
                  std::optional<bool> pin_memory, std::optional<at::MemoryFormat> format) {
-    check_options(layout, device, pin_memory);
+    check_options(layout, pin_memory);
+    const c10::OptionalDeviceGuard guard(device);
     return at::detail::empty_generic(sizes, allocator(), keys, c10::dtype_or_default(dtype),
                                      format);
 }
@@ -43,7 +43,8 @@ at::Tensor empty(at::IntArrayRef sizes, std::optional<at::ScalarType> dtype,
 at::Tensor empty_strided(at::IntArrayRef sizes, at::IntArrayRef strides,
                          std::optional<at::ScalarType> dtype, std::optional<at::Layout> layout,
                          std::optional<at::Device> device, std::optional<bool> pin_memory) {
-    check_options(layout, device, pin_memory);
+    check_options(layout, pin_memory);
+    const c10::OptionalDeviceGuard guard(device);
     return at::detail::empty_strided_generic(sizes, strides, allocator(), keys,
                                              c10::dtype_or_default(dtype));
 }
@@ -83,6 +84,7 @@ at::Tensor &set_storage(at::Tensor &self, at::Storage storage, int64_t offset,
 }
 
 at::Tensor &set_empty(at::Tensor &self) {
+    const c10::DeviceGuard guard(self.device());
     return set_storage(self, at::Storage(at::Storage::use_byte_size_t(), 0, allocator(), true), 0,
                        {0}, {});
 }

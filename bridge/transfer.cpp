@@ -119,7 +119,7 @@ at::Tensor download(const at::Tensor &tensor) {
 void transfer(const at::Tensor &to, const at::Tensor &from) {
     use_device();
     if (to.is_privateuseone())
-        upload(to, from);
+        upload(to, from.is_privateuseone() ? download(from) : from);
     else if (are_twins(from, to))
         download_span(from, to);
     else

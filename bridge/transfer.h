@@ -1,11 +1,11 @@
-// Moving tensors between the device and the CPU. None of this counts as a fallback.
+// Moving tensors between devices and the CPU. None of this counts as a fallback.
 #pragma once
 
 #include <ATen/core/Tensor.h>
 
 namespace ponte {
 
-// copy_, where exactly one of the two is on the device.
+// copy_, between two devices, or between one and the CPU.
 void transfer(const at::Tensor &to, const at::Tensor &from);
 
 // A new CPU tensor with the same elements.

@@ -8,6 +8,7 @@ os.environ.setdefault("PONTE_TARGET", "host")
 # The CPU is only the reference, and its spinning threads would crowd out the device's.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("PONTE_THREADS", "2")
+os.environ.setdefault("PONTE_DEVICE_COUNT", "2")
 
 import pytest
 import torch
@@ -31,6 +32,7 @@ def fresh_device(request):
     torch.manual_seed(0)
     torch.ponte.reset_stats()
     yield
-    torch.ponte.synchronize()
+    for device in range(torch.ponte.device_count()):
+        torch.ponte.synchronize(device)
     if not request.node.get_closest_marker("falls_back"):
         assert torch.ponte.stats()["fallbacks"] == {}

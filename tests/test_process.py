@@ -115,6 +115,7 @@ def test_a_bad_setting_names_itself_and_what_is_valid():
             "PONTE_EAGER": ("lazy\\x1b[2J", r'"lazy\\?\\[2J".*fused, strict, debug'),
             "PONTE_FALLBACK": ("war", "warn, allow, error"),
             "PONTE_THREADS": ("0", "1 to 1024"),
+            "PONTE_DEVICE_COUNT": ("two", "1 to 127"),
             "PONTE_MEMORY_LIMIT": ("8X", "512M"),
             "PONTE_TARGET": ("abacus", "auto, host, tpu"),
             "PONTE_NARROW": ("int64, float", "float64, int64, or both"),

@@ -1,12 +1,8 @@
 """Storage, views, aliasing and transfers."""
 
-import copy
-import io
-import pickle
-
 import pytest
 import torch
-from support import DTYPES, assert_same, check, check_raises, copies
+from support import DTYPES, assert_same, check, check_raises
 
 ALL_DTYPES = [*DTYPES, torch.uint16, torch.uint32, torch.uint64, torch.complex64]
 VIEWS = {
@@ -55,16 +51,6 @@ def test_wide_types_are_not_narrowed():
 
 def test_constants_compare_with_their_signs():
     check(lambda x: x[torch.zeros(1, dtype=torch.long, device=x.device)], torch.ones(1))
-
-
-def test_memory_statistics_follow_tensors():
-    torch.ponte.synchronize()
-    before = torch.accelerator.memory_allocated()
-    x = torch.ones(1 << 20).to("ponte")
-    assert torch.accelerator.memory_allocated() - before == x.nbytes
-    del x
-    assert torch.accelerator.memory_allocated() == before
-    assert torch.accelerator.max_memory_allocated() >= before + (4 << 20)
 
 
 def test_an_upload_captures_its_source():
@@ -204,13 +190,6 @@ def test_cpu_scalars_and_indices_mix_as_on_cuda():
     assert_same(x[torch.tensor([2, 0])], numbers()[[2, 0]])
 
 
-def test_there_is_one_device():
-    with pytest.raises(RuntimeError, match="invalid device ordinal"):
-        torch.zeros(1, device="ponte:1")
-    assert torch.zeros(1, device="ponte").device == torch.device("ponte", 0)
-    assert torch.accelerator.current_accelerator() == torch.device("ponte")
-
-
 def test_absurd_sizes_raise_at_once():
     with pytest.raises(torch.OutOfMemoryError, match="4000000000000000 bytes"):
         torch.empty(10**15, device="ponte")
@@ -221,13 +200,3 @@ def test_absurd_sizes_raise_at_once():
 @pytest.mark.falls_back
 def test_tensors_of_very_many_dimensions_work():
     check(lambda x: x.permute(*range(13, -1, -1)) * 2, torch.randn([2] * 14))
-
-
-def test_tensors_can_be_copied_pickled_saved_and_printed():
-    x = copies(numbers()[1:, ::2], "ponte")
-    file = io.BytesIO()
-    torch.save(x, file)
-    file.seek(0)
-    for twin in (copy.deepcopy(x), pickle.loads(pickle.dumps(x)), torch.load(file)):
-        assert_same(twin, numbers()[1:, ::2])
-    assert repr(x[0, 0] / 8) == "tensor([2.5000, 2.6250, 2.7500, 2.8750, 3.0000], device='ponte:0')"

@@ -1,8 +1,9 @@
-// The public device functions: the runtime, under one lock. No thread waits for a result while it
-// holds the lock, so one thread's read does not stop another from recording.
+// The devices: a stream for each, under one lock. No thread waits for a result while it holds the
+// lock, so one thread's read does not stop another from recording.
 #include "ponte/device.h"
 
 #include <pthread.h>
+#include <stdlib.h>
 
 #include "api/lock.h"
 #include "base/integer.h"
@@ -14,16 +15,20 @@ static struct {
     pthread_mutex_t lock;
     enum { UNSTARTED, STARTED, FORKED } state;
     pn_settings settings;
-    pn_stream stream;
+    int count;
+    pn_stream *streams, *locked;
+    pn_profile profile;
+    pn_text warning;
     int64_t compilations_at_reset;
     atomic_bool has_warning; // so that asking needs no lock
-} device = {.lock = PTHREAD_MUTEX_INITIALIZER};
+} devices = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 static _Thread_local pn_eager_mode thread_mode = PN_DEFAULT_MODE;
+static _Thread_local uint64_t thread_correlation;
 
 pn_status pn_unlock(pn_status status) {
-    if (device.stream.warning.length > 0) device.has_warning = true;
-    pthread_mutex_unlock(&device.lock);
+    if (devices.warning.length > 0) devices.has_warning = true;
+    pthread_mutex_unlock(&devices.lock);
     return status;
 }
 
@@ -32,71 +37,114 @@ static pn_status refuse_forked_child(void) {
                               "use; use the 'spawn' start method");
 }
 
-pn_status pn_lock(int index, pn_stream **stream) {
-    pthread_mutex_lock(&device.lock);
-    *stream = &device.stream;
-    if (device.state == STARTED) return PN_OK;
-    return pn_unlock(device.state == FORKED ? refuse_forked_child()
-                                            : pn_fail(PN_FAILED, "Ponte has not been started"));
+pn_status pn_lock(int device, pn_stream **stream) {
+    pthread_mutex_lock(&devices.lock);
+    if (devices.state == FORKED) return pn_unlock(refuse_forked_child());
+    if (device < 0 || device >= devices.count)
+        return pn_unlock(pn_fail(PN_FAILED, "device %d has not been started", device));
+    *stream = devices.locked = &devices.streams[device];
+    (*stream)->builder.origin = "copy"; // unless an operator is recorded
+    (*stream)->builder.correlation = thread_correlation;
+    return PN_OK;
 }
+
+pn_profile *pn_lock_profile(void) {
+    pthread_mutex_lock(&devices.lock);
+    return &devices.profile;
+}
+
+void pn_profile_correlate(uint64_t correlation) { thread_correlation = correlation; }
 
 // The child has none of the target's threads, and another thread may have held the lock.
 static void mark_forked(void) {
-    pthread_mutex_init(&device.lock, NULL);
-    device.state = FORKED;
+    pthread_mutex_init(&devices.lock, NULL);
+    devices.state = FORKED;
+    devices.profile = (pn_profile){0};
 }
 
-static pn_status open_device(const pn_surroundings *surroundings) {
-    pn_settings *settings = &device.settings;
-    pn_target *target;
-    PN_TRY(pn_settings_read(settings, surroundings->threads));
-    const char *dump_folder = settings->dump_folder[0] ? settings->dump_folder : NULL;
-    if (dump_folder) PN_TRY(pn_dump_prepare(dump_folder));
+static pn_status open_targets(const pn_surroundings *surroundings, pn_targets *targets) {
+    const pn_settings *settings = &devices.settings;
     pn_target_options options = {.threads = settings->threads,
                                  .machine_bytes = settings->machine_bytes,
                                  .limit_bytes = settings->limit_bytes,
+                                 .device_count = settings->device_count,
                                  .narrowable_dtypes = settings->narrowable_dtypes,
                                  .package_folders = surroundings->package_folders,
                                  .cache_folder =
                                      settings->cache_folder[0] ? settings->cache_folder : NULL,
                                  .notify = surroundings->notify};
-    PN_TRY(pn_target_open(settings->target, &options, &target));
-    if (pthread_atfork(NULL, NULL, mark_forked) != 0) return pn_out_of_memory();
-    pn_stream_open(&device.stream, target, dump_folder);
-    device.stream.builder.precision = surroundings->precision;
-    device.state = STARTED;
+    return pn_targets_open(settings->target, &options, targets);
+}
+
+static pn_status open_devices(const pn_surroundings *surroundings) {
+    pn_targets targets;
+    PN_TRY(pn_settings_read(&devices.settings, surroundings->threads));
+    const char *dump_folder = devices.settings.dump_folder;
+    if (dump_folder[0]) PN_TRY(pn_dump_prepare(dump_folder));
+    PN_TRY(open_targets(surroundings, &targets));
+    devices.streams = calloc((size_t)targets.count, sizeof *devices.streams);
+    if (!devices.streams) return pn_out_of_memory();
+    if (pthread_atfork(NULL, NULL, mark_forked) != 0) {
+        free(devices.streams);
+        return pn_out_of_memory();
+    }
+    for (int i = 0; i < targets.count; i++) {
+        pn_stream *stream = &devices.streams[i];
+        pn_stream_open(stream, targets.each[i]);
+        pn_storages_number(&stream->storages, i, targets.count);
+        stream->dump_folder = dump_folder[0] ? dump_folder : NULL;
+        stream->warning = &devices.warning;
+        stream->profile = &devices.profile;
+        stream->builder.precision = surroundings->precision;
+    }
+    devices.count = targets.count;
+    devices.state = STARTED;
     return PN_OK;
 }
 
 pn_status pn_start(const pn_surroundings *surroundings, pn_device_info *info) {
-    pthread_mutex_lock(&device.lock);
-    pn_status status = device.state == UNSTARTED ? open_device(surroundings)
-                       : device.state == FORKED  ? refuse_forked_child()
-                                                 : PN_OK;
-    if (status == PN_OK)
-        *info = (pn_device_info){.target = device.stream.target->name,
-                                 .description = device.stream.target->description,
-                                 .missing_dtypes = device.stream.target->missing_dtypes,
-                                 .memory_bytes = device.stream.target->memory_bytes,
-                                 .eager_mode = device.settings.eager_mode,
-                                 .fallback = device.settings.fallback};
-    return pn_unlock(status);
+    pthread_mutex_lock(&devices.lock);
+    if (devices.state == FORKED) return pn_unlock(refuse_forked_child());
+    pn_status status = devices.state == STARTED ? PN_OK : open_devices(surroundings);
+    if (status != PN_OK) return pn_unlock(status);
+    const pn_target *target = devices.streams->target;
+    *info = (pn_device_info){.target = target->name,
+                             .description = target->description,
+                             .device_count = devices.count,
+                             .missing_dtypes = target->missing_dtypes,
+                             .memory_bytes = target->memory_bytes,
+                             .eager_mode = devices.settings.eager_mode,
+                             .fallback = devices.settings.fallback};
+    return pn_unlock(PN_OK);
+}
+
+pn_status pn_predict_device_count(const char *const *package_folders, int *count) {
+    char target[PN_PATH_BYTES];
+    PN_TRY(pn_settings_target(target));
+    PN_TRY(pn_settings_device_count(count));
+    if (pn_target_is_a_chip(target, package_folders)) *count = 0;
+    return PN_OK;
+}
+
+int pn_device_of(const void *address) {
+    return address ? pn_storage_device(&devices.streams->storages, address) : 0;
 }
 
 void pn_prepare_for_exit(void) {
     pn_stream *stream;
-    if (pn_lock(0, &stream) != PN_OK) return;
-    pn_unlock(PN_OK);
-    if (stream->target->drain) stream->target->drain(stream->target);
+    for (int device = 0; pn_lock(device, &stream) == PN_OK; device++) {
+        pn_unlock(PN_OK);
+        if (stream->target->drains_at_exit) pn_target_drain(stream->target);
+    }
 }
 
 char *pn_take_warning(void) {
-    pn_stream *stream;
-    if (!device.has_warning || pn_lock(0, &stream) != PN_OK) return NULL;
-    char *warning = stream->warning.data;
-    stream->warning = (pn_text){0};
-    device.has_warning = false;
-    pn_unlock(PN_OK);
+    if (!devices.has_warning) return NULL;
+    pthread_mutex_lock(&devices.lock);
+    char *warning = devices.warning.data;
+    devices.warning = (pn_text){0};
+    devices.has_warning = false;
+    pthread_mutex_unlock(&devices.lock);
     return warning;
 }
 
@@ -108,89 +156,69 @@ pn_eager_mode pn_set_eager_mode(pn_eager_mode mode) {
 
 static pn_status unlock_and_wait(pn_stream *stream) {
     PN_TRY(pn_unlock(pn_stream_flush(stream)));
-    return stream->target->synchronize(stream->target);
+    return pn_target_synchronize(stream->target);
 }
 
 pn_status pn_unlock_after_operator(const char *name) {
-    pn_eager_mode mode = thread_mode == PN_DEFAULT_MODE ? device.settings.eager_mode : thread_mode;
-    pn_stream *stream = &device.stream;
+    pn_eager_mode mode = thread_mode == PN_DEFAULT_MODE ? devices.settings.eager_mode : thread_mode;
+    pn_stream *stream = devices.locked;
     if (stream->is_exporting) return pn_unlock(PN_OK);
     if (mode == PN_DEBUG) return unlock_and_wait(stream);
     pn_status status = mode == PN_STRICT ? pn_stream_flush(stream) : pn_stream_bound(stream, name);
     bool has_flushed = stream->pending_operators == 0;
     PN_TRY(pn_unlock(status));
-    if (has_flushed) stream->target->keep_pace(stream->target);
+    if (has_flushed) pn_target_keep_pace(stream->target);
     return PN_OK;
 }
 
-pn_status pn_synchronize(void) {
+pn_status pn_synchronize(int device) {
     pn_stream *stream;
-    PN_TRY(pn_lock(0, &stream));
+    PN_TRY(pn_lock(device, &stream));
     return unlock_and_wait(stream);
 }
 
-pn_status pn_allocate(int64_t bytes, void **address) {
-    pn_stream *stream;
-    PN_TRY(pn_lock(0, &stream));
-    return pn_unlock(pn_storage_create(&stream->storages, &stream->builder, bytes, address));
-}
-
-void pn_free(void *address) {
-    pn_stream *stream;
-    if (!address || pn_lock(0, &stream) != PN_OK) return;
-    pn_storage_destroy(&stream->storages, &stream->builder, address);
-    pn_unlock(PN_OK);
-}
-
-pn_status pn_copy_bytes(void *to, const void *from, int64_t bytes) {
-    pn_stream *stream;
-    PN_TRY(pn_lock(0, &stream));
-    pn_tensor range = {from, 0, PN_U8, 1, &bytes, (int64_t[]){1}};
-    pn_value *value = pn_storage_load(&stream->storages, &stream->builder, &range);
-    range.address = to;
-    pn_storage_store(&stream->storages, &stream->builder, &range, value);
-    pn_status status = pn_storages_commit(&stream->storages, &stream->builder);
-    return status == PN_OK ? pn_unlock_after_operator("copy") : pn_unlock(status);
-}
-
 pn_status pn_unlock_and_read(pn_value *value, void *to) {
-    pn_stream *stream = &device.stream;
+    pn_stream *stream = devices.locked;
     // An export refuses the flush, so that no value that was read gets fixed in its module.
     bool is_ready = value->primitive == PN_INPUT && !stream->is_exporting;
     pn_status status = is_ready ? PN_OK : pn_stream_flush(stream);
     if (status == PN_OK) {
         pn_buffer *buffer = value->buffer;
         stream->statistics.host_reads++;
-        pthread_mutex_unlock(&device.lock);
+        pthread_mutex_unlock(&devices.lock);
         status = stream->target->download(stream->target, buffer, to);
-        pthread_mutex_lock(&device.lock);
+        pthread_mutex_lock(&devices.lock);
     }
     pn_value_release(&stream->builder, value);
     return pn_unlock(status);
 }
 
 static int64_t compilations(void) {
-    return device.stream.target ? device.stream.target->compilations : 0;
+    int64_t total = 0;
+    for (int i = 0; i < devices.count; i++)
+        if (i == 0 || devices.streams[i].target != devices.streams[0].target)
+            total += devices.streams[i].target->compilations;
+    return total;
 }
 
 void pn_read_statistics(pn_statistics *statistics) {
-    pthread_mutex_lock(&device.lock);
-    *statistics = device.stream.statistics;
-    statistics->compilations = compilations() - device.compilations_at_reset;
+    pthread_mutex_lock(&devices.lock);
+    *statistics = (pn_statistics){.compilations = compilations() - devices.compilations_at_reset};
+    for (int i = 0; i < devices.count; i++) {
+        const pn_statistics *own = &devices.streams[i].statistics;
+        statistics->ops += own->ops;
+        statistics->kernels += own->kernels;
+        statistics->flushes += own->flushes;
+        statistics->host_reads += own->host_reads;
+    }
     statistics->cache_hits = pn_greatest(statistics->flushes - statistics->compilations, 0);
-    pthread_mutex_unlock(&device.lock);
+    pthread_mutex_unlock(&devices.lock);
 }
 
 void pn_reset_statistics(void) {
-    pthread_mutex_lock(&device.lock);
-    device.stream.statistics = (pn_statistics){0};
-    device.compilations_at_reset = compilations();
-    pthread_mutex_unlock(&device.lock);
-}
-
-pn_status pn_measure_memory(pn_memory_usage *usage, bool resets_peak) {
-    pn_stream *stream;
-    PN_TRY(pn_lock(0, &stream));
-    stream->target->measure_memory(stream->target, usage, resets_peak);
-    return pn_unlock(PN_OK);
+    pthread_mutex_lock(&devices.lock);
+    for (int i = 0; i < devices.count; i++)
+        devices.streams[i].statistics = (pn_statistics){0};
+    devices.compilations_at_reset = compilations();
+    pthread_mutex_unlock(&devices.lock);
 }

@@ -12,6 +12,7 @@
 
 // Each has one hold. Guarded by the device's lock.
 static PN_LIST(pn_value *) parameters, results;
+static atomic_int exporting_device = -1;
 
 static pn_status hold_parameters(pn_stream *stream, const pn_tensor *tensors, int count) {
     PN_TRY(pn_stream_flush(stream));
@@ -32,17 +33,19 @@ static pn_status leave(pn_stream *stream, pn_status status) {
     while (results.count > 0)
         pn_value_release(&stream->builder, results.items[--results.count]);
     stream->is_exporting = false;
+    exporting_device = -1;
     stream->builder.attention_dtypes = stream->target->attention_dtypes;
     return pn_unlock(status);
 }
 
-pn_status pn_export_begin(const pn_tensor *tensors, int count) {
+pn_status pn_export_begin(int device, const pn_tensor *tensors, int count) {
     pn_stream *stream;
-    PN_TRY(pn_lock(0, &stream));
-    if (stream->is_exporting) return pn_unlock(pn_fail(PN_FAILED, "another export is under way"));
+    PN_TRY(pn_lock(device, &stream));
+    if (exporting_device >= 0) return pn_unlock(pn_fail(PN_FAILED, "another export is under way"));
     pn_status status = hold_parameters(stream, tensors, count);
     if (status != PN_OK) return leave(stream, status);
     stream->is_exporting = true;
+    exporting_device = device;
     stream->builder.attention_dtypes = 0;
     return pn_unlock(PN_OK);
 }
@@ -85,12 +88,12 @@ static pn_status write_module(pn_stream *stream, char **text) {
 
 pn_status pn_export_end(const pn_tensor *tensors, int count, char **text) {
     pn_stream *stream;
-    PN_TRY(pn_lock(0, &stream));
+    PN_TRY(pn_lock(exporting_device, &stream));
     pn_status status = hold_results(stream, tensors, count);
     return leave(stream, status == PN_OK ? write_module(stream, text) : status);
 }
 
 void pn_export_cancel(void) {
     pn_stream *stream;
-    if (pn_lock(0, &stream) == PN_OK) leave(stream, PN_OK);
+    if (pn_lock(exporting_device, &stream) == PN_OK) leave(stream, PN_OK);
 }

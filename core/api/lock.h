@@ -1,4 +1,4 @@
-// The process's one stream, and the lock that the public functions take to use it.
+// Each device's stream, and the one lock that the public functions take to use any of them.
 #ifndef PN_API_LOCK_H
 #define PN_API_LOCK_H
 
@@ -6,6 +6,8 @@
 
 // On success the caller has the stream until it unlocks.
 pn_status pn_lock(int device, pn_stream **stream);
+// The caller has the profile until it unlocks. The devices need not have started.
+pn_profile *pn_lock_profile(void);
 // Returns `status`.
 pn_status pn_unlock(pn_status status);
 // Unlocks after recording something, having first done what the thread's eager mode asks.

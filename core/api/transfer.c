@@ -13,7 +13,7 @@ enum { SMALL_BASE_BYTES = 256 << 10 };
 
 pn_status pn_upload(const pn_tensor *to, const void *from) {
     pn_stream *stream;
-    PN_TRY(pn_lock(0, &stream));
+    PN_TRY(pn_lock(pn_device_of(to->address), &stream));
     pn_status status = pn_stream_upload(stream, to, from);
     return status == PN_OK ? pn_unlock_after_operator("upload") : pn_unlock(status);
 }
@@ -50,7 +50,7 @@ static bool is_view_of_little(const pn_value *x) {
 
 pn_status pn_download(const pn_tensor *from, void *to) {
     pn_stream *stream;
-    PN_TRY(pn_lock(0, &stream));
+    PN_TRY(pn_lock(pn_device_of(from->address), &stream));
     pn_builder *b = &stream->builder;
     pn_value *view = pn_storage_load(&stream->storages, b, from), *value = pn_dense(b, view);
     bool picks =

@@ -58,6 +58,8 @@ static pn_value *append(pn_builder *b, const pn_value *description, int64_t coun
     if (b->status != PN_OK) return pn_placeholder();
     pn_value *value = allocate(description, count);
     if (!value) return pn_builder_fail(b, PN_OUT_OF_MEMORY, "out of host memory");
+    value->origin = b->origin;
+    value->correlation = b->correlation;
     value->previous = b->last;
     *(b->last ? &b->last->next : &b->first) = value;
     b->last = value;

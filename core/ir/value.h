@@ -25,7 +25,9 @@ typedef struct pn_value {
     int attribute_words, operand_count;
     struct pn_value **operands;
     int64_t argument;
-    pn_buffer *buffer; // of a PN_INPUT, which owns it
+    pn_buffer *buffer;  // of a PN_INPUT, which owns it
+    const char *origin; // the builder's, when it was recorded
+    uint64_t correlation;
 
     int holders, users;
     bool is_owed;                     // a PN_CHECK that counts as its own user until it has run
@@ -43,6 +45,7 @@ typedef struct pn_builder {
     pn_precision (*precision)(void); // asked at each product; NULL for PN_HIGHEST
     int64_t largest_bytes;           // a larger value is out of memory at once
     const char *origin;              // the name of the operator that is being recorded
+    uint64_t correlation;            // tells that call from others, for a profile
 
     pn_status status;
     pn_value *first, *last; // the pending values, oldest first: all but the inputs

@@ -62,7 +62,7 @@ static pn_status read_choice(const char *name, const char *choices, int *chosen)
 
 #define TARGETS "auto, host, tpu, neuron, cuda, rocm, xla-cpu"
 
-static pn_status read_target(char *target) {
+pn_status pn_settings_target(char *target) {
     variable v;
     PN_TRY(look_up(&v, "PONTE_TARGET"));
     size_t length = strlen(v.value);
@@ -129,16 +129,28 @@ static double read_decimal(const char **text, bool allows_point) {
     return number;
 }
 
-static pn_status read_threads(int *threads) {
+// Leaves `*count` alone if the variable is unset.
+static pn_status read_count(const char *name, int most, int *count) {
     variable v;
-    PN_TRY(look_up(&v, "PONTE_THREADS"));
+    PN_TRY(look_up(&v, name));
     if (!v.value[0]) return PN_OK;
     const char *rest = v.value;
     double number = read_decimal(&rest, false);
-    if (*rest || number < 1 || number > MOST_THREADS)
-        return refuse(&v, "a whole number from 1 to 1024");
-    *threads = (int)number;
-    return PN_OK;
+    if (!*rest && number >= 1 && number <= most) {
+        *count = (int)number;
+        return PN_OK;
+    }
+    char expected[64];
+    (void)snprintf(expected, sizeof expected, "a whole number from 1 to %d", most);
+    return refuse(&v, expected);
+}
+
+pn_status pn_settings_device_count(int *count) {
+    *count = 0;
+    PN_TRY(read_count("PONTE_DEVICE_COUNT", PN_MAX_DEVICES, count));
+    if (*count > 0) return PN_OK;
+    *count = 1;
+    return read_count("LOCAL_WORLD_SIZE", PN_MAX_DEVICES, count);
 }
 
 static int64_t least_with_file(int64_t bytes, const char *path) {
@@ -181,7 +193,7 @@ static pn_status read_memory_limit(int64_t *bytes) {
 pn_status pn_settings_read(pn_settings *settings, int default_threads) {
     int eager_mode, fallback;
     variable dump;
-    PN_TRY(read_target(settings->target));
+    PN_TRY(pn_settings_target(settings->target));
     PN_TRY(read_narrowing(&settings->narrowable_dtypes));
     PN_TRY(pn_settings_cache_folder(settings->cache_folder));
     PN_TRY(read_choice("PONTE_EAGER", "fused, strict, debug", &eager_mode));
@@ -189,7 +201,8 @@ pn_status pn_settings_read(pn_settings *settings, int default_threads) {
     settings->eager_mode = (pn_eager_mode)eager_mode;
     settings->fallback = (pn_fallback_policy)fallback;
     settings->threads = (int)pn_greatest(1, pn_least(default_threads, MOST_THREADS));
-    PN_TRY(read_threads(&settings->threads));
+    PN_TRY(read_count("PONTE_THREADS", MOST_THREADS, &settings->threads));
+    PN_TRY(pn_settings_device_count(&settings->device_count));
     settings->machine_bytes = machine_memory();
     PN_TRY(read_memory_limit(&settings->limit_bytes));
     PN_TRY(look_up(&dump, "PONTE_DUMP"));

@@ -9,7 +9,7 @@
 typedef struct pn_settings {
     pn_eager_mode eager_mode;
     pn_fallback_policy fallback;
-    int threads;
+    int threads, device_count;
     int64_t machine_bytes, limit_bytes; // the user's limit, or zero
     unsigned narrowable_dtypes;
     char target[PN_PATH_BYTES];                                   // a name in lower case, or a path
@@ -17,7 +17,9 @@ typedef struct pn_settings {
 } pn_settings;
 
 pn_status pn_settings_read(pn_settings *settings, int default_threads);
-// `folder` has PN_PATH_BYTES.
+// Single settings. `target` and `folder` have PN_PATH_BYTES.
+pn_status pn_settings_target(char *target);
+pn_status pn_settings_device_count(int *count);
 pn_status pn_settings_cache_folder(char *folder);
 
 #endif

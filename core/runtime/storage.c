@@ -1,18 +1,34 @@
 // PyTorch sometimes rebuilds a storage from a bare address, so an address must lead back to its
-// handle. It is made of a tag, the slot and a byte offset. The tag lies outside what a processor
-// maps, so code that mistakes one for real memory stops at once and corrupts nothing.
+// handle. It is made of a tag, the slot, the device and a byte offset. The tag lies outside what a
+// processor maps, so code that mistakes one for real memory stops at once and corrupts nothing.
 #include "runtime/storage.h"
 
 #include "base/status.h"
 #include "base/strides.h"
 #include "ir/build.h"
 
-enum { OFFSET_BITS = 38, SLOT_BITS = 24 };
+enum { OFFSET_BITS = 38, SLOT_BITS = 24 }; // the device takes some of the slot's
 static const uint64_t tag = (uint64_t)1 << (OFFSET_BITS + SLOT_BITS);
 static const int64_t offset_mask = ((int64_t)1 << OFFSET_BITS) - 1;
 
-static int64_t slot_of(const void *address) {
-    return (int64_t)(((uintptr_t)address ^ tag) >> OFFSET_BITS);
+void pn_storages_number(pn_storages *table, int device, int device_count) {
+    table->device = device;
+    while (1 << table->device_bits < device_count)
+        table->device_bits++;
+}
+
+int pn_storage_device(const pn_storages *table, const void *address) {
+    return (int)((uintptr_t)address >> OFFSET_BITS & ((1U << table->device_bits) - 1));
+}
+
+static int64_t slot_of(const pn_storages *table, const void *address) {
+    return (int64_t)(((uintptr_t)address ^ tag) >> OFFSET_BITS >> table->device_bits);
+}
+
+static void add(pn_tally *tally, int64_t amount) {
+    tally->current += amount;
+    tally->peak = pn_greatest(tally->peak, tally->current);
+    *(amount > 0 ? &tally->added : &tally->removed) += amount > 0 ? amount : -amount;
 }
 
 pn_status pn_storage_create(pn_storages *table, pn_builder *b, int64_t bytes, void **address) {
@@ -24,30 +40,39 @@ pn_status pn_storage_create(pn_storages *table, pn_builder *b, int64_t bytes, vo
     if (slot >= 0) {
         table->first_free = table->slots.items[slot].next_free;
     } else {
-        if (table->slots.count >> SLOT_BITS)
-            return pn_fail(PN_OUT_OF_MEMORY, "more than %d tensors are alive", 1 << SLOT_BITS);
+        int most = 1 << (SLOT_BITS - table->device_bits);
+        if (table->slots.count == most)
+            return pn_fail(PN_OUT_OF_MEMORY, "more than %d tensors are alive", most);
         PN_TRY(pn_list_reserve(&table->slots, 1));
         slot = table->slots.count++;
     }
     table->slots.items[slot] = (pn_storage){.bytes = bytes};
-    *address = (void *)(tag | (uint64_t)slot << OFFSET_BITS); // NOLINT(performance-no-int-to-ptr)
+    add(&table->count, 1);
+    add(&table->bytes, bytes);
+    uint64_t number = (uint64_t)(slot << table->device_bits | table->device);
+    *address = (void *)(tag | number << OFFSET_BITS); // NOLINT(performance-no-int-to-ptr)
     return PN_OK;
 }
 
 void pn_storage_destroy(pn_storages *table, pn_builder *b, const void *address) {
     if (!address) return;
-    pn_storage *storage = &table->slots.items[slot_of(address)];
+    pn_storage *storage = &table->slots.items[slot_of(table, address)];
     pn_value_release(b, storage->value);
+    add(&table->count, -1);
+    add(&table->bytes, -storage->bytes);
     *storage = (pn_storage){.next_free = table->first_free};
-    table->first_free = slot_of(address) + 1;
+    table->first_free = slot_of(table, address) + 1;
 }
 
 // Finds a tensor's storage, and its first element there. NULL if it is empty, or on failure.
 static pn_storage *locate(pn_storages *table, pn_builder *b, const pn_tensor *tensor,
                           int64_t *offset) {
     int64_t extent = pn_extent(tensor->rank, tensor->sizes, tensor->strides);
+    if (extent != 0 && tensor->address &&
+        pn_storage_device(table, tensor->address) != table->device)
+        pn_builder_fail(b, PN_FAILED, "a tensor is on another device");
     if (extent == 0 || b->status != PN_OK) return NULL;
-    int64_t slot = slot_of(tensor->address), size = pn_dtype_size(tensor->dtype);
+    int64_t slot = slot_of(table, tensor->address), size = pn_dtype_size(tensor->dtype);
     int64_t start = (int64_t)(uintptr_t)tensor->address & offset_mask;
     pn_storage *storage = slot < table->slots.count ? &table->slots.items[slot] : NULL;
     if (!storage || extent < 0 || tensor->offset < 0 ||

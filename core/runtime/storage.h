@@ -23,7 +23,14 @@ typedef struct pn_storages {
     PN_LIST(pn_storage) slots;
     int64_t first_free; // one more than the slot, or zero for none
     PN_LIST(pn_undo) journal;
+    int device, device_bits;
+    pn_tally count, bytes;
 } pn_storages;
+
+// Gives an empty table its share of the addresses.
+void pn_storages_number(pn_storages *table, int device, int device_count);
+// Any of the devices' tables can answer.
+int pn_storage_device(const pn_storages *table, const void *address);
 
 pn_status pn_storage_create(pn_storages *table, pn_builder *b, int64_t bytes, void **address);
 void pn_storage_destroy(pn_storages *table, pn_builder *b, const void *address);

@@ -18,9 +18,8 @@ static void release_buffer(void *context, pn_buffer *buffer) {
     target->release_buffer(target, buffer);
 }
 
-void pn_stream_open(pn_stream *stream, pn_target *target, const char *dump_folder) {
+void pn_stream_open(pn_stream *stream, pn_target *target) {
     *stream = (pn_stream){.target = target,
-                          .dump_folder = dump_folder,
                           .builder = {.release_buffer = release_buffer,
                                       .context = target,
                                       .attention_dtypes = target->attention_dtypes,
@@ -34,7 +33,6 @@ void pn_stream_close(pn_stream *stream) {
     pn_programs_clear(&stream->programs, stream->target);
     pn_capture_free(&stream->capture);
     pn_churn_free(&stream->churn);
-    pn_text_free(&stream->warning);
     free((void *)stream->buffers.items);
     free(stream->storages.slots.items);
     free(stream->storages.journal.items);
@@ -48,7 +46,8 @@ static pn_status find_program(pn_stream *stream, pn_program **program) {
     if (*program) return PN_OK;
     pn_graph *graph;
     PN_TRY(pn_graph_decode(capture, &graph));
-    if (target->compiles_slowly) pn_churn_observe(&stream->churn, graph, &stream->warning);
+    if (target->compiles_slowly && stream->warning)
+        pn_churn_observe(&stream->churn, graph, stream->warning);
     PN_TRY(target->compile(target, graph, program));
     PN_TRY(pn_programs_add(&stream->programs, target, *program, hash));
     if (!stream->dump_folder) return PN_OK;
@@ -64,7 +63,12 @@ static pn_status run_pending(pn_stream *stream) {
     pn_buffer **inputs = stream->buffers.items, **outputs = inputs + capture->inputs.count;
     for (int64_t i = 0; i < capture->inputs.count; i++)
         inputs[i] = capture->inputs.items[i]->buffer;
-    PN_TRY(stream->target->run(stream->target, program, capture->arguments.items, inputs, outputs));
+    pn_interval *times = NULL;
+    if (stream->profile && stream->profile->is_on)
+        PN_TRY(pn_profile_add(stream->profile, stream->storages.device, stream->target, program,
+                              &stream->builder, &times));
+    PN_TRY(stream->target->run(stream->target, program, capture->arguments.items, inputs, outputs,
+                               times));
 
     for (int64_t i = 0; i < capture->inputs.count; i++)
         if (capture->inputs.items[i]->holders == 0) capture->inputs.items[i]->buffer = NULL;
@@ -78,6 +82,7 @@ static pn_status run_pending(pn_stream *stream) {
 
 static pn_status cut(pn_stream *stream) {
     if (stream->builder.pending_count > 0) PN_TRY(run_pending(stream));
+    pn_events_place(&stream->events, stream->target);
     stream->pending_operators = stream->pending_upload_bytes = 0;
     return PN_OK;
 }

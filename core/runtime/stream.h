@@ -1,22 +1,29 @@
-// A stream: the storages, the work that is pending on them, and the target that will do it. It owns
-// all of these but the target. The caller keeps two threads from using one stream at once.
+// A device's stream: the storages, the work that is pending on them, and the target that will do
+// it. It owns all of these but the target. The caller keeps two threads from using one stream at
+// once.
 #ifndef PN_RUNTIME_STREAM_H
 #define PN_RUNTIME_STREAM_H
 
 #include "runtime/churn.h"
+#include "runtime/events.h"
+#include "runtime/profile.h"
 #include "runtime/programs.h"
 #include "runtime/repeats.h"
 #include "runtime/storage.h"
 
 typedef struct pn_stream {
     pn_target *target;
-    const char *dump_folder; // borrowed; NULL for none
+    // Borrowed, and NULL unless the owner sets them.
+    const char *dump_folder;
+    pn_text *warning;
+    pn_profile *profile;
+
     pn_builder builder;
     pn_storages storages;
     pn_statistics statistics; // but for compilations, which the target counts
-    pn_text warning;          // for the owner to take
     bool is_exporting;        // so nothing may be flushed
 
+    pn_events events;
     pn_programs programs;
     pn_repeats repeats;
     pn_churn churn;
@@ -26,8 +33,8 @@ typedef struct pn_stream {
     int64_t pending_operators, pending_upload_bytes;
 } pn_stream;
 
-void pn_stream_open(pn_stream *stream, pn_target *target, const char *dump_folder);
-// Every storage must have been destroyed.
+void pn_stream_open(pn_stream *stream, pn_target *target);
+// Every storage must have been destroyed, and it must have had no events.
 void pn_stream_close(pn_stream *stream);
 
 // Hands all pending work to the target. On failure it is all still pending.

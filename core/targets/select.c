@@ -1,4 +1,4 @@
-// From PONTE_TARGET to a running target. Only `auto` ever settles for the host.
+// From PONTE_TARGET to running targets. Only `auto` ever settles for the host.
 #include "targets/target.h"
 
 #include <string.h>
@@ -6,33 +6,47 @@
 #include "base/status.h"
 #include "targets/pjrt/pjrt.h"
 
-static pn_status open_named(const pn_vendor *vendor, const pn_target_options *options,
-                            pn_text *path, pn_target **target) {
-    if (!pn_vendor_find_library(vendor, options->package_folders, path))
+// `*vendor` is NULL for the host. For any other, this appends its plugin's path.
+static pn_status choose(const char *name, const char *const *folders, const pn_vendor **vendor,
+                        pn_text *path) {
+    *vendor = pn_vendor_named(name);
+    if (*vendor && !pn_vendor_find_library(*vendor, folders, path))
         return pn_fail(PN_FAILED,
                        "PONTE_TARGET is %s, but its PJRT plugin is not installed: "
                        "pip install %s",
-                       vendor->name, vendor->install);
-    PN_TRY(path->status);
-    return pn_pjrt_open(vendor, path->data, options, target);
+                       name, (*vendor)->install);
+    if (strcmp(name, "auto") == 0) {
+        *vendor = pn_vendor_detect("", folders, path);
+    } else if (!*vendor && strcmp(name, "host") != 0) {
+        *vendor = pn_vendor_of_library(name);
+        pn_put(path, "%s", name);
+    }
+    return path->status;
 }
 
-static pn_status open_detected(const pn_target_options *options, pn_text *path,
-                               pn_target **target) {
-    const pn_vendor *vendor = pn_vendor_detect("", options->package_folders, path);
-    PN_TRY(path->status);
-    return vendor ? pn_pjrt_open(vendor, path->data, options, target)
-                  : pn_host_open(options, target);
+// The host's devices share its threads and its memory, so one target serves them all.
+static pn_status open_host(const pn_target_options *options, pn_targets *targets) {
+    PN_TRY(pn_host_open(options, &targets->each[0]));
+    for (targets->count = 1; targets->count < options->device_count; targets->count++)
+        targets->each[targets->count] = targets->each[0];
+    return PN_OK;
 }
 
-pn_status pn_target_open(const char *name, const pn_target_options *options, pn_target **target) {
-    if (strcmp(name, "host") == 0) return pn_host_open(options, target);
-    const pn_vendor *vendor = pn_vendor_named(name);
-    if (!vendor && strcmp(name, "auto") != 0)
-        return pn_pjrt_open(pn_vendor_of_library(name), name, options, target);
+pn_status pn_targets_open(const char *name, const pn_target_options *options, pn_targets *targets) {
+    const pn_vendor *vendor;
     pn_text path = {0};
-    pn_status status =
-        vendor ? open_named(vendor, options, &path, target) : open_detected(options, &path, target);
+    pn_status status = choose(name, options->package_folders, &vendor, &path);
+    if (status == PN_OK)
+        status = vendor ? pn_pjrt_open(vendor, path.data, options, targets)
+                        : open_host(options, targets);
     pn_text_free(&path);
     return status;
+}
+
+bool pn_target_is_a_chip(const char *name, const char *const *package_folders) {
+    const pn_vendor *vendor;
+    pn_text path = {0};
+    (void)choose(name, package_folders, &vendor, &path); // opening it will say what is wrong
+    pn_text_free(&path);
+    return vendor && !vendor->device_count_option;
 }

@@ -1,13 +1,14 @@
 // A target: whatever holds buffers and runs graphs. It knows the IR, and nothing of ATen.
 //
-// The runtime calls these under its lock, one at a time, except for those that wait:
-// `download`, `synchronize`, `keep_pace` and `drain`. Any thread may call those at any time.
+// The runtime calls these under its lock, one at a time, except for `download`, `empty_cache` and
+// the three that deal in tickets. Any thread may call those at any time.
 #ifndef PN_TARGETS_TARGET_H
 #define PN_TARGETS_TARGET_H
 
 #include <stdatomic.h>
 
-#include "ir/graph.h"
+#include "base/clock.h"
+#include "ir/fault.h"
 #include "ponte/device.h"
 
 // The start of every target's own program type.
@@ -16,6 +17,9 @@ typedef struct pn_program {
     int kernel_count;
     const char *stablehlo; // the program's own, if it was made from some
 } pn_program;
+
+// Runs and stamps get tickets, which count up from 1 in the order that they finish.
+typedef uint64_t pn_ticket;
 
 typedef struct pn_target pn_target;
 struct pn_target {
@@ -31,7 +35,10 @@ struct pn_target {
     int operator_bound, node_bound, shortest_repeat;
     int cached_programs;  // how many to keep
     bool compiles_slowly; // so users are warned of a shape that keeps changing
+    int queue_depth;      // how far recording may run ahead, which bounds what queued work keeps
+    bool drains_at_exit;  // or else the process may exit with work under way
     int64_t memory_bytes;
+    pn_fault_ledger *ledger;      // of the work that has finished
     _Atomic int64_t compilations; // counted by the target, which may find a program on disk instead
 
     // Copies a row-major array, before it returns, into a buffer that the caller then owns.
@@ -46,30 +53,59 @@ struct pn_target {
     pn_status (*compile)(pn_target *target, pn_graph *graph, pn_program **program);
     // Starts a program, with one argument for each node. On success it takes over the donated
     // inputs, and the caller owns the outputs; a later failure becomes a fault of those outputs.
+    // `times` is NULL, or has room for each kernel's, and lasts until the run has finished.
     pn_status (*run)(pn_target *target, pn_program *program, const int64_t *arguments,
-                     pn_buffer *const *inputs, pn_buffer **outputs);
+                     pn_buffer *const *inputs, pn_buffer **outputs, pn_interval *times);
     void (*release_program)(pn_target *target, pn_program *program);
+    // Which kernel computes a node, or -1 for none. NULL if a program is one kernel.
+    int (*kernel_of)(const pn_program *program, int node);
+    // Queues a reading of the clock. `time` lasts until that has finished.
+    pn_status (*stamp)(pn_target *target, pn_interval *time);
 
-    // Waits for all work, then raises the earliest fault that nothing has raised yet.
-    pn_status (*synchronize)(pn_target *target);
-    // Waits until the target is not too far behind, which bounds what queued work keeps alive.
-    void (*keep_pace)(pn_target *target);
-    // Only waits. NULL if the process may exit with work under way.
-    void (*drain)(pn_target *target);
+    pn_ticket (*last_ticket)(pn_target *target);
+    // The last ticket that has finished. It does not wait.
+    pn_ticket (*progress)(pn_target *target);
+    void (*wait)(pn_target *target, pn_ticket ticket);
+
+    void (*empty_cache)(pn_target *target); // NULL if it keeps none
     void (*measure_memory)(pn_target *target, pn_memory_usage *usage, bool resets_peak);
 };
+
+static inline void pn_target_drain(pn_target *target) {
+    target->wait(target, target->last_ticket(target));
+}
+
+// Waits for all work, then raises the earliest fault that nothing has raised yet.
+static inline pn_status pn_target_synchronize(pn_target *target) {
+    pn_target_drain(target);
+    return pn_fault_ledger_raise(target->ledger);
+}
+
+static inline void pn_target_keep_pace(pn_target *target) {
+    pn_ticket last = target->last_ticket(target), depth = (pn_ticket)target->queue_depth;
+    if (last > depth) target->wait(target, last - depth);
+}
 
 typedef struct pn_target_options {
     int threads;
     int64_t machine_bytes, limit_bytes; // the user's limit, or zero
+    int device_count;                   // where that is not up to the hardware
     unsigned narrowable_dtypes;         // 64-bit ones that a chip without them may compute in 32
     const char *const *package_folders; // where plugins are installed; ends with NULL
     const char *cache_folder;           // or NULL; it must last as long as the target
     void (*notify)(const char *notice); // of a long wait, on the waiting thread; or NULL
 } pn_target_options;
 
+// The target of each device. Either they are all the same one, or all different.
+typedef struct pn_targets {
+    int count;
+    pn_target *each[PN_MAX_DEVICES];
+} pn_targets;
+
 // `name` is a value of PONTE_TARGET. A target lasts as long as the process.
-pn_status pn_target_open(const char *name, const pn_target_options *options, pn_target **target);
+pn_status pn_targets_open(const char *name, const pn_target_options *options, pn_targets *targets);
+// Whether the hardware decides how many devices there are. It loads no plugin.
+bool pn_target_is_a_chip(const char *name, const char *const *package_folders);
 // There is one host target. Opening it again applies new options.
 pn_status pn_host_open(const pn_target_options *options, pn_target **target);
 

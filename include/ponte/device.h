@@ -1,6 +1,7 @@
-// The device: its memory, transfers and settings. Any thread may call any of these.
+// The devices: their memory, transfers and settings. Any thread may call any of these.
 //
-// Device memory is named by addresses, which support arithmetic but must never be dereferenced.
+// Devices are numbered from zero, and are all of one kind. Their memory is named by addresses,
+// which support arithmetic but must never be dereferenced.
 // Work is deferred: a function that reads, or that says it waits, is where it gets done.
 #ifndef PONTE_DEVICE_H
 #define PONTE_DEVICE_H
@@ -10,6 +11,8 @@
 #ifdef __cplusplus
 extern "C" {
 #endif
+
+enum { PN_MAX_DEVICES = 127 };
 
 // A strided view of an allocation. It borrows everything. `offset` and `strides` count elements.
 typedef struct pn_tensor {
@@ -31,6 +34,7 @@ typedef enum pn_fallback_policy {
 // The strings live as long as the process.
 typedef struct pn_device_info {
     const char *target, *description;
+    int device_count;
     unsigned missing_dtypes; // one bit each; their tensors can only be stored, as bytes
     int64_t memory_bytes;
     pn_eager_mode eager_mode;
@@ -41,10 +45,21 @@ typedef struct pn_statistics {
     int64_t ops, kernels, flushes, host_reads, compilations, cache_hits;
 } pn_statistics;
 
-// In bytes, of the work that has run so far.
+// The bytes that a target really holds, for the work that has run so far.
 typedef struct pn_memory_usage {
-    int64_t in_use, peak, reserved;
+    int64_t in_use, peak, reserved, peak_reserved;
 } pn_memory_usage;
+
+typedef struct pn_tally {
+    int64_t current, peak, added, removed;
+} pn_tally;
+
+typedef struct pn_memory_report {
+    pn_tally allocations, allocated_bytes; // whether or not their contents were ever computed
+    pn_memory_usage target;
+} pn_memory_report;
+
+enum { PN_RESET_PEAKS = 1 << 0, PN_RESET_TOTALS = 1 << 1 };
 
 // What the core needs from the program around it. All but `threads` may be NULL.
 typedef struct pn_surroundings {
@@ -57,6 +72,8 @@ typedef struct pn_surroundings {
 // Reads the PONTE_* variables and opens the target. It must succeed before anything else is used.
 // After that it only fills `info`.
 pn_status pn_start(const pn_surroundings *surroundings, pn_device_info *info);
+// How many devices pn_start would open; or zero, if only starting a chip's plugin can tell.
+pn_status pn_predict_device_count(const char *const *package_folders, int *count);
 // Call before the process exits, since a plugin must not be at work while it is torn down.
 void pn_prepare_for_exit(void);
 
@@ -65,8 +82,10 @@ void pn_prepare_for_exit(void);
 char *pn_take_warning(void);
 
 // The caller frees `*address`, which is NULL for zero bytes. New memory reads as zeros.
-pn_status pn_allocate(int64_t bytes, void **address);
+pn_status pn_allocate(int device, int64_t bytes, void **address);
 void pn_free(void *address);
+int pn_device_of(const void *address);
+// Within one device.
 pn_status pn_copy_bytes(void *to, const void *from, int64_t bytes);
 
 // The host side of a transfer is the tensor's elements in row-major order. An upload has captured
@@ -75,14 +94,18 @@ pn_status pn_upload(const pn_tensor *to, const void *from);
 pn_status pn_download(const pn_tensor *from, void *to);
 
 // Waits for all work, then raises the earliest fault that has not been raised yet.
-pn_status pn_synchronize(void);
+pn_status pn_synchronize(int device);
 
 // Sets the calling thread's mode, and returns what it was. PN_DEFAULT_MODE follows PONTE_EAGER.
 pn_eager_mode pn_set_eager_mode(pn_eager_mode mode);
 
+// Of all devices together.
 void pn_read_statistics(pn_statistics *statistics);
 void pn_reset_statistics(void);
-pn_status pn_measure_memory(pn_memory_usage *usage, bool resets_peak);
+
+pn_status pn_measure_memory(int device, unsigned resets, pn_memory_report *report);
+// Waits for all work, and gives back the memory that is kept for reuse.
+pn_status pn_empty_cache(int device);
 
 #ifdef __cplusplus
 }

@@ -10,7 +10,7 @@ extern "C" {
 #endif
 
 // The tensors, each the whole of its storage, become the module's first parameters.
-pn_status pn_export_begin(const pn_tensor *parameters, int count);
+pn_status pn_export_begin(int device, const pn_tensor *parameters, int count);
 // Ends the export whether or not it succeeds. The caller frees `*text`, with free().
 pn_status pn_export_end(const pn_tensor *results, int count, char **text);
 void pn_export_cancel(void);

@@ -142,7 +142,7 @@ static void test_a_fault_reaches_only_what_depends_on_it(void) {
     CHECK_OK(store(&bad.tensor, pn_add(b, load(&bad), load(&good))));
     CHECK(read_all(&bad, out) == PN_BAD_INDEX);
     CHECK(strcmp(pn_error_message(), "index 1000 is bad") == 0);
-    CHECK_OK(stream.target->synchronize(stream.target));
+    CHECK_OK(pn_target_synchronize(stream.target));
     destroy(&bad);
     destroy(&good);
 }
@@ -174,7 +174,7 @@ int main(void) {
     for (int threads = 1; threads <= 5; threads += 2) {
         pn_target *target = NULL;
         CHECK_OK(pn_host_open(&(pn_target_options){threads, LIMIT}, &target));
-        pn_stream_open(&stream, target, NULL);
+        pn_stream_open(&stream, target);
         b->largest_bytes = INT64_MAX; // fused values take no memory
         test_views_compose_into_one_read();
         test_failure_is_sticky_and_undoes_stores();
@@ -183,7 +183,7 @@ int main(void) {
         test_a_fault_reaches_only_what_depends_on_it();
         test_a_long_chain_dies_without_recursion();
         test_the_program_cache_is_bounded();
-        CHECK_OK(target->synchronize(target));
+        CHECK_OK(pn_target_synchronize(target));
         pn_stream_close(&stream);
         pn_memory_usage usage;
         target->measure_memory(target, &usage, false);

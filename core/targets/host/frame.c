@@ -219,7 +219,9 @@ void pn_frame_run(pn_frame *frame) {
         has_gaps |= frame->faults[i] && !frame->blocks[i];
     for (const pn_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
         pn_fault *fault = has_gaps ? pn_fault_retain(missing_operand(frame, step)) : NULL;
+        int64_t start = frame->times ? pn_now() : 0;
         pn_status status = fault ? PN_OK : run_step(frame, step);
+        if (frame->times) frame->times[step - plan->steps] = (pn_interval){start, pn_now()};
         if (status != PN_OK) fault = pn_fault_create(status);
         if (fault) abandon(frame, step, fault);
         has_gaps |= fault != NULL;

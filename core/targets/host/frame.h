@@ -2,6 +2,7 @@
 #ifndef PN_HOST_FRAME_H
 #define PN_HOST_FRAME_H
 
+#include "base/clock.h"
 #include "ir/fault.h"
 #include "targets/host/array.h"
 #include "targets/host/memory.h"
@@ -14,6 +15,7 @@ typedef struct pn_frame {
     const int64_t *arguments;
     pn_block **blocks;
     pn_fault **faults;
+    pn_interval *times; // one for each step, or NULL
 } pn_frame;
 
 // Runs every step that it can. Each block is released after its last use, which leaves the

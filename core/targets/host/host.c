@@ -17,7 +17,7 @@
 enum {
     OPERATOR_BOUND = 96, // small enough that the kernels run while Python records what follows
     NODE_BOUND = 16384,
-    QUEUE_DEPTH = 16, // how far Python may run ahead, in jobs
+    QUEUE_DEPTH = 16,
     // Elements a kernel. Below this, sharing memory with another core costs more than the kernels.
     BRIEF_WORK = 8192,
     CACHED_PROGRAMS = 2048,
@@ -45,12 +45,20 @@ typedef struct host_job {
     pn_buffer **inputs, **outputs;
 } host_job;
 
+typedef struct stamp_job {
+    pn_job base;
+    pn_interval *time;
+} stamp_job;
+
 static pn_fault_ledger ledger = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
-static pn_status synchronize(pn_target *target) {
-    pn_queue_wait(pn_queue_last_ticket());
-    return pn_fault_ledger_raise(&ledger);
-}
+static pn_ticket last_ticket(pn_target *target) { return pn_queue_last_ticket(); }
+
+static pn_ticket progress(pn_target *target) { return pn_queue_last_finished(); }
+
+static void wait_for(pn_target *target, pn_ticket ticket) { pn_queue_wait(ticket); }
+
+static void empty_cache(pn_target *target) { pn_memory_empty_cache(); }
 
 static void measure_memory(pn_target *target, pn_memory_usage *usage, bool resets_peak) {
     pn_memory_measure(usage, resets_peak);
@@ -185,7 +193,7 @@ static pn_status create_outputs(const pn_graph *graph, pn_buffer **outputs) {
 }
 
 static pn_status run(pn_target *target, pn_program *base, const int64_t *arguments,
-                     pn_buffer *const *inputs, pn_buffer **outputs) {
+                     pn_buffer *const *inputs, pn_buffer **outputs, pn_interval *times) {
     host_program *program = (host_program *)base;
     const pn_graph *graph = base->graph;
     host_job *job = create_job(program, arguments);
@@ -194,6 +202,7 @@ static pn_status run(pn_target *target, pn_program *base, const int64_t *argumen
         return pn_out_of_memory();
     }
     program->references++;
+    job->frame.times = times;
     for (int i = 0, taken = 0; i < graph->node_count; i++) {
         if (graph->nodes[i].primitive != PN_INPUT) continue;
         if (!graph->nodes[i].is_donated) inputs[taken]->references++;
@@ -209,9 +218,22 @@ static pn_status run(pn_target *target, pn_program *base, const int64_t *argumen
     return PN_OK;
 }
 
-static void keep_pace(pn_target *target) {
-    pn_ticket ticket = pn_queue_last_ticket();
-    if (ticket > QUEUE_DEPTH) pn_queue_wait(ticket - QUEUE_DEPTH);
+static int kernel_of(const pn_program *program, int node) {
+    return pn_step_of(&((const host_program *)program)->plan, node);
+}
+
+static void run_stamp(pn_job *base) {
+    stamp_job *job = (stamp_job *)base;
+    job->time->start = job->time->end = pn_now();
+    free(job);
+}
+
+static pn_status stamp(pn_target *target, pn_interval *time) {
+    stamp_job *job = malloc(sizeof *job);
+    if (!job) return pn_out_of_memory();
+    *job = (stamp_job){{run_stamp}, time};
+    pn_queue_submit(&job->base, true);
+    return PN_OK;
 }
 
 pn_status pn_host_open(const pn_target_options *options, pn_target **target) {
@@ -221,14 +243,20 @@ pn_status pn_host_open(const pn_target_options *options, pn_target **target) {
         .operator_bound = OPERATOR_BOUND,
         .node_bound = NODE_BOUND,
         .cached_programs = CACHED_PROGRAMS,
+        .queue_depth = QUEUE_DEPTH,
+        .ledger = &ledger,
         .upload = upload,
         .download = download,
         .release_buffer = release_buffer,
         .compile = compile,
         .run = run,
         .release_program = release_program,
-        .synchronize = synchronize,
-        .keep_pace = keep_pace,
+        .kernel_of = kernel_of,
+        .stamp = stamp,
+        .last_ticket = last_ticket,
+        .progress = progress,
+        .wait = wait_for,
+        .empty_cache = empty_cache,
         .measure_memory = measure_memory,
     };
     pn_queue_wait(pn_queue_last_ticket());

@@ -24,7 +24,7 @@ static struct {
     pthread_mutex_t lock;
     pn_block *free[CLASS_COUNT];
     uint64_t last_used[CLASS_COUNT], clock;
-    int64_t in_use, cached, peak, limit;
+    int64_t in_use, cached, peak, peak_reserved, limit;
 } heap = {.lock = PTHREAD_MUTEX_INITIALIZER, .limit = (int64_t)1 << LARGEST_POWER};
 
 static int64_t class_bytes(int size_class) {
@@ -101,6 +101,7 @@ static pn_block *take_block(int size_class) {
     }
     heap.in_use += class_bytes(size_class);
     heap.peak = pn_greatest(heap.peak, heap.in_use);
+    heap.peak_reserved = pn_greatest(heap.peak_reserved, heap.in_use + heap.cached);
     atomic_init(&block->references, 1);
     return block;
 }
@@ -139,9 +140,19 @@ void pn_memory_set_limit(int64_t bytes) {
     pthread_mutex_unlock(&heap.lock);
 }
 
+void pn_memory_empty_cache(void) {
+    pthread_mutex_lock(&heap.lock);
+    shrink_cache(0);
+    pthread_mutex_unlock(&heap.lock);
+}
+
 void pn_memory_measure(pn_memory_usage *usage, bool resets_peak) {
     pthread_mutex_lock(&heap.lock);
-    if (resets_peak) heap.peak = heap.in_use;
-    *usage = (pn_memory_usage){heap.in_use, heap.peak, heap.in_use + heap.cached};
+    if (resets_peak) {
+        heap.peak = heap.in_use;
+        heap.peak_reserved = heap.in_use + heap.cached;
+    }
+    *usage =
+        (pn_memory_usage){heap.in_use, heap.peak, heap.in_use + heap.cached, heap.peak_reserved};
     pthread_mutex_unlock(&heap.lock);
 }

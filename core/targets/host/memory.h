@@ -25,6 +25,7 @@ static inline bool pn_block_is_shared(pn_block *block) {
 
 // Blocks in use and cached blocks together stay within `bytes`.
 void pn_memory_set_limit(int64_t bytes);
+void pn_memory_empty_cache(void);
 void pn_memory_measure(pn_memory_usage *usage, bool resets_peak);
 
 #endif

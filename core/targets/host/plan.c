@@ -157,3 +157,13 @@ pn_status pn_plan_create(pn_plan *plan, const pn_graph *graph) {
 }
 
 void pn_plan_free(pn_plan *plan) { pn_arena_clear(&plan->arena); }
+
+static int compare_with_root(const void *root, const void *step) {
+    return *(const int *)root - ((const pn_step *)step)->root;
+}
+
+int pn_step_of(const pn_plan *plan, int node) {
+    const pn_step *step = bsearch(&plan->placements[node].step, plan->steps,
+                                  (size_t)plan->step_count, sizeof *step, compare_with_root);
+    return step ? (int)(step - plan->steps) : -1;
+}

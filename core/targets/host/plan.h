@@ -38,6 +38,9 @@ typedef struct pn_plan {
 pn_status pn_plan_create(pn_plan *plan, const pn_graph *graph);
 void pn_plan_free(pn_plan *plan);
 
+// The position in `steps` of the one that computes a node, or -1.
+int pn_step_of(const pn_plan *plan, int node);
+
 // The node whose memory or tiles `node` stands for: its base if it is a view, or else itself.
 static inline int pn_source_of(const pn_graph *graph, int64_t node) {
     const pn_node *n = &graph->nodes[node];

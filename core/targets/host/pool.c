@@ -8,8 +8,8 @@
 #include <sched.h>
 #include <stdatomic.h>
 #include <stdlib.h>
-#include <time.h>
 
+#include "base/clock.h"
 #include "base/integer.h"
 #include "base/status.h"
 #include "base/thread.h"
@@ -73,12 +73,6 @@ static void relax(int spins) {
 #endif
 }
 
-static int64_t nanoseconds(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * 1000000000 + now.tv_nsec;
-}
-
 static void announce_change(void) {
     pool.changes++;
     if (pool.sleepers == 0) return;
@@ -88,8 +82,8 @@ static void announce_change(void) {
 }
 
 static void await_change(uint64_t seen) {
-    int64_t deadline = nanoseconds() + SPIN_NANOSECONDS;
-    for (int spins = 1; spins % 64 != 0 || nanoseconds() < deadline; spins++) {
+    int64_t deadline = pn_now() + SPIN_NANOSECONDS;
+    for (int spins = 1; spins % 64 != 0 || pn_now() < deadline; spins++) {
         if (pool.changes != seen) return;
         relax(spins);
     }
@@ -199,6 +193,8 @@ pn_ticket pn_queue_submit(pn_job *job, bool is_brief) {
 }
 
 pn_ticket pn_queue_last_ticket(void) { return pool.submitted; }
+
+pn_ticket pn_queue_last_finished(void) { return pool.finished; }
 
 int pn_pool_threads(void) { return pool.worker_count + 1; }
 

@@ -32,12 +32,14 @@ typedef enum pjrt_function {
     PJRT_ERROR_CODE = 2,
     PJRT_PLUGIN_INITIALIZE = 3,
     PJRT_EVENT_DESTROY = 5,
+    PJRT_EVENT_IS_READY = 6,
     PJRT_EVENT_AWAIT = 8,
     PJRT_CLIENT_CREATE = 10,
     PJRT_CLIENT_PLATFORM_VERSION = 14,
     PJRT_CLIENT_DEVICES = 16,
     PJRT_CLIENT_COMPILE = 20,
     PJRT_CLIENT_UPLOAD = 22,
+    PJRT_DESCRIPTION_ID = 23,
     PJRT_DESCRIPTION_KIND = 26,
     PJRT_DEVICE_DESCRIPTION = 29,
     PJRT_DEVICE_MEMORY = 34,
@@ -73,6 +75,7 @@ typedef struct pjrt_handle {
     union {
         void *owned;
         int code;
+        bool flag;
     };
     pjrt_room room;
 } pjrt_handle;
@@ -97,7 +100,7 @@ typedef struct pjrt_serialize {
     pjrt_room room;
 } pjrt_serialize;
 
-enum { PJRT_OPTION_BOOL = 4 };
+enum { PJRT_OPTION_INTEGER = 1, PJRT_OPTION_BOOL = 4 };
 
 // An element of an array, so it has no room.
 typedef struct pjrt_option {

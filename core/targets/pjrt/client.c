@@ -33,20 +33,28 @@ static pn_status serialize(const pn_client *client, pjrt_function function, void
     return bytes->status;
 }
 
-static pn_status create(pn_client *client, const pn_vendor *vendor) {
-    static const char name[] = "preallocate";
-    pjrt_option on_demand =
-        PJRT_ARGUMENTS(pjrt_option, .name = name, .name_length = sizeof name - 1,
-                       .type = PJRT_OPTION_BOOL, .count = 1);
-    pjrt_client_create call = PJRT_ARGUMENTS(pjrt_client_create, .options = &on_demand,
-                                             .option_count = vendor->preallocates);
+static pjrt_option option(const char *name, int type, int64_t setting) {
+    return PJRT_ARGUMENTS(pjrt_option, .name = name, .name_length = strlen(name), .type = type,
+                          .integer = setting, .count = 1);
+}
+
+static pn_status create(pn_client *client, const pn_vendor *vendor, int device_count) {
+    pjrt_option options[2];
+    pjrt_client_create call = PJRT_ARGUMENTS(pjrt_client_create, .options = options);
+    if (vendor->preallocates)
+        options[call.option_count++] = option("preallocate", PJRT_OPTION_BOOL, false);
+    if (vendor->device_count_option)
+        options[call.option_count++] =
+            option(vendor->device_count_option, PJRT_OPTION_INTEGER, device_count);
     PN_TRY(pn_plugin_call(client->plugin, PJRT_CLIENT_CREATE, &call, "the plugin found no device"));
     client->client = call.client;
     pjrt_sequence devices, kind;
     void *description;
     PN_TRY(ask_for_sequence(client, PJRT_CLIENT_DEVICES, client->client, &devices));
     if (devices.count == 0) return pn_fail(PN_FAILED, "the plugin found no device");
-    client->device = *(pjrt_device *const *)devices.items;
+    client->devices = (pjrt_device *const *)devices.items;
+    client->device_count = (int)devices.count;
+    client->device = client->devices[0];
     PN_TRY(ask_for_handle(client, PJRT_DEVICE_DESCRIPTION, client->device, &description));
     PN_TRY(ask_for_sequence(client, PJRT_DESCRIPTION_KIND, description, &kind));
     (void)snprintf(client->device_kind, sizeof client->device_kind, "%.*s", (int)kind.count,
@@ -90,15 +98,32 @@ static pn_status identify(pn_client *client, const pn_vendor *vendor, const char
     return identity->status;
 }
 
-pn_status pn_client_open(pn_client *client, const pn_vendor *vendor, const char *path) {
+pn_status pn_client_open(pn_client *client, const pn_vendor *vendor, const char *path,
+                         int device_count) {
     PN_TRY(pn_plugin_load(path, &client->plugin));
-    PN_TRY(create(client, vendor));
+    PN_TRY(create(client, vendor, device_count));
     return identify(client, vendor, path);
+}
+
+pn_status pn_client_select(pn_client *client, int device) {
+    pjrt_handle id = PJRT_ARGUMENTS(pjrt_handle);
+    client->device = client->devices[device];
+    PN_TRY(ask_for_handle(client, PJRT_DEVICE_DESCRIPTION, client->device, &id.handle));
+    PN_TRY(pn_plugin_call(client->plugin, PJRT_DESCRIPTION_ID, &id, "a device has no id"));
+    client->options.device_id = id.code;
+    return PN_OK;
 }
 
 bool pn_client_memory(const pn_client *client, pjrt_memory *memory) {
     *memory = PJRT_ARGUMENTS(pjrt_memory, .device = client->device);
     return pn_plugin_call(client->plugin, PJRT_DEVICE_MEMORY, memory, "no statistics") == PN_OK;
+}
+
+bool pn_client_is_ready(const pn_client *client, pjrt_event *event) {
+    pjrt_handle call = PJRT_ARGUMENTS(pjrt_handle, .handle = event);
+    return !event ||
+           pn_plugin_call(client->plugin, PJRT_EVENT_IS_READY, &call, "no answer") != PN_OK ||
+           call.flag;
 }
 
 pn_status pn_client_await(const pn_client *client, pjrt_event *event, const char *doing) {

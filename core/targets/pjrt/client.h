@@ -1,5 +1,5 @@
-// A plugin's client and its first device, with PJRT's calls in the core's terms. Any thread may use
-// it. It lasts as long as the process; the caller destroys every handle that it is given.
+// A plugin's client and one of its devices, with PJRT's calls in the core's terms. Any thread may
+// use it. It lasts as long as the process; the caller destroys every handle that it is given.
 #ifndef PN_PJRT_CLIENT_H
 #define PN_PJRT_CLIENT_H
 
@@ -10,13 +10,18 @@
 typedef struct pn_client {
     pn_plugin *plugin;
     pjrt_client *client;
-    pjrt_device *device;
+    int device_count;
+    pjrt_device *const *devices, *device;
     char device_kind[48];
     pn_compile_options options;
     pn_text identity; // all that an executable depends on, apart from its program and options
 } pn_client;
 
-pn_status pn_client_open(pn_client *client, const pn_vendor *vendor, const char *path);
+// It is for the first device. `device_count` is for a plugin that lets its user choose.
+pn_status pn_client_open(pn_client *client, const pn_vendor *vendor, const char *path,
+                         int device_count);
+// Turns a copy of an open client to another device.
+pn_status pn_client_select(pn_client *client, int device);
 // False if the plugin keeps no statistics.
 bool pn_client_memory(const pn_client *client, pjrt_memory *memory);
 
@@ -35,6 +40,8 @@ pn_status pn_client_deserialize(const pn_client *client, const pn_text *bytes,
 
 pn_status pn_client_execute(const pn_client *client, pjrt_loaded *loaded, int input_count,
                             pjrt_buffer *const *inputs, pjrt_buffer **outputs, pjrt_event **done);
+// True for NULL, and if the plugin will not say.
+bool pn_client_is_ready(const pn_client *client, pjrt_event *event);
 // Destroys the event too. Accepts NULL.
 pn_status pn_client_await(const pn_client *client, pjrt_event *event, const char *doing);
 

@@ -79,12 +79,13 @@ static void *work(void *context) {
     return NULL;
 }
 
-pn_status pn_compiler_start(pn_compiler *compiler, int threads) {
+void pn_compiler_open(pn_compiler *compiler) {
     pthread_mutex_init(&compiler->lock, NULL);
     pthread_cond_init(&compiler->changed, NULL);
-    for (int i = 0; i < threads; i++)
-        PN_TRY(pn_thread_start(&(pthread_t){0}, work, compiler));
-    return PN_OK;
+}
+
+pn_status pn_compiler_add_thread(pn_compiler *compiler) {
+    return pn_thread_start(&(pthread_t){0}, work, compiler);
 }
 
 pn_status pn_compiler_submit(pn_compiler *compiler, pn_graph *graph, pn_executable **executable) {

@@ -35,7 +35,8 @@ typedef struct pn_compiler {
 } pn_compiler;
 
 // The fields above `lock` must be set.
-pn_status pn_compiler_start(pn_compiler *compiler, int threads);
+void pn_compiler_open(pn_compiler *compiler);
+pn_status pn_compiler_add_thread(pn_compiler *compiler);
 
 // Takes over `graph`, even on failure, and returns before the executable is ready.
 pn_status pn_compiler_submit(pn_compiler *compiler, pn_graph *graph, pn_executable **executable);

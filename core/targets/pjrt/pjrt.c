@@ -1,6 +1,6 @@
-// The PJRT target: any plugin, behind target.h. Running a program only queues it. One thread
-// launches the runs in order, each as soon as it has compiled, and never waits for the device;
-// whoever needs a result finishes the runs up to it.
+// The PJRT target: one device of any plugin, behind target.h. Running a program only queues it. One
+// thread launches the runs in order, each as soon as it has compiled, and never waits for the
+// device; whoever needs a result finishes the runs up to it.
 #include "targets/pjrt/pjrt.h"
 
 #include <errno.h>
@@ -30,39 +30,19 @@ typedef struct pjrt_target {
     pn_device_memory device;
     pn_fault_ledger ledger;
     void (*notify)(const char *notice);
+    int compilers_to_start;
+    bool has_launcher;
+    int64_t peak_reserved; // of the times that it was measured
 
     pthread_mutex_t lock; // guards the queue
     pthread_cond_t changed;
     pn_run *first, *unlaunched, *last;
     pthread_mutex_t finishing; // held while the first run is finished
-    _Atomic uint64_t submitted, launched, finished;
+    _Atomic pn_ticket submitted, launched, finished;
     atomic_bool is_compiling; // whether that is what the launcher waits for
 } pjrt_target;
 
-static void *launch_runs(void *context) {
-    pjrt_target *t = context;
-    for (;;) {
-        pthread_mutex_lock(&t->lock);
-        while (!t->unlaunched)
-            pthread_cond_wait(&t->changed, &t->lock);
-        pn_run *run = t->unlaunched;
-        t->unlaunched = run->next;
-        pthread_mutex_unlock(&t->lock);
-
-        t->is_compiling = true;
-        (void)pn_compiler_wait(&t->compiler, run->executable);
-        t->is_compiling = false;
-        pn_run_launch(run);
-
-        pthread_mutex_lock(&t->lock);
-        t->launched++;
-        pthread_cond_broadcast(&t->changed);
-        pthread_mutex_unlock(&t->lock);
-    }
-    return NULL;
-}
-
-static void await_launch(pjrt_target *t, uint64_t ticket) {
+static void await_launch(pjrt_target *t, pn_ticket ticket) {
     struct timespec deadline;
     clock_gettime(CLOCK_REALTIME, &deadline);
     deadline.tv_sec += NOTICE_SECONDS;
@@ -80,30 +60,77 @@ static void await_launch(pjrt_target *t, uint64_t ticket) {
     pthread_mutex_unlock(&t->lock);
 }
 
-static void finish_through(pjrt_target *t, uint64_t ticket) {
+// The caller holds `finishing`, and the first run has been launched.
+static bool finish_first(pjrt_target *t, bool may_wait) {
+    pthread_mutex_lock(&t->lock);
+    pn_run *run = t->first;
+    bool goes_on = may_wait || pn_client_is_ready(&t->client, run->done);
+    if (goes_on) t->first = run->next;
+    pthread_mutex_unlock(&t->lock);
+    if (!goes_on) return false;
+    pn_run_finish(run, &t->ledger);
+    t->finished++;
+    return true;
+}
+
+static void finish_through(pjrt_target *t, pn_ticket ticket) {
     if (t->launched < ticket) await_launch(t, ticket);
     while (t->finished < ticket) {
         pthread_mutex_lock(&t->finishing);
-        if (t->finished < ticket) {
-            pthread_mutex_lock(&t->lock);
-            pn_run *run = t->first;
-            t->first = run->next;
-            pthread_mutex_unlock(&t->lock);
-            pn_run_finish(run, &t->ledger);
-            t->finished++;
-        }
+        if (t->finished < ticket) finish_first(t, true);
         pthread_mutex_unlock(&t->finishing);
     }
 }
 
-static void drain(pn_target *target) {
-    pjrt_target *t = (pjrt_target *)target;
-    finish_through(t, t->submitted);
+static void *launch_runs(void *context) {
+    pjrt_target *t = context;
+    for (;;) {
+        pthread_mutex_lock(&t->lock);
+        while (!t->unlaunched)
+            pthread_cond_wait(&t->changed, &t->lock);
+        pn_run *run = t->unlaunched;
+        t->unlaunched = run->next;
+        pthread_mutex_unlock(&t->lock);
+
+        t->is_compiling = true;
+        if (run->executable) (void)pn_compiler_wait(&t->compiler, run->executable);
+        t->is_compiling = false;
+        // A run is timed from outside, so it must have the device to itself.
+        bool is_timed = run->time;
+        if (is_timed) finish_through(t, t->launched);
+        pn_run_launch(run);
+
+        pthread_mutex_lock(&t->lock);
+        t->launched++;
+        pthread_cond_broadcast(&t->changed);
+        pthread_mutex_unlock(&t->lock);
+        if (is_timed) finish_through(t, t->launched);
+    }
+    return NULL;
 }
 
-static pn_status synchronize(pn_target *target) {
-    drain(target);
-    return pn_fault_ledger_raise(&((pjrt_target *)target)->ledger);
+static pn_ticket last_ticket(pn_target *target) { return ((pjrt_target *)target)->submitted; }
+
+static pn_ticket progress(pn_target *target) {
+    pjrt_target *t = (pjrt_target *)target;
+    if (pthread_mutex_trylock(&t->finishing) != 0) return t->finished;
+    while (t->finished < t->launched && finish_first(t, false))
+        continue;
+    pthread_mutex_unlock(&t->finishing);
+    return t->finished;
+}
+
+static void wait_for(pn_target *target, pn_ticket ticket) {
+    finish_through((pjrt_target *)target, ticket);
+}
+
+// A device that is never used gets no threads.
+static pn_status start_threads(pjrt_target *t) {
+    for (; t->compilers_to_start > 0; t->compilers_to_start--)
+        PN_TRY(pn_compiler_add_thread(&t->compiler));
+    if (!t->has_launcher) PN_TRY(pn_thread_start(&(pthread_t){0}, launch_runs, t));
+    t->has_launcher = true;
+    return PN_OK;
 }
 
 static pn_status upload(pn_target *target, const void *data, pn_dtype dtype, int rank,
@@ -135,6 +162,11 @@ static void release_buffer(pn_target *target, pn_buffer *buffer) {
 
 static pn_status compile(pn_target *target, pn_graph *graph, pn_program **program) {
     pn_executable *executable;
+    pn_status status = start_threads((pjrt_target *)target);
+    if (status != PN_OK) {
+        pn_graph_free(graph);
+        return status;
+    }
     PN_TRY(pn_compiler_submit(&((pjrt_target *)target)->compiler, graph, &executable));
     *program = &executable->base;
     return PN_OK;
@@ -144,28 +176,35 @@ static void release_program(pn_target *target, pn_program *program) {
     pn_executable_release(&((pjrt_target *)target)->compiler, (pn_executable *)program);
 }
 
+static void enqueue(pjrt_target *t, pn_run *run, pn_interval *time) {
+    run->time = time;
+    pthread_mutex_lock(&t->lock);
+    t->submitted++;
+    *(t->first ? &t->last->next : &t->first) = run;
+    t->last = run;
+    if (!t->unlaunched) t->unlaunched = run;
+    pthread_cond_broadcast(&t->changed);
+    pthread_mutex_unlock(&t->lock);
+}
+
 static pn_status run(pn_target *target, pn_program *program, const int64_t *arguments,
-                     pn_buffer *const *inputs, pn_buffer **outputs) {
+                     pn_buffer *const *inputs, pn_buffer **outputs, pn_interval *times) {
     pjrt_target *t = (pjrt_target *)target;
     pn_run *made;
     PN_TRY(pn_run_create(&t->compiler, &t->device, (pn_executable *)program, arguments, inputs,
                          outputs, &made));
-    pthread_mutex_lock(&t->lock);
-    uint64_t ticket = ++t->submitted;
     for (int i = 0; i < program->graph->output_count; i++)
-        outputs[i]->ready = ticket;
-    *(t->first ? &t->last->next : &t->first) = made;
-    t->last = made;
-    if (!t->unlaunched) t->unlaunched = made;
-    pthread_cond_broadcast(&t->changed);
-    pthread_mutex_unlock(&t->lock);
+        outputs[i]->ready = t->submitted + 1;
+    enqueue(t, made, times);
     return PN_OK;
 }
 
-static void keep_pace(pn_target *target) {
-    pjrt_target *t = (pjrt_target *)target;
-    uint64_t ticket = t->submitted;
-    if (ticket > QUEUE_DEPTH) finish_through(t, ticket - QUEUE_DEPTH);
+static pn_status stamp(pn_target *target, pn_interval *time) {
+    pn_run *made;
+    PN_TRY(start_threads((pjrt_target *)target));
+    PN_TRY(pn_run_create_empty(&made));
+    enqueue((pjrt_target *)target, made, time);
+    return PN_OK;
 }
 
 static void measure_memory(pn_target *target, pn_memory_usage *usage, bool resets_peak) {
@@ -175,6 +214,9 @@ static void measure_memory(pn_target *target, pn_memory_usage *usage, bool reset
     *usage = (pn_memory_usage){t->device.in_use, t->device.peak, t->device.in_use};
     if (pn_client_memory(&t->client, &reported))
         usage->reserved = pn_greatest(usage->in_use, reported.bytes_in_use);
+    if (resets_peak) t->peak_reserved = 0;
+    t->peak_reserved = pn_greatest(t->peak_reserved, pn_greatest(usage->peak, usage->reserved));
+    usage->peak_reserved = t->peak_reserved;
 }
 
 static void describe(pjrt_target *t, const pn_vendor *vendor, const pn_target_options *options) {
@@ -191,6 +233,9 @@ static void describe(pjrt_target *t, const pn_vendor *vendor, const pn_target_op
         .shortest_repeat = SHORTEST_REPEAT,
         .cached_programs = CACHED_PROGRAMS,
         .compiles_slowly = true,
+        .queue_depth = QUEUE_DEPTH,
+        .drains_at_exit = true,
+        .ledger = &t->ledger,
         .memory_bytes = options->limit_bytes ? options->limit_bytes : capacity,
         .upload = upload,
         .download = download,
@@ -198,9 +243,10 @@ static void describe(pjrt_target *t, const pn_vendor *vendor, const pn_target_op
         .compile = compile,
         .run = run,
         .release_program = release_program,
-        .keep_pace = keep_pace,
-        .drain = drain,
-        .synchronize = synchronize,
+        .stamp = stamp,
+        .last_ticket = last_ticket,
+        .progress = progress,
+        .wait = wait_for,
         .measure_memory = measure_memory,
     };
     (void)snprintf(t->base.description, sizeof t->base.description, "%s, PJRT %d.%d",
@@ -213,24 +259,38 @@ static void describe(pjrt_target *t, const pn_vendor *vendor, const pn_target_op
                                 .dialect = vendor->dialect,
                                 .cache = {options->cache_folder, PN_DISK_CACHE_BYTES}};
     t->notify = options->notify;
+    t->compilers_to_start = (int)pn_least(options->threads, MOST_COMPILERS);
+}
+
+static pn_status open_each(pjrt_target *all, const pn_client *client, const pn_vendor *vendor,
+                           const pn_target_options *options, pn_targets *targets) {
+    for (int i = 0; i < targets->count; i++) {
+        pjrt_target *t = &all[i];
+        t->client = *client;
+        if (i > 0) PN_TRY(pn_client_select(&t->client, i));
+        describe(t, vendor, options);
+        pthread_mutex_init(&t->ledger.lock, NULL);
+        pthread_mutex_init(&t->lock, NULL);
+        pthread_mutex_init(&t->finishing, NULL);
+        pthread_cond_init(&t->changed, NULL);
+        pn_compiler_open(&t->compiler);
+        targets->each[i] = &t->base;
+    }
+    return PN_OK;
 }
 
 pn_status pn_pjrt_open(const pn_vendor *vendor, const char *path, const pn_target_options *options,
-                       pn_target **target) {
-    pjrt_target *t = calloc(1, sizeof *t);
-    if (!t) return pn_out_of_memory();
-    pn_status status = pn_client_open(&t->client, vendor, path);
-    if (status != PN_OK) {
-        pn_text_free(&t->client.identity);
-        free(t);
-        return status;
+                       pn_targets *targets) {
+    pn_client client = {0};
+    pjrt_target *all = NULL;
+    pn_status status = pn_client_open(&client, vendor, path, options->device_count);
+    if (status == PN_OK) {
+        targets->count = (int)pn_least(client.device_count, PN_MAX_DEVICES);
+        all = calloc((size_t)targets->count, sizeof *all);
+        status = all ? open_each(all, &client, vendor, options, targets) : pn_out_of_memory();
     }
-    describe(t, vendor, options);
-    pthread_mutex_init(&t->ledger.lock, NULL);
-    pthread_mutex_init(&t->lock, NULL);
-    pthread_mutex_init(&t->finishing, NULL);
-    pthread_cond_init(&t->changed, NULL);
-    *target = &t->base; // from here on threads use it, so it is never freed
-    PN_TRY(pn_compiler_start(&t->compiler, (int)pn_least(options->threads, MOST_COMPILERS)));
-    return pn_thread_start(&(pthread_t){0}, launch_runs, t);
+    if (status == PN_OK) return PN_OK; // NOLINT(clang-analyzer-unix.Malloc): `targets` has them
+    pn_text_free(&client.identity);
+    free(all);
+    return status;
 }

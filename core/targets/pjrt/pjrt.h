@@ -7,6 +7,6 @@
 
 // The target lasts as long as the process, and borrows the options' cache folder for that long.
 pn_status pn_pjrt_open(const pn_vendor *vendor, const char *path, const pn_target_options *options,
-                       pn_target **target);
+                       pn_targets *targets);
 
 #endif

@@ -52,6 +52,13 @@ pn_status pn_run_create(pn_compiler *compiler, pn_device_memory *device, pn_exec
     return PN_OK;
 }
 
+pn_status pn_run_create_empty(pn_run **run) {
+    pn_arena arena = {0};
+    *run = pn_arena_new(&arena, pn_run, 1);
+    if (*run) (*run)->arena = arena;
+    return *run ? PN_OK : PN_OUT_OF_MEMORY;
+}
+
 // The memory that the outputs take, less what the donated inputs give back.
 static int64_t growth(const pn_run *run) {
     const pn_graph *graph = run->executable->base.graph;
@@ -116,6 +123,8 @@ static pn_status execute(pn_run *run, handles *h, pn_arena *arena) {
 }
 
 void pn_run_launch(pn_run *run) {
+    if (run->time) run->time->start = pn_now();
+    if (!run->executable) return;
     const pn_graph *graph = run->executable->base.graph;
     pn_arena arena = {0};
     handles h = {0};
@@ -157,7 +166,7 @@ static pn_status find_faults(pn_run *run, pn_fault ***faults) {
     return PN_OK;
 }
 
-void pn_run_finish(pn_run *run, pn_fault_ledger *ledger) {
+static void settle(pn_run *run, pn_fault_ledger *ledger) {
     const pn_graph *graph = run->executable->base.graph;
     pn_fault **faults = NULL;
     pn_status status = run->failure ? PN_OK : find_faults(run, &faults);
@@ -174,6 +183,11 @@ void pn_run_finish(pn_run *run, pn_fault_ledger *ledger) {
     pn_plugin_destroy(run->device->client->plugin, PJRT_BUFFER_DESTROY, run->verdicts);
     pn_fault_release(run->failure);
     pn_executable_release(run->compiler, run->executable);
+}
+
+void pn_run_finish(pn_run *run, pn_fault_ledger *ledger) {
+    if (run->executable) settle(run, ledger);
+    if (run->time) run->time->end = pn_now();
     pn_arena arena = run->arena;
     pn_arena_clear(&arena);
 }

@@ -13,7 +13,8 @@ typedef struct pn_run {
     pn_arena arena; // which the run itself is in
     pn_compiler *compiler;
     pn_device_memory *device;
-    pn_executable *executable;
+    pn_executable *executable; // NULL for a run that only reads the clock
+    pn_interval *time;         // to fill in, or NULL
     int64_t *arguments;
     pn_buffer **inputs, **outputs;
     pjrt_event *done;
@@ -26,6 +27,7 @@ typedef struct pn_run {
 pn_status pn_run_create(pn_compiler *compiler, pn_device_memory *device, pn_executable *executable,
                         const int64_t *arguments, pn_buffer *const *inputs, pn_buffer **outputs,
                         pn_run **run);
+pn_status pn_run_create_empty(pn_run **run);
 // Waits for the executable.
 void pn_run_launch(pn_run *run);
 // Frees the run.

@@ -36,6 +36,7 @@ static const pn_vendor vendors[] = {
     {.name = "xla-cpu",
      .install = "xla-cpu-pjrt",
      .library = "xla_plugins/xla_cpu_pjrt/xla_cpu_pjrt.so",
+     .device_count_option = "cpu_device_count",
      .dialect.writes_overtake_reads = true},
 };
 

@@ -16,7 +16,8 @@ typedef struct pn_vendor {
 
     pn_dialect dialect;
     bool cannot_sort;
-    bool preallocates; // most of the chip's memory, unless told not to
+    const char *device_count_option; // if it makes as many devices as it is asked for
+    bool preallocates;               // most of the chip's memory, unless told not to
 } pn_vendor;
 
 // NULL if there is none of that name.

@@ -1,0 +1,8 @@
+// PyTorch's way to devices, streams and events.
+#pragma once
+
+namespace ponte {
+
+void register_guard();
+
+} // namespace ponte

@@ -1,0 +1,171 @@
+// Kineto asks each registered profiler for a session, and merges what they found. A kernel is named
+// after its operators, and is linked to the last of them, whose row gets its time.
+#include "profiler.h"
+
+#include <libkineto.h>
+#include <output_base.h>
+#include <time_since_epoch.h>
+#include <torch/csrc/profiler/standalone/privateuse1_profiler.h>
+
+#include <algorithm>
+#include <chrono>
+#include <span>
+
+#include "device.h"
+#include "ponte/profile.h"
+
+namespace ponte {
+namespace {
+
+using libkineto::ActivityType;
+
+constexpr size_t most_named = 8;
+
+thread_local std::vector<uint64_t> correlations;
+
+int64_t now() { return libkineto::timeSinceEpoch(std::chrono::system_clock::now()); }
+
+// What to add to the core's times, to get Kineto's.
+int64_t clock_offset() {
+    return now() - libkineto::timeSinceEpoch(std::chrono::steady_clock::now());
+}
+
+libkineto::DeviceInfo info_of(c10::DeviceIndex device) {
+    constexpr int64_t below_the_cpu = 5'000'000; // its rows are sorted by process id
+    return {device, below_the_cpu + device, "Ponte", c10::Device(device_type, device).str()};
+}
+
+std::string kernel_name(std::span<const pn_origin> operators) {
+    std::vector<std::string_view> names;
+    for (const pn_origin &origin : operators) {
+        std::string_view name = origin.name;
+        if (name.starts_with("aten::")) name.remove_prefix(std::size("aten::") - 1);
+        if (std::ranges::find(names, name) == names.end()) names.push_back(name);
+    }
+    if (names.size() > most_named) {
+        names.resize(most_named);
+        names.emplace_back("...");
+    }
+    return c10::str("ponte[", c10::Join(", ", names), "]");
+}
+
+std::string json_list(std::span<const pn_origin> operators) {
+    std::vector<std::string> quoted;
+    for (const pn_origin &origin : operators)
+        quoted.push_back(c10::str('"', origin.name, '"'));
+    return c10::str('[', c10::Join(", ", quoted), ']');
+}
+
+class Session final : public libkineto::IActivityProfilerSession {
+public:
+    void start() override {
+        pn_profile_start();
+        kernels_->span = {now(), now(), "Ponte"};
+    }
+    void stop() override {
+        offset_ = clock_offset();
+        pn_profile_stop(
+            [](void *self, const pn_kernel_record *kernel) noexcept {
+                auto &session = *static_cast<Session *>(self);
+                try {
+                    session.add(*kernel);
+                } catch (const std::bad_alloc &) { // it cannot pass through the core
+                    session.is_incomplete_ = true;
+                }
+            },
+            this);
+        kernels_->span.endTime = now();
+    }
+    std::vector<std::string> errors() override {
+        if (is_incomplete_) return {"there was no memory to record some of Ponte's kernels"};
+        return {};
+    }
+
+    void pushCorrelationId(uint64_t id) override {
+        correlations.push_back(id);
+        pn_profile_correlate(id);
+    }
+    void popCorrelationId() override {
+        if (!correlations.empty()) correlations.pop_back();
+        pn_profile_correlate(correlations.empty() ? 0 : correlations.back());
+    }
+
+    void processTrace(libkineto::ActivityLogger &logger) override {
+        for (const c10::DeviceIndex device : devices_)
+            logger.handleDeviceInfo(info_of(device), kernels_->span.startTime);
+        for (const auto &kernel : kernels_->activities)
+            kernel->log(logger);
+    }
+    void processTrace(libkineto::ActivityLogger &logger,
+                      libkineto::getLinkedActivityCallback find_operator, int64_t,
+                      int64_t) override {
+        for (const auto &kernel : kernels_->activities)
+            kernel->linked = find_operator(kernel->id);
+        processTrace(logger);
+    }
+
+    // Without an answer here, Kineto would label the rows as GPUs.
+    std::unique_ptr<libkineto::DeviceInfo> getDeviceInfo() override {
+        if (devices_.empty()) return {};
+        return std::make_unique<libkineto::DeviceInfo>(info_of(*devices_.begin()));
+    }
+    std::vector<libkineto::ResourceInfo> getResourceInfos() override {
+        std::vector<libkineto::ResourceInfo> rows;
+        for (const c10::DeviceIndex device : devices_)
+            rows.push_back({0, 0, device, "kernels"});
+        return rows;
+    }
+    std::unique_ptr<libkineto::CpuTraceBuffer> getTraceBuffer() override {
+        return std::move(kernels_);
+    }
+
+private:
+    void add(const pn_kernel_record &record) {
+        const std::span operators(record.operators, static_cast<size_t>(record.operator_count));
+        kernels_->emplace_activity(kernels_->span, ActivityType::CONCURRENT_KERNEL,
+                                   kernel_name(operators));
+        libkineto::GenericTraceActivity &kernel = *kernels_->activities.back();
+        kernel.startTime = record.start + offset_;
+        kernel.endTime = record.end + offset_;
+        kernel.device = record.device;
+        kernel.id = operators.empty() ? 0 : static_cast<int32_t>(operators.back().correlation);
+        kernel.addMetadata("operators", json_list(operators));
+        devices_.insert(static_cast<c10::DeviceIndex>(record.device));
+    }
+
+    std::unique_ptr<libkineto::CpuTraceBuffer> kernels_ =
+        std::make_unique<libkineto::CpuTraceBuffer>();
+    std::set<c10::DeviceIndex> devices_;
+    int64_t offset_ = 0;
+    bool is_incomplete_ = false;
+};
+
+class Profiler final : public libkineto::IActivityProfiler {
+public:
+    const std::string &name() const override { return name_; }
+    const std::set<ActivityType> &availableActivities() const override { return activities_; }
+
+    std::unique_ptr<libkineto::IActivityProfilerSession>
+    configure(const std::set<ActivityType> &wanted, const libkineto::Config &) override {
+        if (!wanted.contains(ActivityType::CONCURRENT_KERNEL)) return {};
+        return std::make_unique<Session>();
+    }
+    std::unique_ptr<libkineto::IActivityProfilerSession>
+    configure(int64_t, int64_t, const std::set<ActivityType> &wanted,
+              const libkineto::Config &config) override {
+        return configure(wanted, config);
+    }
+
+private:
+    std::string name_ = "Ponte";
+    std::set<ActivityType> activities_ = {ActivityType::CONCURRENT_KERNEL};
+};
+
+} // namespace
+
+void register_profiler() {
+    torch::profiler::impl::PrivateUse1ProfilerRegistry::instance().registerFactory(
+        [] { return std::make_unique<Profiler>(); });
+}
+
+} // namespace ponte

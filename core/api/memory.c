@@ -1,0 +1,54 @@
+// The public memory functions.
+#include "ponte/device.h"
+
+#include "api/lock.h"
+#include "base/status.h"
+
+pn_status pn_allocate(int device, int64_t bytes, void **address) {
+    pn_stream *stream;
+    PN_TRY(pn_lock(device, &stream));
+    return pn_unlock(pn_storage_create(&stream->storages, &stream->builder, bytes, address));
+}
+
+void pn_free(void *address) {
+    pn_stream *stream;
+    if (!address || pn_lock(pn_device_of(address), &stream) != PN_OK) return;
+    pn_storage_destroy(&stream->storages, &stream->builder, address);
+    pn_unlock(PN_OK);
+}
+
+pn_status pn_copy_bytes(void *to, const void *from, int64_t bytes) {
+    pn_stream *stream;
+    PN_TRY(pn_lock(pn_device_of(to), &stream));
+    pn_tensor range = {from, 0, PN_U8, 1, &bytes, (int64_t[]){1}};
+    pn_value *value = pn_storage_load(&stream->storages, &stream->builder, &range);
+    range.address = to;
+    pn_storage_store(&stream->storages, &stream->builder, &range, value);
+    pn_status status = pn_storages_commit(&stream->storages, &stream->builder);
+    return status == PN_OK ? pn_unlock_after_operator("copy") : pn_unlock(status);
+}
+
+static void reset(pn_tally *tally, unsigned resets) {
+    if (resets & PN_RESET_PEAKS) tally->peak = tally->current;
+    if (resets & PN_RESET_TOTALS) tally->added = tally->removed = 0;
+}
+
+pn_status pn_measure_memory(int device, unsigned resets, pn_memory_report *report) {
+    pn_stream *stream;
+    PN_TRY(pn_lock(device, &stream));
+    reset(&stream->storages.count, resets);
+    reset(&stream->storages.bytes, resets);
+    report->allocations = stream->storages.count;
+    report->allocated_bytes = stream->storages.bytes;
+    stream->target->measure_memory(stream->target, &report->target, resets & PN_RESET_PEAKS);
+    return pn_unlock(PN_OK);
+}
+
+pn_status pn_empty_cache(int device) {
+    pn_stream *stream;
+    PN_TRY(pn_lock(device, &stream));
+    PN_TRY(pn_unlock(pn_stream_flush(stream))); // pending work keeps its inputs alive
+    pn_target_drain(stream->target);
+    if (stream->target->empty_cache) stream->target->empty_cache(stream->target);
+    return PN_OK;
+}

@@ -1,0 +1,38 @@
+// Timing every kernel, on all devices. None of this starts them.
+#ifndef PONTE_PROFILE_H
+#define PONTE_PROFILE_H
+
+#include "ponte/types.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+// One call of an operator.
+typedef struct pn_origin {
+    const char *name; // lasts as long as the process
+    uint64_t correlation;
+} pn_origin;
+
+// Borrowed for the length of a visit.
+typedef struct pn_kernel_record {
+    int device;
+    int64_t start, end; // in nanoseconds of CLOCK_MONOTONIC
+    int operator_count;
+    const pn_origin *operators; // that the kernel computes all or part of, in program order
+} pn_kernel_record;
+
+// It must not use the device.
+typedef void pn_kernel_visitor(void *context, const pn_kernel_record *kernel);
+
+// Work that is pending is started first, and stays out of the profile.
+void pn_profile_start(void);
+// Labels the operators that the calling thread records from now on.
+void pn_profile_correlate(uint64_t correlation);
+// Waits for all work, and visits the kernels in the order that they were launched.
+void pn_profile_stop(pn_kernel_visitor *visit, void *context);
+
+#ifdef __cplusplus
+}
+#endif
+#endif
