@@ -105,6 +105,12 @@ static pn_value *nan_to_num(pn_builder *b, pn_value *const *x, const pn_arg *arg
     return y;
 }
 
+// The CPU only copies integers, and an out= tensor that it resizes for them is contiguous.
+static void lower_nan_to_num(pn_call *c) {
+    bool only_copies = c->destination && !pn_is_float(pn_dtype_of(&c->args[0]));
+    pn_apply_formula(c, nan_to_num, "x", PN_ANY | PN_SAME_DTYPE | (only_copies ? PN_ROW_MAJOR : 0));
+}
+
 // Unlike other elementwise operators, it gives a contiguous tensor.
 static void masked_fill(pn_call *c) {
     pn_value *x = pn_tensor_at(c, 0), *filler = pn_filler_at(c, 2, x->dtype);
@@ -168,6 +174,6 @@ const pn_operator pn_compare_operators[] = {
     PN_ELEMENTWISE("fmax", max_skipping_nan, "xx", PN_ANY),
     PN_ELEMENTWISE("fmin", min_skipping_nan, "xx", PN_ANY),
     PN_ELEMENTWISE("heaviside", heaviside, "xx", PN_ANY | PN_SAME_DTYPE),
-    PN_ELEMENTWISE("nan_to_num", nan_to_num, "x", PN_ANY | PN_SAME_DTYPE),
+    {"nan_to_num", lower_nan_to_num},
     {0},
 };

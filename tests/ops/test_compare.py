@@ -36,6 +36,11 @@ def test_a_comparison_is_stored_in_any_dtype(dtype):
     check(torch.logical_and, torch.randn(9), sample(torch.bool, 9), out=sample(dtype, 9))
 
 
+def test_integers_are_copied_to_a_contiguous_destination():
+    x = sample(torch.int64, 3, 4).t()
+    check(torch.nan_to_num, x, out=x.new_empty(0))
+
+
 def test_equal():
     x = torch.randn(3, 4)
     nan, big = torch.tensor([torch.nan]), torch.tensor([2**53 + 1])
