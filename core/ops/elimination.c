@@ -126,6 +126,11 @@ pn_value *pn_solve_triangle(pn_builder *b, pn_value *a, pn_triangle part, bool h
     right = batched(b, right, a);
     if (right->count == 0) return right;
     int size = (int)pn_rows(a);
+    // Each unknown magnifies the rounding of those before it, which LAPACK lessens by fusing its
+    // products and sums. Here float64 does that, on a chip that has it.
+    pn_dtype dtype = a->dtype, wide = b->missing_dtypes >> PN_F64 & 1 ? dtype : PN_F64;
+    a = pn_convert(b, a, wide);
+    right = pn_convert(b, right, wide);
     pn_value *unknowns[PN_MOST_ROWS];
     // Each step takes a row off `right`, at the triangle's tip.
     for (int left = size - 1; left >= 0; left--) {
@@ -136,7 +141,7 @@ pn_value *pn_solve_triangle(pn_builder *b, pn_value *a, pn_triangle part, bool h
         right = pn_slice(b, right, right->rank - 2, part == PN_UPPER ? 0 : 1, left);
         right = pn_sub(b, right, pn_mul(b, weights, unknowns[k]));
     }
-    return pn_concatenate(b, size, unknowns, right->rank - 2);
+    return pn_convert(b, pn_concatenate(b, size, unknowns, right->rank - 2), dtype);
 }
 
 pn_value *pn_solve_lu(pn_builder *b, pn_lu a, bool is_transposed, pn_value *right) {

@@ -45,6 +45,12 @@ def test_elimination(case, size):
     check(CASES[case], matrices(5, size, size).requires_grad_(), matrices(size, 2).requires_grad_())
 
 
+def test_substitution_does_not_magnify_float32_rounding():
+    a, b = torch.randn(100, 4, 4), torch.randn(100, 4, 2)
+    exact = linalg.solve_triangular(a.double(), b.double(), upper=False)
+    assert_same(linalg.solve_triangular(a.to("ponte"), b.to("ponte"), upper=False), exact.float())
+
+
 @pytest.mark.parametrize("upper", [False, True])
 def test_cholesky_reads_one_triangle(upper):
     def program(a, b):
