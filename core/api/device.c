@@ -93,7 +93,7 @@ static pn_status open_devices(const pn_surroundings *surroundings) {
         pn_stream_open(stream, targets.each[i]);
         pn_storages_number(&stream->storages, i, targets.count);
         stream->dump_folder = dump_folder[0] ? dump_folder : NULL;
-        stream->warning = &devices.warning;
+        stream->warning = stream->builder.warning = &devices.warning;
         stream->profile = &devices.profile;
         stream->builder.precision = surroundings->precision;
     }

@@ -9,6 +9,7 @@
 #ifndef PN_IR_VALUE_H
 #define PN_IR_VALUE_H
 
+#include "base/text.h"
 #include "ir/primitive.h"
 
 // Defined by each target.
@@ -43,9 +44,10 @@ typedef struct pn_builder {
     unsigned missing_dtypes;         // a value of one of these is refused
     bool cannot_sort;                // so a PN_SORT is refused
     pn_precision (*precision)(void); // asked at each product; NULL for PN_HIGHEST
-    int64_t largest_bytes;           // a larger value is out of memory at once
-    const char *origin;              // the name of the operator that is being recorded
-    uint64_t correlation;            // tells that call from others, for a profile
+    pn_text *warning;      // for the user, and never added to until it is taken; may be NULL
+    int64_t largest_bytes; // a larger value is out of memory at once
+    const char *origin;    // the name of the operator that is being recorded
+    uint64_t correlation;  // tells that call from others, for a profile
 
     pn_status status;
     pn_value *first, *last; // the pending values, oldest first: all but the inputs
