@@ -8,7 +8,11 @@ FEATURES = {
     "Streams, and events with timing": [f"{_DEVICE}/test_streams.py"],
     "Memory statistics and `empty_cache`": [f"{_DEVICE}/test_memory.py"],
     "Generators and RNG state": [f"{_DEVICE}/test_generators.py"],
-    "Pinned memory, `non_blocking` and DataLoader workers": [f"{_DEVICE}/test_data_loading.py"],
+    "Pinned memory, `non_blocking` and DataLoader workers": [
+        f"{_DEVICE}/test_data_loading.py",
+        f"{_DEVICE}/test_memory.py::test_only_pinned_memory_says_that_it_is",
+        f"{_DEVICE}/test_memory.py::test_non_blocking_copies_are_done_with_their_cpu_side_at_once",
+    ],
     "`torch.save`, `torch.load`, safetensors, pickle, deepcopy and printing": [
         f"{_DEVICE}/test_serialization.py"
     ],

@@ -1,6 +1,7 @@
 """All that a user can see of a call, and how the device's differs from the CPU's."""
 
 import dataclasses
+import math
 
 import torch
 from torch.testing._comparison import default_tolerances
@@ -75,10 +76,12 @@ def value_difference(got, wanted, tolerance, exact=None):
         if misses is None:
             continue
         reference = exact() if exact and (b.is_floating_point() or b.is_complex()) else None
-        if reference is None or not _is_as_accurate(a, b, tree_leaves(reference)[i], tolerance):
+        excess = _excess(a, b, None if reference is None else tree_leaves(reference)[i], tolerance)
+        if excess > (tolerance.factor or 1):
             at = tuple(misses.nonzero()[0].tolist())
-            count = f"{int(misses.sum())} of {b.numel()}"
-            return f"value {i}: {count} differ; at {list(at)}, {a[at].item()} for {b[at].item()}"
+            count = f"{int(misses.sum())} of {b.numel()} differ"
+            ratio = f" ({excess:.2g} times the CPU's error)" if excess < 100 else ""
+            return f"value {i}: {count}; at {list(at)}, {a[at].item()} for {b[at].item()}{ratio}"
     return None
 
 
@@ -98,23 +101,20 @@ def _wide(x):
     return x.to(torch.complex128 if x.is_complex() else torch.float64)
 
 
-def _is_as_accurate(a, b, reference, tolerance):
-    """Whether `a` is within tolerance of the reference, or else no further from it than `b` is."""
+def _excess(a, b, reference, tolerance):
+    """How many times further from the reference `a` is than `b`, where it is near neither."""
     if not isinstance(reference, torch.Tensor) or reference.shape != b.shape:
-        return False
-    off_cpu = _misses(a, b, tolerance)
+        return math.inf
     off_reference = _misses(_wide(a), _wide(reference), tolerance, b.dtype)
-    if off_reference is None:
-        return True
+    if off_reference is None or not (off := off_reference & _misses(a, b, tolerance)).any():
+        return 0
     error, cpu_error = ((_wide(x) - reference).abs() for x in (a, b))
-    bound = cpu_error.nan_to_num(0, 0).max()
-    size = _wide(b).abs().nan_to_num(0, 0).max()
-    # An error of the result's own size is no rounding: in float64 it is another function.
-    is_rounding = bound <= size / 8
+    bound, size = (x.nan_to_num(0, 0).max() for x in (cpu_error, _wide(b).abs()))
     if tolerance.factor:
-        bound = tolerance.factor * max(bound, size * torch.finfo(b.dtype).eps / 2)
-    is_accurate = error <= bound if is_rounding else error < cpu_error
-    return bool(is_accurate[off_cpu & off_reference].all())
+        bound = max(bound, size * torch.finfo(b.dtype).eps / 2)
+    elif bound > size / 8:  # that is no rounding: in float64 it may be another function
+        return 0 if (error < cpu_error)[off].all() else math.inf
+    return (error[off] / bound).nan_to_num(math.inf, math.inf).max().item()
 
 
 def layout_difference(got, wanted):

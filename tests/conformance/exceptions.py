@@ -28,11 +28,12 @@ class Unspecified:
     names: str
     reason: str
     specified: Callable
+    gradient: Callable | None = None  # the same, for the gradients
 
 
 @dataclasses.dataclass
-class FaultyOut:
-    """The CPU's `out=` form is wrong, so its functional result is copied to `out` in its place."""
+class CpuFault:
+    """One form of a call is wrong on the CPU, so the answer comes from a plainer one."""
 
     names: str
     reason: str
@@ -118,14 +119,47 @@ RANDOM = [
 ]
 
 
-def _selected(result, x, k, dim=-1, largest=True, sorted=True, **kwargs):
+def _selection(x, dim, result, is_sorted=True):
     values, indices = result
-    if not x.dim():
+    if x.dim() == 0 or x.numel() == 0:
         return result
-    points_at_values = torch.equal(x.gather(dim, indices), values)
+    if values.dim() < x.dim():
+        values, indices = values.unsqueeze(dim), indices.unsqueeze(dim)
+    is_inside = bool(((indices >= 0) & (indices < x.shape[dim])).all())
+    is_valid = is_inside and torch.equal(x.gather(dim, indices), values)
     is_distinct = bool(indices.sort(dim).values.diff(dim=dim).all())
-    return values if sorted else values.sort(dim).values, points_at_values, is_distinct
+    return values if is_sorted else values.sort(dim).values, is_valid, is_distinct
 
+
+def _sorted_within_ties(x, dim, gradients):
+    (gradient,) = gradients
+    gradient, order = gradient.sort(dim)
+    return gradient.gather(dim, x.detach().gather(dim, order).argsort(dim=dim, stable=True))
+
+
+def _ties(names, dim_of):
+    """`dim_of` takes the arguments after the input."""
+
+    def specified(result, x, *args, **kwargs):
+        dim = dim_of(*args, **kwargs)
+        if kwargs.get("stable") or names == "msort":
+            return result
+        if names == "argsort":
+            result = x.gather(dim, result), result
+        is_sorted = args[3] if len(args) > 3 else kwargs.get("sorted", True)
+        return _selection(x, dim, result, is_sorted)
+
+    def gradient(result, x, *args, **kwargs):
+        dim = dim_of(*args, **kwargs)
+        return result if kwargs.get("stable") else _sorted_within_ties(x, dim, result)
+
+    return Unspecified(names, _TIES, specified, gradient)
+
+
+_TIES = (
+    "Without `stable=True`, PyTorch leaves the order of equal elements open. The values must be "
+    "the CPU's, and indices distinct and point at them. Gradients may trade places among equals."
+)
 
 UNSPECIFIED = [
     Unspecified(
@@ -133,34 +167,60 @@ UNSPECIFIED = [
         "The memory is not initialised, so its contents are not compared.",
         lambda result, *args, **kwargs: (),
     ),
-    Unspecified(
-        "topk",
-        "Which of several equal elements is taken is open. The values must be the CPU's, and the "
-        "indices distinct and point at them.",
-        _selected,
-    ),
+    _ties("kthvalue topk", lambda k, dim=-1, *args, **kwargs: dim),
+    _ties("argsort", lambda dim=-1, *args, **kwargs: dim),
+    _ties("mode sort", lambda dim=-1, *args, **kwargs: dim),
+    _ties("msort", lambda **kwargs: 0),
 ]
 
 
 FAULTY_OUT = [
-    FaultyOut(
-        "nn.functional.avg_pool3d",
+    CpuFault(
+        "narrow_copy nn.functional.avg_pool3d",
         "The CPU writes wrong values to an `out=` with gaps. The device must write the values of "
         "the CPU's functional form.",
+    ),
+    CpuFault(
+        "normal.number_mean",
+        "The CPU rejects an empty `out=`, which every operator should resize. The device must.",
+    ),
+]
+
+FAULTY_WITH_GAPS = [
+    CpuFault(
+        "nn.CTCLoss",
+        "The CPU misreads concatenated targets with gaps. The device must give the CPU's result "
+        "for dense copies.",
     ),
 ]
 
 ROUNDING = [
     Rounding(
-        "nn.GRU nn.LSTM nn.LSTMCell nn.Transformer nn.TransformerDecoderLayer "
-        "nn.TransformerEncoder nn.TransformerEncoderLayer optim.LBFGS",
+        "nn.GRU nn.LSTM nn.LSTMCell nn.RNN nn.Transformer nn.TransformerDecoderLayer "
+        "nn.TransformerEncoder nn.TransformerEncoderLayer optim.LBFGS "
+        "nn.functional.linear_cross_entropy.chunked "
+        "nn.functional.linear_cross_entropy.chunked_none",
         "bfloat16",
         "forward noncontiguous gradient",
         "A long chain of operators rounds at other points than on the CPU.",
+        factor=10,  # what `torch._dynamo.utils.same` can allow a small tensor
+    ),
+    Rounding(
+        "nn.KLDivLoss nn.functional.linear_cross_entropy nn.functional.normalize "
+        "nn.functional.scaled_dot_product_attention",
+        "bfloat16",
+        "gradient",
+        "Rounded terms of like size cancel.",
+    ),
+    Rounding(
+        "linalg.householder_product nn.CTCLoss",
+        "float32",
+        "gradient",
+        "The formula magnifies rounding, on the CPU too.",
     ),
 ]
 
-OTHERS = [*UNSPECIFIED, *FAULTY_OUT, *ROUNDING]
+OTHERS = [*UNSPECIFIED, *FAULTY_OUT, *FAULTY_WITH_GAPS, *ROUNDING]
 
 
 def find(table, name):

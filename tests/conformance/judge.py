@@ -91,16 +91,19 @@ def _random_difference(rule, case, got):
 
 
 def _value_difference(name, case, got, wanted, tolerance):
-    rule = None if case.is_gradient else exceptions.find(exceptions.UNSPECIFIED, name)
+    rule = exceptions.find(exceptions.UNSPECIFIED, name)
+    specified = rule and (rule.gradient if case.is_gradient else rule.specified)
 
     def promised(outcome):
-        if rule:
-            return rule.specified(outcome.result, *case.args, **case.kwargs)
+        if specified:
+            return specified(outcome.result, *case.args, **case.kwargs)
         return outcome.result, outcome.arguments
 
     @functools.cache
     def exact():
+        torch.set_default_dtype(torch.float64)  # which integers are promoted to
         outcome = _on_cpu(case, widen=True)
+        torch.set_default_dtype(torch.float32)
         return None if isinstance(outcome, Exception) else promised(outcome)
 
     return compare.value_difference(promised(got), promised(wanted), tolerance, exact)

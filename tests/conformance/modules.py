@@ -8,6 +8,7 @@ from torch.testing._internal.common_utils import noncontiguous_like, set_rng_see
 from torch.utils._pytree import tree_map_only
 
 from .cases import Case, choose, gradients
+from .exceptions import FAULTY_WITH_GAPS, find
 
 
 class Module:
@@ -35,6 +36,7 @@ class Module:
         args, kwargs = given.args, given.kwargs
         if self.info.is_lazy:  # or each device would draw weights of its own
             module(*args, **kwargs)
+        is_faulty = check == "noncontiguous" and find(FAULTY_WITH_GAPS, self.name)
         if check == "noncontiguous":
             args, kwargs = tree_map_only(torch.Tensor, noncontiguous_like, (args, kwargs))
         return Case(
@@ -44,6 +46,7 @@ class Module:
             note="train" if training else "eval",
             is_gradient=check == "gradient",
             is_error=check == "errors",
+            on_cpu=_forward_of_dense_copies if is_faulty else None,
         )
 
     def _errors(self, dtype):
@@ -60,6 +63,11 @@ class Module:
 def _forward(module, *args, **kwargs):
     with torch.no_grad():  # which opens the transformer layers' fast paths
         return module(*args, **kwargs), list(module.buffers())
+
+
+def _forward_of_dense_copies(module, *args, **kwargs):
+    args, kwargs = tree_map_only(torch.Tensor, torch.Tensor.contiguous, (args, kwargs))
+    return _forward(module, *args, **kwargs)
 
 
 def _differentiate(module, *args, **kwargs):

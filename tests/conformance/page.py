@@ -79,7 +79,10 @@ def _entries(data, kind):
 
 def render(data):
     random = [[_code(rule.names.split()), rule.checked] for rule in exceptions.RANDOM]
-    others = [[_code(rule.names.split()), rule.reason] for rule in exceptions.OTHERS]
+    by_reason = itertools.groupby(exceptions.OTHERS, lambda rule: rule.reason)
+    others = [
+        [_code(x for rule in rules for x in rule.names.split()), why] for why, rules in by_reason
+    ]
     return string.Template(pathlib.Path(__file__).with_suffix(".md").read_text()).substitute(
         torch=data["torch"],
         every_check=_figures(data, "operators"),

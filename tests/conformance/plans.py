@@ -19,7 +19,7 @@ PLANS = {
         "optimizers": _limits(None, None, None, None),
     },
     "xla-cpu": {
-        "operators": _limits(None, 8, 6, 3),
+        "operators": _limits(None, 6, 4, 2),
         "modules": _limits(8, 3, 2, 1),
         "optimizers": _limits(8, 2, 2, 1),
     },

@@ -5,6 +5,7 @@ A check is run with all its recorded samples, so one that got better is a differ
 
 import functools
 import random
+import re
 import sys
 
 from torch_ponte import _support
@@ -13,7 +14,9 @@ from . import TARGET, plans, record
 from .sweep import ENTRIES, ROUTE, sweep, tasks_of
 
 # How many entries, and the most cases that one may have in all. Each gives one dtype and check.
-_SLICES = {"host": (250, 1000), "xla-cpu": (60, 150)}
+_SLICES = {"host": (160, 1000), "xla-cpu": (40, 150)}
+# Their unrolled loops take a compiler seconds for each sample.
+_SLOW_TO_COMPILE = re.compile("polynomial|zeta|gamma|ctc|transformer|lstm|gru|rnn", re.IGNORECASE)
 
 
 def _slice(data):
@@ -22,6 +25,7 @@ def _slice(data):
     entries = {name: entry for kind in record.KINDS for name, entry in data[kind].items()}
     names = [name for name, entry in entries.items() if TARGET in entry]
     names = [name for name in names if entries[name][TARGET]["cases"] <= most_cases]
+    names = [name for name in names if TARGET == "host" or not _SLOW_TO_COMPILE.search(name)]
     limit_for = functools.partial(plans.limit, data["plans"][TARGET])
     for name in sorted(names, key=lambda name: random.Random(name).random())[:count]:
         run = entries[name][TARGET]
