@@ -1,5 +1,5 @@
 // The core moves only row-major arrays of its own dtypes. A tensor without gaps is one of those
-// once its axes are sorted, and anything else can travel as bytes.
+// once its axes are sorted, and anything else can travel as a run of its parts or its bytes.
 #include "transfer.h"
 
 #include <ATen/EmptyTensor.h>
@@ -22,11 +22,19 @@ std::optional<pn_tensor> describe_for_target(const at::Tensor &tensor) {
                                                                             : described;
 }
 
+// Lowerings read a complex tensor as floats, and would have to reinterpret bytes at every use.
+pn_dtype unit_of(const at::Tensor &tensor) {
+    const std::optional<pn_dtype> part = core_dtype(c10::toRealValueType(tensor.scalar_type()));
+    return part && *part < PN_DTYPE_COUNT && !(use_device().missing_dtypes >> *part & 1) ? *part
+                                                                                         : PN_U8;
+}
+
 class Span {
 public:
     explicit Span(const at::Tensor &tensor)
-        : tensor_(tensor), described_(describe_for_target(tensor)) {
-        if (described_ && tensor.is_non_overlapping_and_dense()) {
+        : tensor_(tensor), unit_(unit_of(tensor)),
+          units_per_element_(tensor.itemsize() / c10::elementSize(torch_dtype(unit_))) {
+        if (describe_for_target(tensor) && tensor.is_non_overlapping_and_dense()) {
             at::DimVector order(tensor.dim());
             std::iota(order.begin(), order.end(), 0);
             if (!tensor.is_contiguous())
@@ -38,15 +46,15 @@ public:
             }
         } else {
             sizes_ = {static_cast<int64_t>(at::detail::computeStorageNbytes(
-                tensor.sizes(), tensor.strides(), described_ ? 1 : tensor.itemsize()))};
+                tensor.sizes(), tensor.strides(), units_per_element_))};
             strides_ = {1};
         }
     }
 
     pn_tensor array() const {
         return {tensor_.storage().data(),
-                tensor_.storage_offset() * (described_ ? 1 : tensor_.element_size()),
-                described_ ? described_->dtype : PN_U8,
+                tensor_.storage_offset() * static_cast<int64_t>(units_per_element_),
+                unit_,
                 static_cast<int>(sizes_.size()),
                 sizes_.data(),
                 strides_.data()};
@@ -54,7 +62,8 @@ public:
 
 private:
     const at::Tensor &tensor_;
-    std::optional<pn_tensor> described_;
+    pn_dtype unit_;
+    size_t units_per_element_;
     at::DimVector sizes_, strides_;
 };
 
