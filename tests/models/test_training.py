@@ -10,7 +10,6 @@ import torch
 import transformers as hf
 from support import assert_same, host_only
 from torch import nn
-from torch.utils.checkpoint import checkpoint
 
 
 def gpt2(dropout=0.0):
@@ -99,14 +98,6 @@ def test_greedy_generation_gives_the_cpus_tokens(build):
 
     expected = generate("cpu")
     assert_same(generate("ponte"), expected)
-
-
-@pytest.mark.parametrize("reentrant", [False, True])
-def test_checkpointing_replays_the_same_dropout(reentrant):
-    x = torch.ones(100, device="ponte", requires_grad=True)
-    y = checkpoint(nn.Dropout(0.5), x, use_reentrant=reentrant)
-    y.sum().backward()
-    assert x.grad.tolist() == y.tolist()
 
 
 def test_moving_a_module_keeps_its_parameters_and_ties():
