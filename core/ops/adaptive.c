@@ -131,21 +131,17 @@ static pn_pooler fractional_at(pn_call *c, int i, const pn_value *x) {
     return p;
 }
 
-// As the CPU's arithmetic leaves it, which is in the input's own dtype.
-static pn_value *rounded(pn_builder *b, pn_value *x, pn_dtype dtype) {
-    return pn_widen(b, pn_convert(b, x, dtype));
-}
-
 // [planes, 1, count]: the windows are evenly spaced up to `last`, but for each plane's random
 // phase.
 static pn_value *fractional_starts(pn_builder *b, pn_value *phases, int64_t count, int64_t last) {
     pn_dtype dtype = phases->dtype;
     pn_value *i = pn_iota(b, count), *end = pn_position(b, last);
     pn_value *gaps = pn_position(b, pn_greatest(count - 1, 1));
-    pn_value *step = rounded(b, pn_div(b, rounded(b, end, dtype), rounded(b, gaps, dtype)), dtype);
+    pn_value *step =
+        pn_rounded(b, pn_div(b, pn_rounded(b, end, dtype), pn_rounded(b, gaps, dtype)), dtype);
     phases = pn_widen(b, phases);
-    pn_value *at = rounded(b, pn_add(b, rounded(b, i, dtype), phases), dtype);
-    at = pn_convert(b, rounded(b, pn_mul(b, at, step), dtype), PN_I64);
+    pn_value *at = pn_rounded(b, pn_add(b, pn_rounded(b, i, dtype), phases), dtype);
+    at = pn_convert(b, pn_rounded(b, pn_mul(b, at, step), dtype), PN_I64);
     at = pn_sub(b, at, pn_slice(b, at, 2, 0, 1));
     at = pn_select(b, pn_equals(b, i, (double)count - 1), end, at);
     return pn_checked_indices(b, at, last + 1, (pn_index_rule){"fractional_max_pool", PN_FAILED});

@@ -25,7 +25,7 @@ static pn_value *add(pn_builder *b, pn_value *const *x, const pn_arg *args) {
 static pn_value *add_relu(pn_builder *b, pn_value *const *x, const pn_arg *args) {
     pn_dtype dtype = pn_dtype_of(&args[0]);
     if (pn_is_half(dtype) || dtype == PN_U8) return pn_refuse(b, "the dtype is not taken");
-    pn_value *y = pn_widen(b, pn_convert(b, add(b, x, args), dtype));
+    pn_value *y = pn_rounded(b, add(b, x, args), dtype);
     return pn_is_float(dtype) ? pn_clamp(b, y, 0, pn_largest_real(dtype))
                               : pn_max(b, y, pn_literal(b, y, 0));
 }
@@ -113,13 +113,10 @@ static void apply_whole_quotient(pn_call *c, pn_formula *formula) {
                      PN_NUMBERS | (is_stepwise ? PN_NO_WIDENING : PN_EXACT_NUMBERS));
 }
 
-static pn_value *rounded_like(pn_builder *b, pn_value *x, const pn_value *like) {
-    return pn_widen(b, pn_convert(b, x, like->dtype));
-}
-
 static pn_value *truncated_quotient(pn_builder *b, pn_value *const *x, const pn_arg *args) {
     pn_value *quotient = pn_div(b, pn_widen(b, x[0]), pn_widen(b, divisor(b, x, "div")));
-    return pn_is_float(quotient->dtype) ? pn_trunc(b, rounded_like(b, quotient, x[0])) : quotient;
+    return pn_is_float(quotient->dtype) ? pn_trunc(b, pn_rounded(b, quotient, x[0]->dtype))
+                                        : quotient;
 }
 
 // Python's //, which goes by the exact remainder: 1 // 0.1 is 9, though 1 / 0.1 rounds to 10.
@@ -128,9 +125,9 @@ static pn_value *floored_quotient(pn_builder *b, pn_value *const *x, const pn_ar
     pn_value *quotient = pn_div(b, dividend, y), *rest = pn_rem(b, dividend, y);
     pn_value *excess = pn_convert(b, was_rounded_up(b, rest, y), y->dtype);
     if (!pn_is_float(y->dtype)) return pn_sub(b, quotient, excess);
-    pn_value *multiple = rounded_like(b, pn_sub(b, dividend, rest), x[0]);
-    pn_value *nearly = rounded_like(b, pn_div(b, multiple, y), x[0]);
-    nearly = rounded_like(b, pn_sub(b, nearly, excess), x[0]);
+    pn_value *multiple = pn_rounded(b, pn_sub(b, dividend, rest), x[0]->dtype);
+    pn_value *nearly = pn_rounded(b, pn_div(b, multiple, y), x[0]->dtype);
+    nearly = pn_rounded(b, pn_sub(b, nearly, excess), x[0]->dtype);
     pn_value *whole = pn_floor(b, nearly);
     whole =
         pn_select(b, pn_is_above(b, pn_sub(b, nearly, whole), 0.5), pn_plus(b, whole, 1), whole);
@@ -161,7 +158,7 @@ static void divide_with_mode(pn_call *c) {
 static pn_value *greatest_divisor(pn_builder *b, pn_value *const *x, const pn_arg *args) {
     pn_value *pair[2];
     for (int i = 0; i < 2; i++)
-        pair[i] = rounded_like(b, pn_abs(b, pn_widen(b, x[i])), x[i]);
+        pair[i] = pn_rounded(b, pn_abs(b, pn_widen(b, x[i])), x[i]->dtype);
     for (int step = 0; step <= 12 * pn_dtype_size(x[0]->dtype); step++) {
         pn_value *by = pair[step % 2], **rest = &pair[1 - step % 2];
         *rest = pn_sub(b, *rest, pn_mul(b, pn_div(b, *rest, by), by));

@@ -225,7 +225,7 @@ static void embedding_renorm(pn_call *c) {
     pn_folding f = pn_folding_of(b, rows, 1U << 1);
     pn_value *x = pn_arrange(&f, rows), *limit = pn_operand_at(c, 2, x->dtype);
     pn_value *norms = pn_norm_over(&f, x, pn_real_at(c, 3, 2));
-    norms = pn_widen(b, pn_convert(b, norms, table->dtype));
+    norms = pn_rounded(b, norms, table->dtype);
     pn_value *scaled = pn_mul(b, x, pn_div(b, limit, pn_plus(b, norms, 1e-7)));
     rows = pn_restore(&f, pn_select(b, pn_gt(b, norms, limit), scaled, x), table->dtype);
     pn_return(c, pn_scatter_into(b, PN_SCATTER_REPLACE, table, 0, indices, rows));

@@ -90,6 +90,12 @@ static void batch_norm_backward(pn_call *c) {
     pn_builder *b = c->b;
     pn_normalization n = batch_of(c, 1, 6);
     bool is_training = pn_flag_at(c, 7);
+    // The CPU is stricter here than going forwards, even about statistics that it does not use.
+    for (int i = 2; i <= (is_training ? 6 : 4); i++) {
+        const pn_value *x = pn_optional_tensor_at(c, i);
+        if (x && (x->rank != 1 || x->dtype != n.parameter_dtype))
+            pn_refuse(b, "a parameter or a statistic is not a vector of the right dtype");
+    }
     pn_value *mean = pn_statistic_at(&n, is_training ? 5 : 3);
     pn_value *rstd =
         is_training ? pn_statistic_at(&n, 6) : pn_rstd_of(&n, pn_statistic_at(&n, 4), 8);

@@ -1,5 +1,6 @@
 // Finding the bin that each number falls in, and counting what falls in each. Numbers that belong
 // in none are sent to one more bin, which is dropped.
+#include "ops/factory.h"
 #include "ops/formulas.h"
 #include "ops/indices.h"
 #include "ops/promotion.h"
@@ -112,10 +113,6 @@ static pn_value *tally(pn_builder *b, pn_value *x, range r, pn_value *places, in
     return pn_slice(b, pn_accumulate(b, totals, 0, places, weights), 0, 0, bins);
 }
 
-static pn_value *rounded(pn_builder *b, pn_value *x, pn_dtype dtype) {
-    return pn_widen(b, pn_convert(b, x, dtype));
-}
-
 // (self, bins, min, max). Floats round at each step as on the CPU, since a rounding can change the
 // bin. Only CUDA takes integers, which mixture-of-experts models rely on.
 static void histc(pn_call *c) {
@@ -123,7 +120,7 @@ static void histc(pn_call *c) {
     pn_value *self = pn_tensor_at(c, 0);
     pn_dtype dtype = pn_is_float(self->dtype) ? self->dtype : PN_I64;
     if (pn_without_wide_unsigned(b, self->dtype) == PN_BOOL) pn_refuse(b, "bools have no bins");
-    pn_value *x = rounded(b, pn_flatten(b, self), dtype);
+    pn_value *x = pn_rounded(b, pn_flatten(b, self), dtype);
     int64_t bins = bin_count_at(c, 1);
     double low = pn_real_at(c, 2, 0), high = pn_real_at(c, 3, 0);
     if (dtype == PN_I64) {
@@ -131,15 +128,16 @@ static void histc(pn_call *c) {
         high = trunc(high);
     }
     range r = low == high && x->count > 0 ? range_of(b, x, 1) : given_range(b, dtype, low, high, 1);
-    r = (range){rounded(b, r.low, dtype), rounded(b, r.high, dtype)};
-    pn_value *places = rounded(b, pn_sub(b, x, r.low), dtype);
+    r = (range){pn_rounded(b, r.low, dtype), pn_rounded(b, r.high, dtype)};
+    pn_value *places = pn_rounded(b, pn_sub(b, x, r.low), dtype);
     places = pn_mul(b, places, pn_widen(b, pn_constant(b, dtype, pn_integer(bins))));
-    places = pn_div(b, rounded(b, places, dtype), rounded(b, pn_sub(b, r.high, r.low), dtype));
-    places = pn_convert(b, rounded(b, places, dtype), PN_I64);
+    places =
+        pn_div(b, pn_rounded(b, places, dtype), pn_rounded(b, pn_sub(b, r.high, r.low), dtype));
+    places = pn_convert(b, pn_rounded(b, places, dtype), PN_I64);
     pn_return(c, pn_convert(b, tally(b, x, r, places, bins, NULL), self->dtype));
 }
 
-// For (self, bins, range?, ...). Each edge is measured from the nearer end, so both ends are exact.
+// For (self, bins, range?, ...).
 static pn_value *even_edges(pn_call *c, pn_value *x) {
     pn_builder *b = c->b;
     const pn_arg *ends = &c->args[2];
@@ -152,10 +150,7 @@ static pn_value *even_edges(pn_call *c, pn_value *x) {
         pn_refuse(b, "the range is not two numbers");
     else if (x->count > 0)
         r = range_of(b, x, 0.5);
-    pn_value *step = pn_div(b, pn_sub(b, r.high, r.low), pn_literal(b, x, (double)bins));
-    pn_value *i = pn_iota(b, bins + 1), *is_early = pn_lt(b, i, pn_position(b, (bins + 1) / 2));
-    i = pn_convert(b, pn_select(b, is_early, i, pn_sub(b, i, pn_position(b, bins))), x->dtype);
-    return pn_add(b, pn_select(b, is_early, r.low, r.high), pn_mul(b, step, i));
+    return pn_evenly_spaced(b, r.low, r.high, pn_sub(b, r.high, r.low), bins + 1);
 }
 
 // (self, edges, weight?, density) or (self, bins, range?, weight?, density)

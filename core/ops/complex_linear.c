@@ -94,10 +94,11 @@ enum { IS_ROOT = 1 };
 static void variance(pn_call *c, const pn_rule *rule) {
     pn_delegate parts[2];
     if (!run_on_parts(c, rule, parts)) return;
-    pn_complex spreads = {result_of(&parts[0]), result_of(&parts[1])};
+    pn_builder *b = c->b;
+    pn_value *re = result_of(&parts[0]), *im = result_of(&parts[1]);
     pn_return_for(c, &parts[0], 0,
-                  rule->flags & IS_ROOT ? pn_complex_abs(c->b, spreads)
-                                        : pn_add(c->b, spreads.re, spreads.im));
+                  rule->flags & IS_ROOT ? pn_sqrt(b, pn_add(b, pn_square(b, re), pn_square(b, im)))
+                                        : pn_add(b, re, im));
     if (parts[0].call.result_count == 2) return_parts(c, parts, 1);
 }
 

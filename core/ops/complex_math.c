@@ -4,6 +4,7 @@
 #include "ops/complex_math.h"
 
 #include "ops/formulas.h"
+#include "ops/math.h"
 
 // For an odd function that is real on the reals, f(iz) / i is its twin's value with parts swapped.
 static pn_complex swapped(pn_complex z) { return (pn_complex){z.im, z.re}; }
@@ -53,16 +54,7 @@ pn_complex pn_complex_reciprocal(pn_builder *b, pn_complex z) {
     return pn_complex_div(b, pn_complex_literal(b, z, 1), z);
 }
 
-// The squares are used where they are safe, since they give whole moduli exactly.
-pn_value *pn_complex_abs(pn_builder *b, pn_complex z) {
-    pn_value *larger = larger_part(b, z);
-    pn_value *is_safe = is_between(b, larger, 0x1p-50, 0x1p50);
-    pn_value *scale = pn_replace(b, larger, pn_or(b, is_safe, pn_equals(b, larger, 0)), 1);
-    pn_value *squares =
-        pn_add(b, pn_square(b, pn_div(b, z.re, scale)), pn_square(b, pn_div(b, z.im, scale)));
-    pn_value *is_endless = pn_or(b, pn_is_infinite(b, z.re), pn_is_infinite(b, z.im));
-    return pn_replace(b, pn_mul(b, pn_sqrt(b, squares), scale), is_endless, INFINITY);
-}
+pn_value *pn_complex_abs(pn_builder *b, pn_complex z) { return pn_hypot(b, z.re, z.im); }
 
 pn_complex pn_complex_sqrt(pn_builder *b, pn_complex z) {
     // A quarter of a large z has a modulus that is finite, and half of the root.
@@ -95,14 +87,19 @@ static pn_complex unit_at(pn_builder *b, pn_value *angle) {
     return (pn_complex){pn_cos(b, angle), pn_sin(b, angle)};
 }
 
+// An infinite modulus needs no direction.
+static pn_complex endless_where(pn_builder *b, pn_value *is_endless, pn_complex w) {
+    return (pn_complex){pn_replace(b, w.re, pn_and(b, is_endless, pn_is_nan(b, w.re)), INFINITY),
+                        w.im};
+}
+
 pn_complex pn_complex_exp(pn_builder *b, pn_complex z) {
     pn_value *modulus = pn_exp(b, pn_min(b, z.re, pn_literal(b, z.re, exponent_cap(z.re))));
     pn_complex w = grown(b, pn_complex_scale(b, unit_at(b, z.im), modulus), z.re);
-    // A modulus of zero or infinity needs no direction, which powers of zero rely on.
+    w.im = pn_select(b, pn_equals(b, z.im, 0), z.im, w.im);
+    // A modulus of zero needs no direction, which powers of zero rely on.
     w = pn_complex_select(b, pn_equals(b, z.re, -INFINITY), pn_complex_literal(b, z, 0), w);
-    w.re =
-        pn_replace(b, w.re, pn_and(b, pn_equals(b, z.re, INFINITY), pn_is_nan(b, w.re)), INFINITY);
-    return w;
+    return endless_where(b, pn_equals(b, z.re, INFINITY), w);
 }
 
 pn_complex pn_complex_expm1(pn_builder *b, pn_complex z) {
@@ -119,8 +116,9 @@ pn_complex pn_complex_log(pn_builder *b, pn_complex z) {
     pn_value *slope = pn_replace(b, pn_div(b, smaller, larger), pn_eq(b, smaller, larger), 1);
     pn_value *far =
         pn_add(b, pn_log(b, larger), pn_times(b, pn_log1p(b, pn_square(b, slope)), 0.5));
-    return (pn_complex){pn_select(b, is_between(b, larger, 0.5, 2), near, far),
-                        pn_atan2(b, z.im, z.re)};
+    pn_complex w = {pn_select(b, is_between(b, larger, 0.5, 2), near, far),
+                    pn_atan2(b, z.im, z.re)};
+    return endless_where(b, pn_or(b, pn_is_infinite(b, z.re), pn_is_infinite(b, z.im)), w);
 }
 
 pn_complex pn_complex_log1p(pn_builder *b, pn_complex z) {
@@ -132,6 +130,11 @@ pn_complex pn_complex_log1p(pn_builder *b, pn_complex z) {
 
 // Hyperbolic and circular functions
 
+// y, unless it is NaN where the factor x is zero: an undefined angle turns no zero.
+static pn_value *keeping_zero(pn_builder *b, pn_value *x, pn_value *y) {
+    return pn_select(b, pn_and(b, pn_equals(b, x, 0), pn_is_nan(b, y)), x, y);
+}
+
 // sinh(x + iy) is sinh x cos y + i cosh x sin y, and in cosh(x + iy) sinh and cosh trade places.
 static pn_complex hyperbolic(pn_builder *b, pn_complex z, bool is_sine) {
     pn_value *x = pn_clamp(b, z.re, -exponent_cap(z.re), exponent_cap(z.re));
@@ -140,8 +143,10 @@ static pn_complex hyperbolic(pn_builder *b, pn_complex z, bool is_sine) {
                           pn_plus(b, pn_times(b, pn_add(b, up, down), 0.5), 1)};
     if (!is_sine) factors = swapped(factors);
     pn_complex unit = unit_at(b, z.im);
-    pn_complex w = {pn_mul(b, factors.re, unit.re), pn_mul(b, factors.im, unit.im)};
-    return grown(b, w, pn_abs(b, z.re));
+    pn_complex w = {keeping_zero(b, factors.re, pn_mul(b, factors.re, unit.re)),
+                    keeping_zero(b, factors.im, pn_mul(b, factors.im, unit.im))};
+    w.im = keeping_zero(b, z.im, w.im);
+    return endless_where(b, pn_is_infinite(b, z.re), grown(b, w, pn_abs(b, z.re)));
 }
 
 pn_complex pn_complex_sinh(pn_builder *b, pn_complex z) { return hyperbolic(b, z, true); }
@@ -152,8 +157,11 @@ pn_complex pn_complex_tanh(pn_builder *b, pn_complex z) {
     pn_value *decay = pn_exp(b, pn_times(b, pn_abs(b, z.re), -2));
     pn_value *sech_squared = pn_div(b, pn_times(b, decay, 4), pn_square(b, pn_plus(b, decay, 1)));
     pn_value *divisor = pn_plus(b, pn_square(b, pn_mul(b, level, slope)), 1);
-    return (pn_complex){pn_div(b, pn_mul(b, level, pn_plus(b, pn_square(b, slope), 1)), divisor),
-                        pn_div(b, pn_mul(b, slope, sech_squared), divisor)};
+    pn_value *re = pn_div(b, pn_mul(b, level, pn_plus(b, pn_square(b, slope), 1)), divisor);
+    pn_value *im = pn_div(b, pn_mul(b, slope, sech_squared), divisor),
+             *is_flat = pn_is_infinite(b, z.re);
+    return (pn_complex){pn_select(b, is_flat, level, keeping_zero(b, level, re)),
+                        keeping_zero(b, pn_replace(b, z.im, is_flat, 0), im)};
 }
 
 pn_complex pn_complex_sin(pn_builder *b, pn_complex z) {
@@ -169,13 +177,6 @@ pn_complex pn_complex_tan(pn_builder *b, pn_complex z) {
 }
 
 // Their inverses
-
-// For x >= 0: half the logarithm of (x + sqrt(x^2 + 1))^2, or for a large x, log(2x).
-static pn_value *real_asinh(pn_builder *b, pn_value *x) {
-    pn_value *sum = pn_add(b, x, pn_sqrt(b, pn_plus(b, pn_square(b, x), 1)));
-    return pn_select(b, pn_is_above(b, x, 0x1p28), pn_plus(b, pn_log(b, x), M_LN2),
-                     pn_times(b, pn_log1p(b, pn_mul(b, pn_times(b, x, 2), sum)), 0.5));
-}
 
 typedef struct arcs {
     pn_value *of_sine, *of_cosine; // the real parts
@@ -193,7 +194,7 @@ static arcs arcs_of(pn_builder *b, pn_complex z) {
         pn_atan2(b, z.re, pn_select(b, is_endless, up, across)),
         pn_select(b, is_endless, pn_atan2(b, up, z.re),
                   pn_times(b, pn_atan2(b, below.re, above.re), 2)),
-        signed_like(b, pn_replace(b, real_asinh(b, pn_abs(b, rise)), is_endless, INFINITY), z.im)};
+        signed_like(b, pn_replace(b, pn_asinh(b, pn_abs(b, rise)), is_endless, INFINITY), z.im)};
 }
 
 pn_complex pn_complex_asin(pn_builder *b, pn_complex z) {

@@ -2,6 +2,7 @@
 // so the destination brings the dtype. Every result is a formula of the element's position.
 #include <math.h>
 
+#include "ops/factory.h"
 #include "ops/formulas.h"
 #include "ops/indices.h"
 
@@ -64,14 +65,14 @@ static void arange(pn_call *c) {
     return_sequence(c, pn_add(b, pn_filler_at(c, 0, wide), steps));
 }
 
-// Each half counts from its own end, so that both ends are exact. `count` is at least 2.
-static pn_value *evenly_spaced(pn_builder *b, pn_value *start, pn_value *end, pn_value *span,
-                               int64_t count) {
+// Each half counts from its own end.
+pn_value *pn_evenly_spaced(pn_builder *b, pn_value *start, pn_value *end, pn_value *span,
+                           int64_t count) {
     pn_value *i = pn_iota(b, count),
              *step = pn_div(b, span, pn_literal(b, span, (double)(count - 1)));
     pn_value *is_early = pn_lt(b, i, pn_position(b, count / 2));
     pn_value *steps = pn_select(b, is_early, i, pn_sub(b, i, pn_position(b, count - 1)));
-    pn_value *distance = pn_mul(b, step, pn_convert(b, steps, step->dtype));
+    pn_value *distance = pn_rounded_product(b, step, pn_convert(b, steps, step->dtype));
     return pn_add(b, pn_select(b, is_early, start, end), distance);
 }
 
@@ -83,7 +84,7 @@ static void linspace(pn_call *c) {
     pn_value *start = pn_convert(b, pn_filler_at(c, 0, dtype), wide);
     pn_value *end = pn_convert(b, pn_filler_at(c, 1, dtype), wide);
     return_sequence(c, count <= 1 ? pn_broadcast(b, pn_filler_at(c, 0, dtype), PN_SIZES(count))
-                                  : evenly_spaced(b, start, end, pn_sub(b, end, start), count));
+                                  : pn_evenly_spaced(b, start, end, pn_sub(b, end, start), count));
 }
 
 // (start, end, steps, base). The exponents are float64, since the power magnifies their rounding.
@@ -99,7 +100,7 @@ static void logspace(pn_call *c) {
     pn_value *start = pn_convert(b, pn_filler_at(c, 0, dtype), PN_F64);
     pn_value *end = pn_convert(b, pn_filler_at(c, 1, dtype), PN_F64), *span = pn_sub(b, end, start);
     if (pn_is_float(dtype)) span = pn_convert(b, pn_convert(b, span, dtype), PN_F64);
-    pn_value *exponents = evenly_spaced(b, start, end, span, count);
+    pn_value *exponents = pn_evenly_spaced(b, start, end, span, count);
     return_sequence(c, pn_pow(b, pn_operand_at(c, 3, PN_F64), exponents));
 }
 

@@ -5,13 +5,6 @@
 
 #include "ops/formulas.h"
 
-// x * y, for a position. A compiler may compute a position once for its pixel and again for its
-// weight; were it to contract the product into a sum just once, the two could be a pixel apart. It
-// cannot see that this maximum does nothing, and so cannot contract across it.
-static inline pn_value *pn_rounded_product(pn_builder *b, pn_value *x, pn_value *y) {
-    return pn_max(b, pn_mul(b, x, y), pn_scalar(b, x->dtype, pn_real(-INFINITY)));
-}
-
 static inline pn_value *pn_linear_filter(pn_builder *b, pn_value *x) {
     return pn_max(b, pn_one_minus(b, x), pn_literal(b, x, 0));
 }

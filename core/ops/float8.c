@@ -38,16 +38,12 @@ static pn_value *shifted_right(pn_builder *b, pn_value *x, int count) {
     return pn_shift_right(b, x, pn_literal(b, x, count));
 }
 
-static pn_value *reinterpreted(pn_builder *b, pn_value *x, pn_dtype dtype) {
-    return pn_reshape(b, pn_bitcast(b, x, dtype), x->rank, x->sizes);
-}
-
 // Casts
 
 static pn_value *decode_exponent(pn_builder *b, pn_value *byte) {
     pn_value *bits = pn_shift_left(b, byte, pn_literal(b, byte, F32_FRACTION_BITS));
     bits = pn_replace(b, bits, pn_equals(b, byte, 0), 1 << (F32_FRACTION_BITS - 1));
-    return reinterpreted(b, pn_replace(b, bits, pn_equals(b, byte, 0xff), 0x7fc00000), PN_F32);
+    return pn_reinterpret(b, pn_replace(b, bits, pn_equals(b, byte, 0xff), 0x7fc00000), PN_F32);
 }
 
 // By arithmetic, which fuses with what follows.
@@ -78,7 +74,7 @@ static pn_value *encode_exponent(pn_builder *b, pn_value *magnitude) {
 pn_value *pn_float8_encode(pn_builder *b, pn_value *x, pn_dtype dtype) {
     const format *f = format_of(dtype);
     x = pn_convert(b, x, PN_F32);
-    pn_value *bits = reinterpreted(b, x, PN_I32), *magnitude = masked(b, bits, INT32_MAX);
+    pn_value *bits = pn_reinterpret(b, x, PN_I32), *magnitude = masked(b, bits, INT32_MAX);
     if (dtype == PN_F8_E8M0FNU) return pn_convert(b, encode_exponent(b, magnitude), PN_U8);
     // Adding just under half a step, and the last bit that is kept, rounds ties to even.
     int dropped = F32_FRACTION_BITS - f->fraction_bits;
@@ -203,9 +199,9 @@ static pn_value *matrix_at(pn_call *c, int i) {
 }
 
 static pn_value *scale_of(pn_call *c, const pn_arg *arg) {
-    if (arg->kind != PN_ARG_TENSOR || arg->tensor.dtype != PN_F32 ||
+    if (arg->kind != PN_ARG_TENSOR || arg->tensor.dtype != PN_F32 || arg->tensor.rank > 2 ||
         !pn_is_row_major(arg->tensor.rank, arg->tensor.sizes, arg->tensor.strides))
-        return pn_refuse(c->b, "a scale is not a contiguous float32 tensor");
+        return pn_refuse(c->b, "a scale is not a contiguous float32 matrix");
     return pn_value_of(c, arg);
 }
 

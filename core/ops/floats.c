@@ -8,13 +8,11 @@ static pn_dtype same_size_integer(pn_dtype dtype) {
 
 // As i32 or i64.
 static pn_value *bits_of(pn_builder *b, pn_value *x) {
-    pn_value *bits = pn_bitcast(b, x, same_size_integer(x->dtype));
-    return pn_widen(b, pn_reshape(b, bits, x->rank, x->sizes));
+    return pn_widen(b, pn_reinterpret(b, x, same_size_integer(x->dtype)));
 }
 
 static pn_value *from_bits(pn_builder *b, pn_value *bits, pn_dtype dtype) {
-    pn_value *x = pn_bitcast(b, pn_convert(b, bits, same_size_integer(dtype)), dtype);
-    return pn_reshape(b, x, bits->rank, bits->sizes);
+    return pn_reinterpret(b, pn_convert(b, bits, same_size_integer(dtype)), dtype);
 }
 
 // Its bits count up from zero with a float's size, so a step away from zero adds one.
@@ -76,6 +74,7 @@ static pn_value *scale_by_power(pn_builder *b, pn_value *const *x, const pn_arg 
 
 static void join_exponent(pn_call *c) {
     bool is_exact = pn_is_float(pn_dtype_of(&c->args[0])) && !pn_is_float(pn_dtype_of(&c->args[1]));
+    if (is_exact && pn_dtype_of(&c->args[1]) == PN_BOOL) pn_refuse(c->b, "a bool is no exponent");
     pn_apply_formula(c, is_exact ? scale_exactly : scale_by_power, "xx", PN_TO_FLOAT);
 }
 

@@ -198,7 +198,9 @@ static void complex_to_real(pn_call *c) {
     waveform s;
     if (!waveform_at(c, true, false, &s)) return;
     int64_t n = pn_integer_at(c, 3, 0);
-    if (n < 1 || s.z.re->sizes[s.last] < n / 2 + 1) pn_refuse(b, "the spectrum is too short");
+    int64_t given = s.z.re->sizes[s.last];
+    if (n < 1 || (given != n / 2 + 1 && given != n))
+        pn_refuse(b, "the spectrum has the wrong length");
     transform_all_but_last(&s);
     pn_value *k = frequencies(&s, n), *mirror = pn_sub(b, pn_position(b, n), k);
     pn_value *sources = pn_flatten(b, pn_min(b, k, mirror));

@@ -65,11 +65,11 @@ static pn_value *multivariate(pn_builder *b, pn_value *const *x, const pn_arg *a
     pn_dtype dtype = x[0]->dtype;
     pn_value *z = pn_widen(b, x[0]);
     pn_value *i = pn_reshape(b, pn_convert(b, pn_iota(b, sizes[0]), z->dtype), z->rank + 1, sizes);
-    z = pn_widen(b, pn_convert(b, pn_sub(b, z, pn_times(b, i, 0.5)), dtype));
-    pn_value *terms = pn_widen(b, pn_convert(b, log_gamma(b, &z, args), dtype));
+    z = pn_rounded(b, pn_sub(b, z, pn_times(b, i, 0.5)), dtype);
+    pn_value *terms = pn_rounded(b, log_gamma(b, &z, args), dtype);
     pn_value *sum = pn_reshape(b, pn_reduce(b, PN_FOLD_SUM, terms, 1), x[0]->rank, x[0]->sizes);
     double p = (double)sizes[0];
-    return pn_add(b, pn_widen(b, pn_convert(b, sum, dtype)),
+    return pn_add(b, pn_rounded(b, sum, dtype),
                   pn_widen(b, pn_scalar(b, dtype, pn_real(p * (p - 1) * log(M_PI) / 4))));
 }
 

@@ -25,13 +25,6 @@ typedef struct blocking {
     pn_value *rows;   // [blocks, height]: what each slot holds; for padding, a row past its group
 } blocking;
 
-// For each of 0 to count - 1, how many of `ends` it has reached. No end is greater than count.
-static pn_value *owners(pn_builder *b, pn_value *ends, int64_t count) {
-    pn_value *marks = pn_zeros(b, PN_I64, PN_SIZES(count + 1));
-    marks = pn_scatter_into(b, PN_SCATTER_ADD, marks, 0, ends, pn_position(b, 1));
-    return pn_slice(b, pn_scan(b, PN_FOLD_SUM, marks, 0), 0, 0, count);
-}
-
 static pn_value *starts_of(pn_builder *b, pn_value *ends) {
     pn_value *pieces[] = {pn_zeros(b, PN_I64, PN_SIZES(1)),
                           pn_slice(b, ends, 0, 0, ends->count - 1)};
@@ -54,7 +47,7 @@ static blocking blocking_of(pn_builder *b, pn_value *offsets, int64_t rows) {
     pn_value *taken = pn_div(b, pn_add(b, lengths, pn_position(b, k.height - 1)), height);
     pn_value *block_ends = pn_scan(b, PN_FOLD_SUM, taken, 0);
     k.shifts = pn_sub(b, pn_mul(b, pn_sub(b, block_ends, taken), height), starts);
-    k.groups = pn_min(b, owners(b, block_ends, k.blocks), pn_position(b, groups - 1));
+    k.groups = pn_min(b, pn_count_passed(b, block_ends, k.blocks), pn_position(b, groups - 1));
     pn_value *slots = pn_reshape(b, pn_iota(b, k.blocks * k.height), PN_SIZES(k.blocks, k.height));
     k.rows = pn_sub(b, slots, pn_unsqueeze(b, pn_gather(b, k.shifts, 0, k.groups), 1));
     return k;
@@ -91,7 +84,7 @@ static pn_value *by_rows(pn_builder *b, pn_value *x, pn_value *matrices, pn_valu
     }
     pn_value *padded =
         pn_reshape(b, pn_concatenate(b, count, turns, 0), PN_SIZES(k.blocks * k.height, columns));
-    pn_value *groups = owners(b, k.ends, rows);
+    pn_value *groups = pn_count_passed(b, k.ends, rows);
     pn_value *slots = pn_add(b, pn_iota(b, rows), pn_gather(b, k.shifts, 0, groups));
     pn_value *is_spare = pn_unsqueeze(b, pn_eq(b, groups, pn_position(b, offsets->count)), 1);
     return pn_replace(b, pn_gather(b, padded, 0, slots), is_spare, 0);

@@ -1,5 +1,6 @@
 // Linear algebra that is a closed formula of the elements. Matrix products are in matmul.c, and
 // what takes elimination is in solving.c.
+#include "ops/formulas.h"
 #include "ops/indices.h"
 
 static bool has_arithmetic(pn_dtype dtype) {
@@ -44,7 +45,7 @@ static void cross(pn_call *c) {
             pn_value *factor = component(b, x, axis, i + 1 + j);
             terms[j] = pn_mul(b, factor, component(b, y, axis, i + 2 - j));
             // The CPU rounds each product, which shows where they nearly cancel.
-            terms[j] = pn_widen(b, pn_convert(b, terms[j], x->dtype));
+            terms[j] = pn_rounded(b, terms[j], x->dtype);
         }
         parts[i] = pn_convert(b, pn_sub(b, terms[0], terms[1]), x->dtype);
     }

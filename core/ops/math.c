@@ -1,6 +1,7 @@
 // The functions of a mathematics library. Those that are not primitives are written so that they
 // neither cancel nor overflow before their result does, and are good to a few units in the last
 // place.
+#include "ops/math.h"
 #include "ops/elementwise.h"
 #include "ops/formulas.h"
 
@@ -40,22 +41,10 @@ static pn_value *sign(pn_builder *b, pn_value *const *x, const pn_arg *args) {
     return pn_replace(b, positive, pn_is_below(b, x[0], 0), -1);
 }
 
-// Autograd's shorthand for zeros, which is the gradient of sgn. Here they are ordinary zeros.
-static void zero_gradient(pn_call *c) {
-    const pn_arg *sizes = &c->args[0];
-    if (sizes->kind != PN_ARG_INTEGERS || sizes->count > PN_MAX_RANK) {
-        pn_refuse(c->b, "there are too many dimensions");
-        return;
-    }
-    pn_dtype dtype = pn_dtype_at(c, 1, c->default_dtype);
-    pn_return(c, pn_zeros(c->b, dtype, (int)sizes->count, sizes->integers));
-}
-
 // Only the bits tell the sign of a zero or a NaN.
 static pn_value *has_sign_bit(pn_builder *b, pn_value *x) {
     if (!pn_is_float(x->dtype)) return pn_is_below(b, x, 0);
-    pn_value *bits = pn_bitcast(b, x, x->dtype == PN_F64 ? PN_I64 : PN_I32);
-    return pn_is_below(b, pn_reshape(b, bits, x->rank, x->sizes), 0);
+    return pn_is_below(b, pn_reinterpret(b, x, x->dtype == PN_F64 ? PN_I64 : PN_I32), 0);
 }
 
 static pn_value *sign_bit(pn_builder *b, pn_value *const *x, const pn_arg *args) {
@@ -175,17 +164,21 @@ static pn_value *arc_tan(pn_builder *b, pn_value *const *x, const pn_arg *args) 
 }
 
 // Very long or short legs are scaled, exactly, to where their squares are normal numbers.
-static pn_value *hypotenuse(pn_builder *b, pn_value *const *x, const pn_arg *args) {
-    bool is_double = x[0]->dtype == PN_F64;
+pn_value *pn_hypot(pn_builder *b, pn_value *x, pn_value *y) {
+    bool is_double = x->dtype == PN_F64;
     double safe = is_double ? 0x1p400 : 0x1p50, step = is_double ? 0x1p720 : 0x1p90;
-    pn_value *longer = pn_max(b, pn_abs(b, x[0]), pn_abs(b, x[1]));
+    pn_value *longer = pn_max(b, pn_abs(b, x), pn_abs(b, y));
     pn_value *scale =
         pn_replace(b, pn_literal(b, longer, 1), pn_is_above(b, longer, safe), 1 / step);
     scale = pn_replace(b, scale, pn_is_below(b, longer, 1 / safe), step);
     pn_value *squares =
-        pn_add(b, pn_square(b, pn_mul(b, x[0], scale)), pn_square(b, pn_mul(b, x[1], scale)));
-    pn_value *is_endless = pn_or(b, pn_is_infinite(b, x[0]), pn_is_infinite(b, x[1]));
+        pn_add(b, pn_square(b, pn_mul(b, x, scale)), pn_square(b, pn_mul(b, y, scale)));
+    pn_value *is_endless = pn_or(b, pn_is_infinite(b, x), pn_is_infinite(b, y));
     return pn_replace(b, pn_div(b, pn_sqrt(b, squares), scale), is_endless, INFINITY);
+}
+
+static pn_value *hypotenuse(pn_builder *b, pn_value *const *x, const pn_arg *args) {
+    return pn_hypot(b, x[0], x[1]);
 }
 
 // Hyperbolic functions
@@ -207,10 +200,14 @@ static pn_value *area(pn_builder *b, pn_value *x, pn_value *excess) {
     return pn_select(b, pn_is_above(b, x, 0x1p28), far, pn_log1p(b, excess));
 }
 
-static pn_value *area_sin(pn_builder *b, pn_value *const *x, const pn_arg *args) {
-    pn_value *magnitude = pn_abs(b, x[0]), *square = pn_square(b, x[0]);
+pn_value *pn_asinh(pn_builder *b, pn_value *x) {
+    pn_value *magnitude = pn_abs(b, x), *square = pn_square(b, x);
     pn_value *rise = pn_div(b, square, pn_plus(b, pn_sqrt(b, pn_plus(b, square, 1)), 1));
-    return pn_odd(b, x[0], area(b, magnitude, pn_add(b, magnitude, rise)));
+    return pn_odd(b, x, area(b, magnitude, pn_add(b, magnitude, rise)));
+}
+
+static pn_value *area_sin(pn_builder *b, pn_value *const *x, const pn_arg *args) {
+    return pn_asinh(b, x[0]);
 }
 
 static pn_value *area_cos(pn_builder *b, pn_value *const *x, const pn_arg *args) {
@@ -234,7 +231,7 @@ const pn_operator pn_math_operators[] = {
     PN_ELEMENTWISE("frac", fraction, "x", PN_FLOATS | PN_SAME_DTYPE),
 
     PN_ELEMENTWISE("sign sgn", sign, "x", PN_ANY | PN_SAME_DTYPE),
-    {"_efficientzerotensor", zero_gradient},
+
     PN_ELEMENTWISE("signbit", sign_bit, "x", PN_ANY | PN_GIVES_BOOL | PN_NO_CASTING),
     PN_ELEMENTWISE("copysign.Tensor copysign.Scalar", copy_sign, "xx", PN_TO_FLOAT),
     PN_ELEMENTWISE("angle", angle, "x", PN_TO_FLOAT),

@@ -132,18 +132,23 @@ static pn_value *outer_sum(pn_builder *b, pn_value *const *x, const pn_arg *args
 // An outer product sums nothing, so it is elementwise once the first vector stands as a column.
 static void add_outer_product(pn_call *c) {
     pn_value *addend = pn_tensor_at(c, 0), *column = pn_tensor_at(c, 1), *row = pn_tensor_at(c, 2);
-    if (column->rank != 1 || row->rank != 1) {
-        pn_refuse(c->b, "an outer product takes vectors");
+    if (c->args[0].kind != PN_ARG_TENSOR || column->rank != 1 || row->rank != 1) {
+        pn_refuse(c->b, "an outer product takes vectors, and an addend on the device");
         return;
     }
     (void)pn_broadcast(c->b, addend, PN_SIZES(column->count, row->count));
-    const pn_tensor vector = c->args[1].tensor;
+    const pn_tensor given = c->args[0].tensor, vector = c->args[1].tensor;
     pn_tensor *standing = &c->args[1].tensor;
     int64_t sizes[] = {column->count, 1}, strides[] = {vector.strides[0], vector.strides[0]};
     standing->rank = 2;
     standing->sizes = sizes;
     standing->strides = strides;
+    // The CPU expands the addend first, which gives one of rank 0 a full say in promotion.
+    static const int64_t one = 1;
+    if (given.rank == 0)
+        c->args[0].tensor = (pn_tensor){given.address, given.offset, given.dtype, 1, &one, &one};
     pn_apply_formula(c, outer_sum, "xxxpp", PN_ANY);
+    c->args[0].tensor = given;
     *standing = vector;
 }
 

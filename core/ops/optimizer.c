@@ -66,6 +66,8 @@ typedef struct optimizer {
 static void optimize(pn_call *c, optimizer o) {
     pn_builder *b = c->b;
     step s = {.c = c};
+    for (int i = GRADIENTS; c->args[i].kind == PN_ARG_LIST; i++)
+        if (c->args[i].count > c->args[PARAMETERS].count) pn_refuse(b, "a list is too long");
     if (pn_is_given(c, o.grad_scale + 1))
         s.is_skipped = pn_equals(b, from_scaler(c, o.grad_scale + 1), 1);
     pn_value *scale = pn_is_given(c, o.grad_scale) ? from_scaler(c, o.grad_scale) : NULL;

@@ -1,6 +1,7 @@
 // Reductions and scans. Overloads of one operator differ only in which of `dim`, `keepdim` and
 // `dtype` they take, so one function serves them all. Results are contiguous, as on the CPU.
 #include <math.h>
+#include <string.h>
 
 #include "ops/call.h"
 #include "ops/folding.h"
@@ -87,7 +88,7 @@ static void scan(pn_call *c) {
     pn_value *x = pn_tensor_at(c, 0);
     int axis = pn_axis_at(c, 1, x->rank);
     pn_dtype dtype = accumulated_dtype(c, x);
-    x = pn_widen(b, pn_convert(b, x, dtype));
+    x = pn_rounded(b, x, dtype);
     pn_return(c, pn_convert(b, x->rank ? pn_scan(b, fold_of(c), x, axis) : x, dtype));
 }
 
@@ -121,7 +122,7 @@ static void hash(pn_call *c) {
     if (f->length == 0 || pn_flag_at(c, 3)) pn_refuse(b, "there is no such hash");
     pn_dtype dtype = pn_is_float(pn_without_wide_unsigned(b, r.input->dtype)) ? PN_F64 : PN_I64;
     pn_value *x = pn_arrange_as(f, r.input, dtype);
-    x = pn_reshape(b, pn_bitcast(b, x, PN_I64), x->rank, x->sizes);
+    x = pn_reinterpret(b, x, PN_I64);
     for (int axis = 0; axis < x->rank; axis++)
         while (f->axes >> f->order[axis] & 1 && x->sizes[axis] > 1) {
             int64_t half = x->sizes[axis] / 2;
@@ -189,14 +190,26 @@ static void mean(pn_call *c) {
     return_reduced(c, &r, pn_mean_over(&r.folding, x), dtype);
 }
 
+// Zero where the correction leaves none, which the CPU warns of.
+static double degrees_of_freedom(pn_call *c, const reduction *r) {
+    const char *name = c->op->overloads;
+    int64_t length = r->input->count > 0 ? r->folding.length : 0;
+    double freedom = (double)length - pn_real_at(c, 2, 1);
+    pn_text *warning = c->b->warning;
+    if (freedom <= 0 && c->b->status == PN_OK && warning && warning->length == 0)
+        pn_put(warning,
+               "%.*s(): degrees of freedom is <= 0. Correction should be strictly less than the "
+               "reduction factor (input numel divided by output numel).",
+               (int)strcspn(name, "."), name);
+    return length > 0 ? fmax(freedom, 0) : 0;
+}
+
 static void variance(pn_call *c) {
     pn_builder *b = c->b;
     reduction r = reduction_at(c, 1, 3);
     const pn_folding *f = &r.folding;
     pn_dtype dtype = floating(b, r.input->dtype);
-    double freedom = (double)f->length - pn_real_at(c, 2, 1);
-    // A lowering cannot warn, and the CPU does.
-    if (!(freedom > 0) || f->length == 0) pn_refuse(b, "there are no degrees of freedom");
+    double freedom = degrees_of_freedom(c, &r);
     pn_value *x = pn_arrange(f, r.input), *center = pn_mean_over(f, x);
     pn_value *y = pn_div(b, pn_spread_over(f, x, center), pn_scalar(b, x->dtype, pn_real(freedom)));
     return_reduced(c, &r, c->op->flags & TAKES_ROOT ? pn_sqrt(b, y) : y, dtype);

@@ -26,21 +26,12 @@ static pn_value *shaped_like(const pn_folding *f, pn_value *x, pn_dtype dtype, c
     return pn_reshape(f->b, pn_restore(f, x, dtype), g->rank, g->sizes);
 }
 
-// The norm of a positive order.
-static pn_value *magnitude(const pn_folding *f, pn_value *x, double order) {
-    pn_builder *b = f->b;
-    if (order == 2) return pn_sqrt(b, pn_sum_over(f, pn_square(b, x)));
-    if (isinf(order)) return pn_fold_over(f, PN_FOLD_MAX, pn_abs(b, x));
-    pn_value *powers = pn_pow(b, pn_abs(b, x), pn_scalar(b, x->dtype, pn_real(order)));
-    return pn_pow(b, pn_sum_over(f, powers), pn_scalar(b, x->dtype, pn_real(1 / order)));
-}
-
 // (v, g, dim) -> v * g / |v|, and |v|
 static void weight_norm(pn_call *c) {
     pn_builder *b = c->b;
     pn_value *v = pn_tensor_at(c, 0);
     pn_folding f = slices_of(c, v, 2);
-    pn_value *x = pn_arrange(&f, v), *norm = magnitude(&f, x, 2);
+    pn_value *x = pn_arrange(&f, v), *norm = pn_norm_over(&f, x, 2);
     pn_value *factor = pn_div(b, per_slice_at(c, 1, &f, v, v->dtype), norm);
     pn_return(c, pn_restore(&f, pn_mul(b, x, factor), v->dtype));
     pn_return(c, shaped_like(&f, norm, norm->dtype, pn_tensor_at(c, 1)));
@@ -71,11 +62,11 @@ static void renorm(pn_call *c) {
     if (input->rank < 2 || !pn_is_float(input->dtype) || !(order > 0) ||
         !(pn_real_at(c, 3, 0) >= 0) || (f.length == 0 && isinf(order)))
         pn_refuse(b, "these slices cannot be renormalized");
-    pn_value *x = pn_arrange(&f, input), *norm = magnitude(&f, x, order);
+    pn_value *x = pn_arrange(&f, input), *norm = pn_norm_over(&f, x, order);
     pn_value *most = pn_operand_at(c, 3, x->dtype);
     pn_value *factor = pn_div(b, most, pn_plus(b, norm, 1e-7));
     factor = pn_select(b, pn_gt(b, norm, most), factor, pn_literal(b, x, 1));
-    factor = pn_widen(b, pn_convert(b, factor, input->dtype));
+    factor = pn_rounded(b, factor, input->dtype);
     pn_return(c, pn_restore(&f, pn_mul(b, x, factor), input->dtype));
 }
 

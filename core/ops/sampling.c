@@ -1,6 +1,7 @@
 // Drawing positions: permutations, and categories in proportion to their weights.
 #include "ops/draws.h"
 #include "ops/formulas.h"
+#include "ops/indices.h"
 
 // With keys of 64 bits, a tie, which would keep its order, is too rare to matter.
 static void permutation(pn_call *c) {
@@ -31,13 +32,7 @@ static pn_value *search(pn_call *c, pn_value *weights, int64_t count) {
     sums = pn_scan(b, PN_FOLD_MAX, pn_replace(b, sums, pn_equals(b, weights, 0), 0), 1);
     pn_sample s = pn_sample_of(c, weights->dtype, PN_SIZES(rows, count));
     pn_value *goal = pn_mul(b, pn_draw_unit(&s), pn_slice(b, sums, 1, size - 1, 1));
-    pn_value *starts = pn_times(b, pn_unsqueeze(b, pn_iota(b, rows), 1), (double)size);
-    pn_value *at = pn_broadcast(b, starts, s.rank, s.sizes);
-    for (int64_t left = size, half = left / 2; half > 0; left -= half, half = left / 2) {
-        pn_value *sum = pn_gather(b, pn_flatten(b, sums), 0, pn_plus(b, at, (double)half - 1));
-        at = pn_select(b, pn_le(b, sum, goal), pn_plus(b, at, (double)half), at);
-    }
-    return pn_sub(b, at, starts);
+    return pn_search(b, sums, goal, PN_AFTER_EQUALS);
 }
 
 static void multinomial(pn_call *c) {

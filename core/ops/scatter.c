@@ -176,29 +176,6 @@ static void put(pn_call *c) {
     pn_return(c, pn_reshape(b, x, self->rank, self->sizes));
 }
 
-// (grad, input_sizes, dim, size, step). The gradient's last axis runs along each window.
-static void unfold_backward(pn_call *c) {
-    pn_builder *b = c->b;
-    const pn_arg *shape = &c->args[1];
-    pn_value *grad = pn_tensor_at(c, 0);
-    int64_t size = pn_integer_at(c, 3, 0), step = pn_integer_at(c, 4, 1);
-    if (shape->count != grad->rank - 1 || step < 1) pn_refuse(b, "not the gradient of windows");
-    if (b->status != PN_OK) return;
-    pn_value *zeros = pn_zeros(b, grad->dtype, grad->rank - 1, shape->integers);
-    pn_value *sums = pn_with_an_axis(b, zeros);
-    int axis = pn_axis_at(c, 2, zeros->rank), order[PN_MAX_RANK] = {0};
-    if (zeros->rank == 0) grad = pn_unsqueeze(b, grad, 0);
-    if (size < 0 || size > sums->sizes[axis]) pn_refuse(b, "the window does not fit");
-    if (b->status != PN_OK) return;
-    for (int i = 0; i < grad->rank; i++)
-        order[i] = i <= axis ? i : i == axis + 1 ? grad->rank - 1 : i - 1;
-    pn_value *starts = pn_coordinates(b, (sums->sizes[axis] - size) / step + 1, 1);
-    starts = pn_mul(b, starts, pn_position(b, step));
-    pn_value *positions = pn_add(b, starts, pn_iota(b, size));
-    sums = pn_accumulate(b, sums, axis, positions, pn_permute(b, grad, order));
-    pn_return(c, pn_reshape(b, sums, zeros->rank, zeros->sizes));
-}
-
 const pn_operator pn_scatter_operators[] = {
     {"scatter.src scatter.value scatter.reduce scatter.value_reduce", scatter},
     {"scatter_add", scatter_add},
@@ -208,6 +185,5 @@ const pn_operator pn_scatter_operators[] = {
     {"index_copy", index_copy},
     {"index_fill_.int_Scalar index_fill_.int_Tensor", index_fill},
     {"put_", put},
-    {"unfold_backward", unfold_backward},
     {0},
 };

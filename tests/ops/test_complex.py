@@ -208,3 +208,9 @@ def test_what_has_no_rule_falls_back():
 
     check(unruled, randn(3), torch.tensor([0, 0, 2]))
     assert {"aten::scatter.reduce", "aten::mul.Tensor"} <= torch.ponte.stats()["fallbacks"].keys()
+
+
+def test_exponentials_of_what_is_not_finite():
+    z = grid(0.0, -2.0, math.inf, -math.inf, math.nan, dtype=torch.float32)
+    for function in torch.exp, torch.log, torch.sinh, torch.cosh, torch.tanh:
+        check(lambda z, function=function: torch.view_as_real(function(z)), z)

@@ -95,3 +95,8 @@ def test_scaled_mm(shapes):
 )  # fmt: skip
 def test_raises_as_the_cpu_does(expression):
     check_raises(eval(f"lambda a, b, s: {expression}"), *operands(), torch.tensor(1.0))
+
+
+def test_a_scale_with_too_many_dimensions():
+    x = torch.ones(16, 16).to(torch.float8_e4m3fn)
+    check_raises(torch._scaled_mm, x, x.t(), torch.ones(1), torch.ones(1, 1, 1))

@@ -110,15 +110,23 @@ def test_variance_far_from_zero():
     check(torch.var, x, dim=1, correction=0.5)
 
 
-@pytest.mark.falls_back
 def test_the_variance_of_nothing():
     check(torch.var, torch.ones(0, 4), 0, correction=-1)
 
 
-@pytest.mark.falls_back
 def test_no_degrees_of_freedom_warns():
-    with pytest.warns(UserWarning, match="degrees of freedom"):
-        assert torch.ones(1, device="ponte").var().cpu().isnan()
+    one = torch.ones(1, device="ponte")
+    with pytest.warns(UserWarning, match=r"^var\(\): degrees of freedom"):
+        assert one.var().cpu().isnan()
+    with pytest.warns(UserWarning, match=r"^std_mean\(\): degrees of freedom"):
+        assert torch.std_mean(one)[1].item() == 1
+
+
+@pytest.mark.filterwarnings("ignore:.*degrees of freedom")
+def test_a_correction_that_leaves_no_freedom():
+    ramp = torch.arange(3.0)
+    for x in ramp[:0], ramp[:1], ramp, ramp * 1j:
+        check(lambda x: (torch.var_mean(x, correction=4), x.std(correction=3)), x)
 
 
 def test_half_sums_do_not_saturate():

@@ -6,7 +6,7 @@ import mpmath
 import pytest
 import torch
 from operands import check_either, each, edges
-from support import DTYPES, FLOATS, TARGET, check, host_only
+from support import DTYPES, FLOATS, TARGET, check, check_raises, host_only
 from torch import special
 
 REALS = [torch.float32, torch.float64]
@@ -190,3 +190,7 @@ def test_exponents_and_neighbours_are_exact(dtype):
 def test_ldexp_overflows_only_with_its_result():
     x = torch.tensor([1e-30, 0, 1e30, 1, 1])
     check(torch.ldexp, x, torch.tensor([200, 200, -200, 2**30, -(2**30)]), rtol=0, atol=0)
+
+
+def test_a_bool_is_no_exponent():
+    check_raises(torch.ldexp, torch.ones(3), torch.ones(3, dtype=torch.bool))
