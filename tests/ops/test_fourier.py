@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from support import check, host_only
+from support import check, check_raises, host_only
 from torch import fft
 
 LENGTHS = [1, 2, 31, 127, 2 * 131, 37 * 41, 1 << 16, 100003]
@@ -39,3 +39,7 @@ def test_spectrogram_and_its_inverse():
         return spectrogram, torch.istft(spectrogram, 400, 160, window=window)
 
     check(round_trip, torch.randn(2, 1600) / 10, torch.hann_window(400))
+
+
+def test_a_spectrum_of_the_wrong_length():
+    check_raises(torch._fft_c2r, torch.ones(12, dtype=torch.complex64), [0], 0, 10)

@@ -126,3 +126,7 @@ def test_a_large_bilinear_layer_goes_in_turns():
     shapes = (2100, 2), (2100, 50), (45, 2, 50)
     operands = [torch.randn(shape, dtype=torch.float64, requires_grad=True) for shape in shapes]
     check(torch.nn.functional.bilinear, *operands)
+
+
+def test_an_addend_of_rank_zero_widens_an_outer_product():
+    check(torch.addr, torch.tensor(0.1, dtype=torch.float64), torch.randn(3), torch.randn(4))

@@ -158,3 +158,10 @@ def test_the_steps_of_sync_batch_norm_add_up_to_batch_norm():
         for shard in shards
     ]
     assert_same((y, (torch.cat(grad_x), *sums[2:]), tracked), expected)
+
+
+@pytest.mark.parametrize("odd", [torch.ones(1, 3), torch.ones(3, dtype=torch.float64)])
+def test_batch_norm_backward_looks_at_unused_statistics(odd):
+    x, ones = torch.randn(4, 3, 5), torch.ones(3)
+    backward = torch.ops.aten.native_batch_norm_backward
+    check_raises(backward, x, x, ones, odd, ones, ones, ones, True, 1e-5, [True] * 3)

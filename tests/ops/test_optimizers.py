@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from support import assert_same, check, host_only
+from support import assert_same, check, check_raises, host_only
 from torch import optim
 
 OPTIMIZERS = [
@@ -115,3 +115,15 @@ def test_clipping_reads_nothing(foreach, order):
         return norm
 
     check(clip, [torch.randn(5, 3).t(), torch.randn(7), torch.randn(())])
+
+
+def test_a_gradient_without_a_parameter():
+    options = {
+        "weight_decay": 0,
+        "momentum": 0,
+        "lr": 1,
+        "dampening": 0,
+        "nesterov": False,
+        "maximize": False,
+    }
+    check_raises(torch._fused_sgd_, [], [torch.ones(3)], [], is_first_step=False, **options)
