@@ -8,7 +8,7 @@
 #include "api/lock.h"
 #include "base/status.h"
 #include "base/strides.h"
-#include "ops/composed.h"
+#include "ops/composed/composed.h"
 
 static pn_value *load(pn_call *call, const pn_tensor *tensor) {
     pn_stored_tensor room;

@@ -4,7 +4,7 @@
 
 #include "ops/factory.h"
 #include "ops/formulas.h"
-#include "ops/indices.h"
+#include "ops/indexing/indices.h"
 
 static bool is_real(const pn_arg *number) { return number->number.dtype == PN_F64; }
 

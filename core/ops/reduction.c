@@ -6,7 +6,7 @@
 #include "ops/call.h"
 #include "ops/folding.h"
 #include "ops/formulas.h"
-#include "ops/indices.h"
+#include "ops/indexing/indices.h"
 #include "ops/promotion.h"
 
 // The low bits of an operator's flags are its pn_fold, if it has one.

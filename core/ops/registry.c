@@ -3,60 +3,61 @@
 
 #define FAMILIES(X)                                                                                \
     X(activation)                                                                                  \
-    X(adaptive)                                                                                    \
+    X(adaptive_pooling)                                                                            \
     X(arithmetic)                                                                                  \
     X(attention)                                                                                   \
-    X(bags)                                                                                        \
     X(batch_norm)                                                                                  \
     X(bessel)                                                                                      \
     X(bins)                                                                                        \
+    X(choices)                                                                                     \
     X(compare)                                                                                     \
     X(complex)                                                                                     \
     X(convolution)                                                                                 \
     X(copy)                                                                                        \
-    X(ctc)                                                                                         \
+    X(ctc_loss)                                                                                    \
     X(distance)                                                                                    \
-    X(error)                                                                                       \
+    X(distributions)                                                                               \
+    X(embedding)                                                                                   \
+    X(error_function)                                                                              \
     X(factory)                                                                                     \
-    X(float8)                                                                                      \
-    X(floats)                                                                                      \
+    X(float_bits)                                                                                  \
     X(fourier)                                                                                     \
     X(gamma)                                                                                       \
-    X(grid)                                                                                        \
-    X(grouped)                                                                                     \
-    X(incomplete)                                                                                  \
-    X(indexing)                                                                                    \
+    X(gather)                                                                                      \
+    X(grid_sampling)                                                                               \
+    X(grouped_matmul)                                                                              \
+    X(incomplete_gamma)                                                                            \
+    X(layer_norm)                                                                                  \
     X(linalg)                                                                                      \
     X(loss)                                                                                        \
-    X(margin)                                                                                      \
+    X(loss_scaling)                                                                                \
+    X(margin_loss)                                                                                 \
     X(mask)                                                                                        \
     X(math)                                                                                        \
     X(matmul)                                                                                      \
-    X(normalization)                                                                               \
     X(optimizer)                                                                                   \
     X(patches)                                                                                     \
     X(polynomials)                                                                                 \
     X(pooling)                                                                                     \
     X(quantization)                                                                                \
-    X(random)                                                                                      \
     X(recurrent)                                                                                   \
     X(reduction)                                                                                   \
     X(rejection)                                                                                   \
-    X(reparametrization)                                                                           \
     X(resampling)                                                                                  \
-    X(sampling)                                                                                    \
-    X(scaling)                                                                                     \
+    X(scaled_matmul)                                                                               \
     X(scans)                                                                                       \
     X(scatter)                                                                                     \
     X(segments)                                                                                    \
     X(sets)                                                                                        \
     X(shape)                                                                                       \
+    X(shuffles)                                                                                    \
     X(softmax)                                                                                     \
     X(solving)                                                                                     \
     X(sorting)                                                                                     \
     X(subscript)                                                                                   \
     X(transformer)                                                                                 \
-    X(trilinear)
+    X(trilinear)                                                                                   \
+    X(weight_norm)
 
 #define DECLARE(name) extern const pn_operator pn_##name##_operators[];
 #define LIST(name) pn_##name##_operators,

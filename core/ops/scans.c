@@ -1,6 +1,6 @@
 // Running results that take more than one scan. Plain running sums and products are in reduction.c.
 #include "ops/formulas.h"
-#include "ops/indices.h"
+#include "ops/indexing/indices.h"
 
 // (self, dim). Of equal extremes the latest counts, and so does every NaN.
 static void running_extreme(pn_call *c) {

@@ -4,7 +4,7 @@
 
 #include "base/strides.h"
 #include "ops/formulas.h"
-#include "ops/indices.h"
+#include "ops/indexing/indices.h"
 #include "ops/promotion.h"
 
 // For compatibility, an empty vector may be joined with tensors of any shape.

@@ -1,0 +1,155 @@
+// Every step works on whole rows of the whole batch. A row that the data chooses, as a pivot is, is
+// picked out by a mask, so nothing is gathered and nothing is read back.
+#include "ops/matrices/elimination.h"
+
+#include "base/strides.h"
+#include "ops/formulas.h"
+#include "ops/indexing/indices.h"
+
+static pn_value *row(pn_builder *b, pn_value *x, int64_t i) {
+    return pn_slice(b, x, x->rank - 2, i, 1);
+}
+static pn_value *column(pn_builder *b, pn_value *x, int64_t i) {
+    return pn_slice(b, x, x->rank - 1, i, 1);
+}
+
+// Also false once the builder has failed.
+static bool is_small(pn_builder *b, const pn_value *a) {
+    bool fits = pn_rows(a) <= PN_MOST_ROWS && pn_columns(a) <= PN_MOST_ROWS;
+    if (!fits) pn_refuse(b, "a matrix has more than %d rows or columns", PN_MOST_ROWS);
+    return fits && b->status == PN_OK;
+}
+
+pn_value *pn_diagonal(pn_builder *b, pn_value *x) {
+    if (b->status != PN_OK) return x;
+    int64_t sizes[PN_MAX_RANK], strides[PN_MAX_RANK];
+    pn_row_major_strides(x->rank, x->sizes, strides);
+    for (int axis = 0; axis < x->rank; axis++)
+        sizes[axis] = x->sizes[axis];
+    sizes[x->rank - 2] = pn_least(pn_rows(x), pn_columns(x));
+    sizes[x->rank - 1] = 1;
+    strides[x->rank - 2] += 1;
+    return pn_read(b, x, 0, x->rank, sizes, strides);
+}
+
+pn_value *pn_first_row_where(pn_builder *b, pn_value *holds) {
+    if (b->status != PN_OK) return holds;
+    pn_value *end = pn_position(b, pn_rows(holds));
+    pn_value *rows = pn_select(b, holds, pn_coordinates(b, pn_rows(holds), 1), end);
+    pn_value *first = pn_fold_rows(b, PN_FOLD_MIN, rows);
+    return pn_replace(b, pn_plus(b, first, 1), pn_ge(b, first, end), 0);
+}
+
+// `rows` numbers the rows of x.
+static pn_value *exchange(pn_builder *b, pn_value *x, pn_value *rows, int64_t k, pn_value *other) {
+    pn_value *is_other = pn_eq(b, rows, other);
+    pn_value *other_row =
+        pn_fold_rows(b, PN_FOLD_SUM, pn_select(b, is_other, x, pn_literal(b, x, 0)));
+    x = pn_select(b, is_other, row(b, x, k), x);
+    return pn_select(b, pn_equals(b, rows, (double)k), other_row, x);
+}
+
+pn_value *pn_exchange_rows(pn_builder *b, pn_value *exchanges, bool undoes, pn_value *x) {
+    if (!is_small(b, exchanges)) return x;
+    pn_value *rows = pn_coordinates(b, pn_rows(x), 1);
+    for (int64_t i = 0, count = pn_rows(exchanges); i < count; i++) {
+        int64_t k = undoes ? count - 1 - i : i;
+        x = exchange(b, x, rows, k, row(b, exchanges, k));
+    }
+    return x;
+}
+
+// The first row, from k on, whose element in column k is largest. NaN is larger than any.
+static pn_value *pivot_row(pn_builder *b, pn_value *a, pn_value *rows, int64_t k) {
+    pn_value *size = pn_abs(b, column(b, a, k));
+    size = pn_replace(b, size, pn_is_below(b, rows, (double)k), -1);
+    pn_value *is_largest = pn_eq(b, size, pn_fold_rows(b, PN_FOLD_MAX, size));
+    is_largest = pn_or(b, is_largest, pn_is_nan(b, size));
+    return pn_fold_rows(b, PN_FOLD_MIN,
+                        pn_select(b, is_largest, rows, pn_position(b, PN_MOST_ROWS)));
+}
+
+pn_lu pn_factor_lu(pn_builder *b, pn_value *a) {
+    if (!is_small(b, a)) return (pn_lu){a, a};
+    int64_t steps = pn_least(pn_rows(a), pn_columns(a)), sizes[PN_MAX_RANK];
+    for (int axis = 0; axis < a->rank; axis++)
+        sizes[axis] = axis < a->rank - 2 ? a->sizes[axis] : axis == a->rank - 1;
+    pn_value *exchanges[PN_MOST_ROWS + 1] = {pn_zeros(b, PN_I64, a->rank, sizes)};
+    pn_value *rows = pn_coordinates(b, pn_rows(a), 1), *columns = pn_iota(b, pn_columns(a));
+    for (int64_t k = 0; k < steps; k++) {
+        exchanges[k + 1] = pivot_row(b, a, rows, k);
+        a = exchange(b, a, rows, k, exchanges[k + 1]);
+        pn_value *top = row(b, a, k), *pivot = column(b, top, k);
+        // A pivot of zero has only zeros under it, and they stay.
+        pivot = pn_replace(b, pivot, pn_equals(b, pivot, 0), 1);
+        pn_value *multiple = pn_div(b, column(b, a, k), pivot);
+        pn_value *reduced = pn_sub(b, a, pn_mul(b, multiple, top));
+        reduced = pn_select(b, pn_is_above(b, columns, (double)k), reduced, a);
+        reduced = pn_select(b, pn_equals(b, columns, (double)k), multiple, reduced);
+        a = pn_select(b, pn_is_above(b, rows, (double)k), reduced, a);
+    }
+    return (pn_lu){a, pn_concatenate(b, (int)steps + 1, exchanges, a->rank - 2)};
+}
+
+pn_value *pn_factor_cholesky(pn_builder *b, pn_value *a) {
+    if (!is_small(b, a) || a->count == 0) return a;
+    int size = (int)pn_rows(a);
+    pn_value *columns[PN_MOST_ROWS], *rows = pn_coordinates(b, size, 1);
+    // Each step takes the first column off `a`. What it holds above the diagonal is never used.
+    for (int k = 0; k < size; k++) {
+        pn_value *first = column(b, a, 0), *root = pn_sqrt(b, row(b, first, k));
+        first = pn_select(b, pn_equals(b, rows, k), root, pn_div(b, first, root));
+        columns[k] = pn_replace(b, first, pn_is_below(b, rows, k), 0);
+        pn_value *below = pn_slice(b, columns[k], a->rank - 2, k + 1, size - k - 1);
+        pn_value *explained = pn_mul(b, columns[k], pn_transposed(b, below));
+        a = pn_sub(b, pn_slice(b, a, a->rank - 1, 1, size - k - 1), explained);
+    }
+    return pn_concatenate(b, size, columns, a->rank - 1);
+}
+
+// B, with the batch axes of both.
+static pn_value *batched(pn_builder *b, pn_value *right, const pn_value *a) {
+    int rank = 0;
+    int64_t sizes[PN_MAX_RANK];
+    if (pn_rows(a) != pn_columns(a) || pn_rows(a) != pn_rows(right) || a->dtype != right->dtype ||
+        !pn_broadcast_shapes(&rank, sizes, a->rank - 2, a->sizes) ||
+        !pn_broadcast_shapes(&rank, sizes, right->rank - 2, right->sizes))
+        return pn_refuse(b, "the two sides of the equation do not match");
+    sizes[rank] = pn_rows(right);
+    sizes[rank + 1] = pn_columns(right);
+    return pn_broadcast(b, right, rank + 2, sizes);
+}
+
+pn_value *pn_solve_triangle(pn_builder *b, pn_value *a, pn_triangle part, bool has_unit_diagonal,
+                            pn_value *right) {
+    if (!is_small(b, a)) return right;
+    right = batched(b, right, a);
+    if (right->count == 0) return right;
+    int size = (int)pn_rows(a);
+    // Each unknown magnifies the rounding of those before it, which LAPACK lessens by fusing its
+    // products and sums. Here float64 does that, on a chip that has it.
+    pn_dtype dtype = a->dtype, wide = b->missing_dtypes >> PN_F64 & 1 ? dtype : PN_F64;
+    a = pn_convert(b, a, wide);
+    right = pn_convert(b, right, wide);
+    pn_value *unknowns[PN_MOST_ROWS];
+    // Each step takes a row off `right`, at the triangle's tip.
+    for (int left = size - 1; left >= 0; left--) {
+        int k = part == PN_UPPER ? left : size - 1 - left;
+        pn_value *weights = column(b, a, k), *x = row(b, right, part == PN_UPPER ? left : 0);
+        unknowns[k] = has_unit_diagonal ? x : pn_div(b, x, row(b, weights, k));
+        weights = pn_slice(b, weights, a->rank - 2, part == PN_UPPER ? 0 : k + 1, left);
+        right = pn_slice(b, right, right->rank - 2, part == PN_UPPER ? 0 : 1, left);
+        right = pn_sub(b, right, pn_mul(b, weights, unknowns[k]));
+    }
+    return pn_convert(b, pn_concatenate(b, size, unknowns, right->rank - 2), dtype);
+}
+
+pn_value *pn_solve_lu(pn_builder *b, pn_lu a, bool is_transposed, pn_value *right) {
+    if (!is_small(b, a.factors)) return right;
+    pn_value *x = batched(b, right, a.factors);
+    pn_value *factors = is_transposed ? pn_transposed(b, a.factors) : a.factors;
+    if (!is_transposed) x = pn_exchange_rows(b, a.exchanges, false, x);
+    x = pn_solve_triangle(b, factors, PN_LOWER, !is_transposed, x);
+    x = pn_solve_triangle(b, factors, PN_UPPER, is_transposed, x);
+    return is_transposed ? pn_exchange_rows(b, a.exchanges, true, x) : x;
+}

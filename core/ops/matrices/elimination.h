@@ -1,0 +1,50 @@
+// Gaussian elimination on a batch of small matrices, which are the last two axes of a value. A
+// program has no loops, so each row takes nodes, and compile time, of its own. A matrix with more
+// than PN_MOST_ROWS rows or columns is refused. Right-hand sides may be of any width, and their
+// batch axes broadcast. Values are f32 or f64, and belong to the builder.
+#ifndef PN_OPS_MATRICES_ELIMINATION_H
+#define PN_OPS_MATRICES_ELIMINATION_H
+
+#include "ir/build.h"
+
+enum { PN_MOST_ROWS = 8 };
+
+// A placeholder has one of each.
+static inline int64_t pn_rows(const pn_value *x) { return x->rank < 2 ? 1 : x->sizes[x->rank - 2]; }
+static inline int64_t pn_columns(const pn_value *x) {
+    return x->rank < 2 ? 1 : x->sizes[x->rank - 1];
+}
+static inline pn_value *pn_transposed(pn_builder *b, pn_value *x) {
+    return pn_transpose(b, x, x->rank - 2, x->rank - 1);
+}
+static inline pn_value *pn_fold_rows(pn_builder *b, pn_fold fold, pn_value *x) {
+    return x->rank < 2 ? x : pn_reduce(b, fold, x, 1U << (x->rank - 2));
+}
+
+// As a column.
+pn_value *pn_diagonal(pn_builder *b, pn_value *x);
+// The first row, counting from 1, at which a column of bools holds, or 0: what LAPACK calls info.
+pn_value *pn_first_row_where(pn_builder *b, pn_value *holds);
+
+// PA = LU, with L below the diagonal of `factors` and U in the rest. Row k was exchanged with row
+// exchanges[k], in order; `exchanges` is a column of i64.
+typedef struct pn_lu {
+    pn_value *factors, *exchanges;
+} pn_lu;
+
+pn_lu pn_factor_lu(pn_builder *b, pn_value *a);
+// Px, or with `undoes` P'x.
+pn_value *pn_exchange_rows(pn_builder *b, pn_value *exchanges, bool undoes, pn_value *x);
+// The lower triangular L of A = LL', from A's lower triangle. Where A is not positive definite, the
+// diagonal is not positive.
+pn_value *pn_factor_cholesky(pn_builder *b, pn_value *a);
+
+// Which part of a matrix is read.
+typedef enum pn_triangle { PN_LOWER, PN_UPPER } pn_triangle;
+
+// Each gives the X of AX = B.
+pn_value *pn_solve_triangle(pn_builder *b, pn_value *a, pn_triangle part, bool has_unit_diagonal,
+                            pn_value *right);
+pn_value *pn_solve_lu(pn_builder *b, pn_lu a, bool is_transposed, pn_value *right);
+
+#endif

@@ -1,0 +1,191 @@
+// Pooling to a given size. The windows differ in length or in spacing, so their taps are gathered.
+#include "ops/formulas.h"
+#include "ops/vision/pooling.h"
+
+// Window o of n covers floor(o * size / n) up to ceil((o + 1) * size / n). Values broadcast to
+// [n, longest, trailing...].
+typedef struct spans {
+    pn_value *positions; // [n, longest]; a shorter window repeats its last
+    pn_value *is_inside, *lengths;
+} spans;
+
+static spans adaptive_spans(pn_builder *b, int64_t size, int64_t count, int trailing) {
+    int64_t longest = pn_least(pn_divide_up(size, count) + (size % count != 0), size);
+    pn_value *n = pn_position(b, count);
+    pn_value *scaled = pn_mul(b, pn_coordinates(b, count, 1 + trailing), pn_position(b, size));
+    pn_value *start = pn_div(b, scaled, n);
+    pn_value *end = pn_div(b, pn_add(b, scaled, pn_position(b, size + count - 1)), n);
+    pn_value *positions = pn_add(b, start, pn_coordinates(b, longest, trailing));
+    pn_value *last = pn_sub(b, end, pn_position(b, 1));
+    return (spans){.positions = pn_reshape(b, pn_min(b, positions, last), PN_SIZES(count, longest)),
+                   .is_inside = pn_lt(b, positions, end),
+                   .lengths = pn_sub(b, end, start)};
+}
+
+static pn_value *shares_of(pn_builder *b, pn_value *x, const spans *s) {
+    pn_value *shares = pn_div(b, x, pn_convert(b, s->lengths, x->dtype));
+    return pn_select(b, s->is_inside, shares, pn_literal(b, x, 0));
+}
+
+// Reads the output size from argument `i`.
+static void read_sizes(pn_call *c, int i, pn_pooler *p, int64_t least) {
+    if (c->args[i].count != p->spatial_rank)
+        pn_refuse(c->b, "the output size has the wrong length");
+    for (int j = 0; j < p->spatial_rank && c->b->status == PN_OK; j++) {
+        int64_t count = p->sizes[p->first + j] = c->args[i].integers[j];
+        if (count < least || count > INT32_MAX) pn_refuse(c->b, "the output size is out of range");
+    }
+}
+
+static void adaptive_average_pool(pn_call *c) {
+    pn_builder *b = c->b;
+    pn_value *x = pn_tensor_at(c, 0), *y = pn_widen(b, x);
+    pn_pooler p = pn_float_pooler_of(c, 0, x);
+    read_sizes(c, 1, &p, 0);
+    for (int axis = 0; axis < x->rank && b->status == PN_OK; axis++) {
+        int64_t count = p.sizes[axis], sizes[PN_MAX_RANK];
+        for (int i = 0; i < x->rank; i++)
+            sizes[i] = i <= axis ? p.sizes[i] : x->sizes[i];
+        if (count == 0) {
+            y = pn_slice(b, y, axis, 0, 0);
+        } else if (count != x->sizes[axis]) {
+            spans s = adaptive_spans(b, x->sizes[axis], count, x->rank - 1 - axis);
+            y = shares_of(b, pn_gather(b, y, axis, s.positions), &s);
+            y = pn_reshape(b, pn_reduce(b, PN_FOLD_SUM, y, 2U << axis), x->rank, sizes);
+        }
+    }
+    pn_return_in_format(c, pn_convert(b, y, x->dtype), p.format);
+}
+
+static void adaptive_average_pool_backward(pn_call *c) {
+    pn_builder *b = c->b;
+    pn_value *grad = pn_tensor_at(c, 0), *x = pn_tensor_at(c, 1);
+    pn_pooler p = pn_float_pooler_of(c, 1, x);
+    if (grad->rank != x->rank || grad->dtype != x->dtype)
+        pn_refuse(b, "the gradient does not match");
+    grad = pn_widen(b, grad);
+    for (int axis = x->rank - 1; axis >= 0 && b->status == PN_OK; axis--) {
+        int64_t count = grad->sizes[axis], sizes[PN_MAX_RANK];
+        if (count == x->sizes[axis]) continue;
+        if (axis < p.first || count == 0) {
+            pn_refuse(b, "the gradient does not match");
+            return;
+        }
+        for (int i = 0; i < x->rank; i++)
+            sizes[i] = i < axis ? grad->sizes[i] : x->sizes[i];
+        spans s = adaptive_spans(b, x->sizes[axis], count, x->rank - 1 - axis);
+        pn_value *shares = shares_of(b, pn_unsqueeze(b, grad, axis + 1), &s);
+        grad =
+            pn_accumulate(b, pn_zeros(b, grad->dtype, x->rank, sizes), axis, s.positions, shares);
+    }
+    pn_return_in_format(c, pn_convert(b, grad, x->dtype), p.format);
+}
+
+static void adaptive_max_pool(pn_call *c) {
+    pn_builder *b = c->b;
+    pn_value *x = pn_tensor_at(c, 0), *positions[PN_MAX_SPATIAL_RANK] = {0};
+    pn_pooler p = pn_float_pooler_of(c, 0, x);
+    read_sizes(c, 1, &p, 0);
+    if (b->status != PN_OK) return;
+    if (pn_product(p.sizes + p.first, p.spatial_rank) == 0) {
+        pn_return(c, pn_zeros(b, x->dtype, x->rank, p.sizes));
+        pn_return(c, pn_zeros(b, PN_I64, x->rank, p.sizes));
+        return;
+    }
+    bool slides = true;
+    for (int j = 0; j < p.spatial_rank; j++) {
+        int64_t size = x->sizes[p.first + j], count = p.sizes[p.first + j];
+        slides &= size % count == 0;
+        p.window.sizes[j] = p.window.strides[j] = size / count;
+        p.window.dilations[j] = 1;
+        positions[j] = pn_transpose(b, adaptive_spans(b, size, count, 0).positions, 0, 1);
+        positions[j] = pn_unsqueeze(b, positions[j], 0);
+    }
+    if (slides)
+        pn_return_sliding_maxima(c, x, &p);
+    else
+        pn_return_maxima(c, x, positions, &p);
+}
+
+static void adaptive_max_pool_backward(pn_call *c) {
+    pn_value *grad = pn_tensor_at(c, 0), *x = pn_tensor_at(c, 1);
+    pn_pooler p = pn_float_pooler_of(c, 1, x);
+    if (grad->rank != x->rank) pn_refuse(c->b, "the gradient does not match");
+    for (int axis = p.first; axis < x->rank && c->b->status == PN_OK; axis++)
+        if ((p.sizes[axis] = grad->sizes[axis]) == 0) pn_refuse(c->b, "the gradient is empty");
+    pn_return_gradient_of_maxima(c, 2, &p);
+}
+
+// Graham, "Fractional max-pooling" (2014). Reads (input, kernel_size, output_size) from `i` on.
+static pn_pooler fractional_at(pn_call *c, int i, const pn_value *x) {
+    pn_pooler p = pn_float_pooler_of(c, i, x);
+    p.format = PN_CONTIGUOUS;
+    read_sizes(c, i + 2, &p, 1);
+    if (c->args[i + 1].count != p.spatial_rank) pn_refuse(c->b, "the window has the wrong length");
+    for (int j = 0; j < p.spatial_rank && c->b->status == PN_OK; j++) {
+        int64_t taps = p.window.sizes[j] = c->args[i + 1].integers[j];
+        // The CPU wants a volume to have one position to spare.
+        int64_t room = x->sizes[p.first + j] - p.sizes[p.first + j] + (p.spatial_rank == 2);
+        if (taps < 1 || taps > room) pn_refuse(c->b, "the windows do not fit the input");
+    }
+    return p;
+}
+
+// [planes, 1, count]: the windows are evenly spaced up to `last`, but for each plane's random
+// phase.
+static pn_value *fractional_starts(pn_builder *b, pn_value *phases, int64_t count, int64_t last) {
+    pn_dtype dtype = phases->dtype;
+    pn_value *i = pn_iota(b, count), *end = pn_position(b, last);
+    pn_value *gaps = pn_position(b, pn_greatest(count - 1, 1));
+    pn_value *step =
+        pn_rounded(b, pn_div(b, pn_rounded(b, end, dtype), pn_rounded(b, gaps, dtype)), dtype);
+    phases = pn_widen(b, phases);
+    pn_value *at = pn_rounded(b, pn_add(b, pn_rounded(b, i, dtype), phases), dtype);
+    at = pn_convert(b, pn_rounded(b, pn_mul(b, at, step), dtype), PN_I64);
+    at = pn_sub(b, at, pn_slice(b, at, 2, 0, 1));
+    at = pn_select(b, pn_equals(b, i, (double)count - 1), end, at);
+    return pn_checked_indices(b, at, last + 1, (pn_index_rule){"fractional_max_pool", PN_FAILED});
+}
+
+static void fractional_max_pool(pn_call *c) {
+    pn_builder *b = c->b;
+    pn_value *x = pn_tensor_at(c, 0), *samples = pn_tensor_at(c, 3);
+    pn_pooler p = fractional_at(c, 0, x);
+    if (b->status != PN_OK) return;
+    int64_t images = p.first == 2 ? x->sizes[0] : 1, channels = x->sizes[p.first - 1];
+    samples = pn_slice(b, samples, 0, 0, images);
+    if (samples->dtype != x->dtype ||
+        !pn_has_shape(samples, PN_SIZES(images, channels, p.spatial_rank)))
+        pn_refuse(b, "the random samples do not match the input");
+    samples = pn_reshape(b, samples, PN_SIZES(images * channels, 1, p.spatial_rank));
+    pn_value *positions[PN_MAX_SPATIAL_RANK] = {0};
+    for (int j = 0; j < p.spatial_rank; j++) {
+        // An image's samples are for its width first.
+        pn_value *phases = pn_slice(b, samples, 2, p.spatial_rank == 2 ? 1 - j : j, 1);
+        int64_t taps = p.window.sizes[j], last = x->sizes[p.first + j] - taps;
+        pn_value *starts = fractional_starts(b, phases, p.sizes[p.first + j], last);
+        positions[j] = pn_add(b, starts, pn_coordinates(b, taps, 1));
+    }
+    pn_return_maxima(c, x, positions, &p);
+}
+
+static void fractional_max_pool_backward(pn_call *c) {
+    pn_pooler p = fractional_at(c, 1, pn_tensor_at(c, 1));
+    pn_return_gradient_of_maxima(c, 4, &p);
+}
+
+const pn_operator pn_adaptive_pooling_operators[] = {
+    {"_adaptive_avg_pool2d", adaptive_average_pool, 2},
+    {"_adaptive_avg_pool3d", adaptive_average_pool, 3},
+    {"_adaptive_avg_pool2d_backward", adaptive_average_pool_backward, 2},
+    {"_adaptive_avg_pool3d_backward", adaptive_average_pool_backward, 3},
+    {"adaptive_max_pool2d", adaptive_max_pool, 2},
+    {"adaptive_max_pool3d", adaptive_max_pool, 3},
+    {"adaptive_max_pool2d_backward", adaptive_max_pool_backward, 2},
+    {"adaptive_max_pool3d_backward", adaptive_max_pool_backward, 3},
+    {"fractional_max_pool2d", fractional_max_pool, 2},
+    {"fractional_max_pool3d", fractional_max_pool, 3},
+    {"fractional_max_pool2d_backward", fractional_max_pool_backward, 2},
+    {"fractional_max_pool3d_backward", fractional_max_pool_backward, 3},
+    {0},
+};
