@@ -119,12 +119,12 @@ def test_the_count_comes_from_the_environment_and_starts_nothing():
         """
         import os, torch
         assert torch.accelerator.device_count() == 1
-        os.environ["LOCAL_WORLD_SIZE"] = "3"
-        torch.ponte.set_device(2)
+        os.environ["LOCAL_WORLD_SIZE"] = "6"
+        torch.ponte.set_device(5)
         torch.ponte.synchronize()
         assert torch.ponte.memory_allocated() == 0 and not torch.ponte.is_initialized()
         x = torch.ones(2, device="ponte") * 2
-        assert (x.device.index, x.tolist(), torch.ponte.device_count()) == (2, [2, 2], 3)
+        assert (x.device.index, x.tolist(), torch.ponte.device_count()) == (5, [2, 2], 6)
         """,
         PONTE_DEVICE_COUNT="",
     )

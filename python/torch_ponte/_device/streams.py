@@ -11,7 +11,7 @@ from ._devices import Device, device, index_of
 
 class Stream(torch.Stream):
     def __new__(cls, device: Device = None, priority: int = 0, **identity: int) -> "Stream":
-        options = identity or {"device": f"ponte:{index_of(device)}", "priority": priority}
+        options: Any = identity or {"device": f"ponte:{index_of(device)}", "priority": priority}
         made: Stream = super().__new__(cls, **options)
         return made
 
