@@ -48,7 +48,8 @@ bench: $(INSTALLED)
 	$(BIN)/python bench/compare.py $(ARGS)
 
 fuzz: $(INSTALLED)
-	RANDOM_PROGRAMS=10000 $(BIN)/python -m pytest tests/test_random_programs.py
+	RANDOM_PROGRAMS=10000 COMPILED_PROGRAMS=200 COMPILED_ENTRIES=200 \
+		$(BIN)/python -m pytest tests/test_random_programs.py tests/compile/test_sweeps.py
 
 lint: .venv/linters $(INSTALLED)
 	clang-format --dry-run --Werror $(C_FILES)

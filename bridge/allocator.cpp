@@ -17,6 +17,10 @@ pn_memory_report measure(c10::DeviceIndex device, unsigned resets = 0) {
     return report;
 }
 
+c10::DataPtr adopt(void *address, c10::DeviceIndex device) {
+    return {address, address, pn_free, {device_type, device}};
+}
+
 Stat stat_of(const pn_tally &tally) {
     return {tally.current, tally.peak, tally.added, tally.removed};
 }
@@ -73,8 +77,8 @@ c10::Allocator *allocator() {
     return instance;
 }
 
-c10::DataPtr adopt(void *address, c10::DeviceIndex device) {
-    return {address, address, pn_free, {device_type, device}};
+c10::Storage adopt_storage(void *address, size_t bytes, c10::DeviceIndex device) {
+    return {c10::Storage::use_byte_size_t(), bytes, adopt(address, device), allocator(), true};
 }
 
 } // namespace ponte

@@ -34,15 +34,6 @@ std::vector<const char *> plugin_folders_for_core() {
     return folders;
 }
 
-// Both of PyTorch's interfaces to this setting end here, and reading it this way never throws.
-pn_precision matmul_precision() {
-    const at::Float32Precision chosen =
-        at::globalContext().float32Precision(at::Float32Backend::MKLDNN, at::Float32Op::MATMUL);
-    return chosen == at::Float32Precision::BF16   ? PN_MEDIUM
-           : chosen == at::Float32Precision::TF32 ? PN_HIGH
-                                                  : PN_HIGHEST;
-}
-
 void show_on_terminal(const char *notice) {
     if (isatty(STDERR_FILENO)) (void)std::fprintf(stderr, "ponte: %s\n", notice);
 }
@@ -113,6 +104,15 @@ const pn_device_info &use_device() {
 }
 
 bool is_started() { return started_count > 0; }
+
+// Both of PyTorch's interfaces to this setting end here, and reading it this way never throws.
+pn_precision matmul_precision() {
+    const at::Float32Precision chosen =
+        at::globalContext().float32Precision(at::Float32Backend::MKLDNN, at::Float32Op::MATMUL);
+    return chosen == at::Float32Precision::BF16   ? PN_MEDIUM
+           : chosen == at::Float32Precision::TF32 ? PN_HIGH
+                                                  : PN_HIGHEST;
+}
 
 void keep_backward_on_this_thread() {
     c10::AutogradState::get_tls_state().set_multithreading_enabled(false);

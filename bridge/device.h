@@ -1,7 +1,7 @@
 // Starting the devices, and each thread's current one.
 #pragma once
 
-#include <c10/core/Allocator.h>
+#include <c10/core/Storage.h>
 
 #include <string>
 #include <vector>
@@ -23,6 +23,8 @@ bool is_started();
 // one, backward fails in forked children, even on CPU tensors.
 void keep_backward_on_this_thread();
 
+pn_precision matmul_precision();
+
 // It starts the core only if a chip's plugin must be asked.
 c10::DeviceIndex device_count();
 // `index`, or the thread's current device if it is negative. Throws if there is no such device.
@@ -35,7 +37,7 @@ void check(pn_status status);
 
 // It allocates on the current device.
 c10::Allocator *allocator();
-// Takes over an address from the core.
-c10::DataPtr adopt(void *address, c10::DeviceIndex device);
+// Takes over an allocation from the core.
+c10::Storage adopt_storage(void *address, size_t bytes, c10::DeviceIndex device);
 
 } // namespace ponte

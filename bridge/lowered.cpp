@@ -22,11 +22,9 @@ bool is_written(const c10::Argument &argument) {
 
 at::Tensor make_tensor(const pn_result &result, c10::DeviceIndex device) {
     if (result.kind == PN_RESULT_ABSENT) return {};
-    auto storage =
-        c10::make_intrusive<c10::StorageImpl>(c10::StorageImpl::use_byte_size_t(), result.bytes,
-                                              adopt(result.address, device), allocator(), true);
     at::Tensor tensor = at::detail::make_tensor<c10::TensorImpl>(
-        std::move(storage), c10::DispatchKeySet(c10::DispatchKey::PrivateUse1),
+        adopt_storage(result.address, result.bytes, device),
+        c10::DispatchKeySet(c10::DispatchKey::PrivateUse1),
         c10::scalarTypeToTypeMeta(torch_dtype(result.dtype)));
     const auto rank = static_cast<size_t>(result.rank);
     tensor.unsafeGetTensorImpl()->set_sizes_and_strides(at::IntArrayRef(result.sizes, rank),

@@ -12,6 +12,7 @@
 #include "ponte/cache.h"
 #include "ponte/export.h"
 #include "profiler.h"
+#include "segment.h"
 #include "warnings.h"
 
 namespace ponte {
@@ -129,4 +130,17 @@ PYBIND11_MODULE(_bridge, module) {
     module.def("device_count", device_count);
     module.def("resolve_device", resolve_device);
     module.def("lowered_overloads", lowered_overloads);
+
+    module.def("transfer_count", pn_transfer_count);
+    py::class_<Source>(module, "Source").def_readonly("note", &Source::note);
+    module.def("source_at", source_at, py::return_value_policy::reference);
+    module.def("set_source", set_source, py::return_value_policy::reference);
+    py::class_<Segment>(module, "Segment")
+        .def(py::init<c10::DeviceIndex, int, bool>(), py::arg("device"), py::arg("operator_count"),
+             py::arg("pins_offsets"))
+        .def("run", [](Segment &segment, const py::handle &interpret, const py::list &inputs) {
+            HANDLE_TH_ERRORS
+            return segment.run(interpret, inputs);
+            END_HANDLE_TH_ERRORS_PYBIND
+        });
 }

@@ -21,7 +21,7 @@ def pytest_configure(config):
     if not hasattr(config, "workerinput"):
         cache = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
         config.add_cleanup(cache.cleanup)
-        os.environ["PONTE_CACHE_DIR"] = cache.name
+        os.environ["PONTE_CACHE_DIR"] = os.environ["TORCHINDUCTOR_CACHE_DIR"] = cache.name
     config.addinivalue_line("filterwarnings", "ignore:Ponte keeps compiling")
     config.addinivalue_line("markers", "falls_back: the test may run operators on the CPU")
     config.addinivalue_line("filterwarnings", "ignore:aten.* ran on the CPU")

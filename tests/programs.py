@@ -10,6 +10,9 @@ import random
 
 import torch
 
+# Absolute, for values of at most 8 in magnitude after some thirty operators.
+TOLERANCES = {"bfloat16": 0.25, "float32": 1e-4, "float64": 1e-12}
+
 SIZES = [1, 2, 3, 4, 5, 8, 17, 33, 64, 130, 257, 520, 1030]
 MOST_ELEMENTS = 160_000
 LARGEST_FLOAT = 8
@@ -229,6 +232,19 @@ def run_program(source, device):
     reads = []
     exec(source, scope_for(device, reads))
     return reads
+
+
+def assert_same_reads(reads, source):
+    """They are what the program reads on the CPU."""
+    tolerance = max((t for name, t in TOLERANCES.items() if name in source), default=1e-4)
+    for got, wanted in zip(reads, run_program(source, "cpu"), strict=True):
+        torch.testing.assert_close(
+            got,
+            wanted,
+            rtol=0,
+            atol=tolerance if wanted.is_floating_point() else 0,
+            msg=lambda problem: f"{problem}\n{source}",
+        )
 
 
 def fingerprint(source):

@@ -4,14 +4,11 @@ import json
 import os
 
 import pytest
-import torch
-from programs import fingerprint, run_program, write_program
+from programs import assert_same_reads, fingerprint, run_program, write_program
 from support import TARGET, host_only, run_python
 
 # Elsewhere each read is a compile. `make fuzz` raises this.
 PROGRAMS = int(os.environ.get("RANDOM_PROGRAMS", "300" if TARGET == "host" else "25"))
-# Absolute, for values of at most 8 in magnitude after some thirty operators.
-TOLERANCES = {"bfloat16": 0.25, "float32": 1e-4, "float64": 1e-12}
 
 
 @pytest.fixture(scope="module")
@@ -20,17 +17,8 @@ def sources():
 
 
 def test_the_device_matches_the_cpu(sources):
-    for seed, source in enumerate(sources):
-        tolerance = max((t for name, t in TOLERANCES.items() if name in source), default=1e-4)
-        pairs = zip(run_program(source, "ponte"), run_program(source, "cpu"), strict=True)
-        for got, wanted in pairs:
-            torch.testing.assert_close(
-                got,
-                wanted,
-                rtol=0,
-                atol=tolerance if wanted.is_floating_point() else 0,
-                msg=lambda problem, seed=seed, source=source: f"{problem}\nseed {seed}:\n{source}",
-            )
+    for source in sources:
+        assert_same_reads(run_program(source, "ponte"), source)
 
 
 @pytest.fixture(scope="module")

@@ -25,6 +25,7 @@ static struct {
 
 static _Thread_local pn_eager_mode thread_mode = PN_DEFAULT_MODE;
 static _Thread_local uint64_t thread_correlation;
+static _Thread_local const char *thread_source_note;
 
 pn_status pn_unlock(pn_status status) {
     if (devices.warning.length > 0) devices.has_warning = true;
@@ -45,6 +46,7 @@ pn_status pn_lock(int device, pn_stream **stream) {
     *stream = devices.locked = &devices.streams[device];
     (*stream)->builder.origin = "copy"; // unless an operator is recorded
     (*stream)->builder.correlation = thread_correlation;
+    (*stream)->builder.source_note = thread_source_note;
     return PN_OK;
 }
 
@@ -54,6 +56,8 @@ pn_profile *pn_lock_profile(void) {
 }
 
 void pn_profile_correlate(uint64_t correlation) { thread_correlation = correlation; }
+
+void pn_set_source_note(const char *note) { thread_source_note = note; }
 
 // The child has none of the target's threads, and another thread may have held the lock.
 static void mark_forked(void) {
@@ -112,6 +116,7 @@ pn_status pn_start(const pn_surroundings *surroundings, pn_device_info *info) {
                              .description = target->description,
                              .device_count = devices.count,
                              .missing_dtypes = target->missing_dtypes,
+                             .compiles_slowly = target->compiles_slowly,
                              .memory_bytes = target->memory_bytes,
                              .eager_mode = devices.settings.eager_mode,
                              .fallback = devices.settings.fallback};
@@ -159,12 +164,13 @@ static pn_status unlock_and_wait(pn_stream *stream) {
     return pn_target_synchronize(stream->target);
 }
 
-pn_status pn_unlock_after_operator(const char *name) {
+pn_status pn_unlock_after_operator(void) {
     pn_eager_mode mode = thread_mode == PN_DEFAULT_MODE ? devices.settings.eager_mode : thread_mode;
     pn_stream *stream = devices.locked;
     if (stream->is_exporting) return pn_unlock(PN_OK);
     if (mode == PN_DEBUG) return unlock_and_wait(stream);
-    pn_status status = mode == PN_STRICT ? pn_stream_flush(stream) : pn_stream_bound(stream, name);
+    pn_status status = mode == PN_STRICT ? pn_stream_flush(stream)
+                                         : pn_stream_bound(stream, stream->builder.origin);
     bool has_flushed = stream->pending_operators == 0;
     PN_TRY(pn_unlock(status));
     if (has_flushed) pn_target_keep_pace(stream->target);
@@ -179,6 +185,7 @@ pn_status pn_synchronize(int device) {
 
 pn_status pn_unlock_and_read(pn_value *value, void *to) {
     pn_stream *stream = devices.locked;
+    pn_note_transfer(stream);
     // An export refuses the flush, so that no value that was read gets fixed in its module.
     bool is_ready = value->primitive == PN_INPUT && !stream->is_exporting;
     pn_status status = is_ready ? PN_OK : pn_stream_flush(stream);

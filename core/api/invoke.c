@@ -176,7 +176,7 @@ pn_status pn_invoke(const pn_operator *op, const pn_invocation *invocation) {
         status = record(stream, op, invocation, &reads);
     }
     pn_value_release(&stream->builder, reads.question);
-    status = status == PN_OK ? pn_unlock_after_operator(op->overloads) : pn_unlock(status);
+    status = status == PN_OK ? pn_unlock_after_operator() : pn_unlock(status);
     for (int i = 0; i < invocation->result_count && status != PN_OK; i++)
         if (invocation->results[i].kind == PN_RESULT_NEW) pn_free(invocation->results[i].address);
     return status;

@@ -11,7 +11,9 @@ pn_profile *pn_lock_profile(void);
 // Returns `status`.
 pn_status pn_unlock(pn_status status);
 // Unlocks after recording something, having first done what the thread's eager mode asks.
-pn_status pn_unlock_after_operator(const char *name);
+pn_status pn_unlock_after_operator(void);
+// Call before an upload or a read.
+void pn_note_transfer(pn_stream *stream);
 // Unlocks, waits for a value that pn_dense gave, copies it out, and releases the caller's hold.
 pn_status pn_unlock_and_read(pn_value *value, void *to);
 

@@ -25,7 +25,7 @@ pn_status pn_copy_bytes(void *to, const void *from, int64_t bytes) {
     range.address = to;
     pn_storage_store(&stream->storages, &stream->builder, &range, value);
     pn_status status = pn_storages_commit(&stream->storages, &stream->builder);
-    return status == PN_OK ? pn_unlock_after_operator("copy") : pn_unlock(status);
+    return status == PN_OK ? pn_unlock_after_operator() : pn_unlock(status);
 }
 
 static void reset(pn_tally *tally, unsigned resets) {

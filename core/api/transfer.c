@@ -14,8 +14,9 @@ enum { SMALL_BASE_BYTES = 256 << 10 };
 pn_status pn_upload(const pn_tensor *to, const void *from) {
     pn_stream *stream;
     PN_TRY(pn_lock(pn_device_of(to->address), &stream));
+    pn_note_transfer(stream);
     pn_status status = pn_stream_upload(stream, to, from);
-    return status == PN_OK ? pn_unlock_after_operator("upload") : pn_unlock(status);
+    return status == PN_OK ? pn_unlock_after_operator() : pn_unlock(status);
 }
 
 // Returns the end of what it wrote.

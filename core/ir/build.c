@@ -393,6 +393,7 @@ pn_value *pn_checked(pn_builder *b, pn_value *x, pn_value *valid, const pn_check
     pn_value description = shaped_like_operand(PN_CHECK, operands);
     description.attributes = check;
     description.attribute_words = PN_WORDS(pn_check);
+    description.argument = (intptr_t)b->source_note;
     description.operand_count = 2;
     return pn_record(b, &description);
 }

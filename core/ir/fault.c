@@ -30,8 +30,10 @@ pn_fault *pn_fault_create(pn_status status) {
     return fault;
 }
 
-pn_fault *pn_fault_from_check(const pn_check *check, int64_t invalid) {
-    pn_set_error_message("%s%" PRId64 "%s", check->before, invalid, check->after);
+pn_fault *pn_fault_from_check(const pn_check *check, int64_t argument, int64_t invalid) {
+    const char *note = (const char *)argument; // NOLINT(performance-no-int-to-ptr)
+    pn_set_error_message("%s%" PRId64 "%s%s", check->before, invalid, check->after,
+                         note ? note : "");
     return pn_fault_create((pn_status)check->status);
 }
 

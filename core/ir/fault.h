@@ -11,7 +11,7 @@ typedef struct pn_fault pn_fault;
 
 // The caller owns the result, which is never NULL. The message is the thread's current one.
 pn_fault *pn_fault_create(pn_status status);
-pn_fault *pn_fault_from_check(const pn_check *check, int64_t invalid);
+pn_fault *pn_fault_from_check(const pn_check *check, int64_t argument, int64_t invalid);
 // Both accept NULL.
 pn_fault *pn_fault_retain(pn_fault *fault);
 void pn_fault_release(pn_fault *fault);

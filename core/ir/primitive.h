@@ -69,7 +69,8 @@ typedef enum pn_primitive {
     // (compound) -> its result number `variant`. Result 0 is the compound itself.
     PN_RESULT,
     // (x, valid) -> x, an integer. If any element of `valid` (bool, x's shape) is false, every
-    // value that depends on this one carries a fault. Attributes: pn_check.
+    // value that depends on this one carries a fault. Attributes: pn_check. Argument: NULL,
+    // or the address of a lasting string, to end the fault's message.
     PN_CHECK,
     PN_PRIMITIVE_COUNT,
 } pn_primitive;

@@ -29,6 +29,7 @@ typedef struct pn_value {
     pn_buffer *buffer;  // of a PN_INPUT, which owns it
     const char *origin; // the builder's, when it was recorded
     uint64_t correlation;
+    uint64_t mark; // for a recorder
 
     int holders, users;
     bool is_owed;                     // a PN_CHECK that counts as its own user until it has run
@@ -44,10 +45,11 @@ typedef struct pn_builder {
     unsigned missing_dtypes;         // a value of one of these is refused
     bool cannot_sort;                // so a PN_SORT is refused
     pn_precision (*precision)(void); // asked at each product; NULL for PN_HIGHEST
-    pn_text *warning;      // for the user, and never added to until it is taken; may be NULL
-    int64_t largest_bytes; // a larger value is out of memory at once
-    const char *origin;    // the name of the operator that is being recorded
-    uint64_t correlation;  // tells that call from others, for a profile
+    pn_text *warning;        // for the user, and never added to until it is taken; may be NULL
+    int64_t largest_bytes;   // a larger value is out of memory at once
+    const char *origin;      // the name of the operator that is being recorded
+    uint64_t correlation;    // tells that call from others, for a profile
+    const char *source_note; // for the checks to carry
 
     pn_status status;
     pn_value *first, *last; // the pending values, oldest first: all but the inputs

@@ -6,6 +6,7 @@
 #include "base/status.h"
 #include "base/strides.h"
 #include "ir/build.h"
+#include "runtime/recording.h"
 
 enum { OFFSET_BITS = 38, SLOT_BITS = 24 }; // the device takes some of the slot's
 static const uint64_t tag = (uint64_t)1 << (OFFSET_BITS + SLOT_BITS);
@@ -64,6 +65,13 @@ void pn_storage_destroy(pn_storages *table, pn_builder *b, const void *address) 
     table->first_free = slot_of(table, address) + 1;
 }
 
+pn_storage *pn_storage_at(pn_storages *table, const void *address, int64_t *start) {
+    int64_t slot = slot_of(table, address);
+    *start = (int64_t)(uintptr_t)address & offset_mask;
+    bool is_live = slot < table->slots.count && table->slots.items[slot].bytes > 0;
+    return is_live ? &table->slots.items[slot] : NULL;
+}
+
 // Finds a tensor's storage, and its first element there. NULL if it is empty, or on failure.
 static pn_storage *locate(pn_storages *table, pn_builder *b, const pn_tensor *tensor,
                           int64_t *offset) {
@@ -72,9 +80,8 @@ static pn_storage *locate(pn_storages *table, pn_builder *b, const pn_tensor *te
         pn_storage_device(table, tensor->address) != table->device)
         pn_builder_fail(b, PN_FAILED, "a tensor is on another device");
     if (extent == 0 || b->status != PN_OK) return NULL;
-    int64_t slot = slot_of(table, tensor->address), size = pn_dtype_size(tensor->dtype);
-    int64_t start = (int64_t)(uintptr_t)tensor->address & offset_mask;
-    pn_storage *storage = slot < table->slots.count ? &table->slots.items[slot] : NULL;
+    int64_t start, size = pn_dtype_size(tensor->dtype);
+    pn_storage *storage = pn_storage_at(table, tensor->address, &start);
     if (!storage || extent < 0 || tensor->offset < 0 ||
         tensor->offset > (storage->bytes - start) / size - extent) {
         pn_builder_fail(b, PN_FAILED, "a tensor reaches outside its storage, which may be freed");
@@ -117,16 +124,21 @@ void pn_storage_store(pn_storages *table, pn_builder *b, const pn_tensor *tensor
     if (value->count * pn_dtype_size(tensor->dtype) != storage->bytes ||
         !pn_is_row_major(value->rank, value->sizes, strides))
         value = pn_write(b, contents(b, storage, tensor->dtype), offset, strides, value);
-    value = pn_dense(b, value);
+    pn_storage_assign(table, b, tensor->address, pn_dense(b, value));
+}
+
+void pn_storage_assign(pn_storages *table, pn_builder *b, const void *address, pn_value *value) {
     if (pn_list_reserve(&table->journal, 1) != PN_OK)
         pn_builder_fail(b, PN_OUT_OF_MEMORY, "out of host memory");
     if (b->status != PN_OK) return;
+    pn_storage *storage = &table->slots.items[slot_of(table, address)];
     table->journal.items[table->journal.count++] =
         (pn_undo){storage - table->slots.items, storage->value};
     storage->value = pn_value_hold(value);
 }
 
 pn_status pn_storages_commit(pn_storages *table, pn_builder *b) {
+    if (table->recorder && b->status == PN_OK) pn_recorder_note(table->recorder, table, b);
     pn_status status = pn_builder_finish(b);
     while (table->journal.count > 0) {
         pn_undo undo = table->journal.items[--table->journal.count];

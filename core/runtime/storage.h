@@ -11,6 +11,7 @@ typedef struct pn_storage {
     pn_value *value; // of any dtype and shape, with at least `bytes`; NULL until first written
     int64_t bytes;   // zero for a free slot
     int64_t next_free;
+    uint64_t mark; // for a recorder
 } pn_storage;
 
 // Where a handle was before a write that may yet be undone.
@@ -25,6 +26,8 @@ typedef struct pn_storages {
     PN_LIST(pn_undo) journal;
     int device, device_bits;
     pn_tally count, bytes;
+    struct pn_recording *recorder; // borrowed; it is told of each commit
+    uint64_t last_mark;
 } pn_storages;
 
 // Gives an empty table its share of the addresses.
@@ -35,9 +38,14 @@ int pn_storage_device(const pn_storages *table, const void *address);
 pn_status pn_storage_create(pn_storages *table, pn_builder *b, int64_t bytes, void **address);
 void pn_storage_destroy(pn_storages *table, pn_builder *b, const void *address);
 
+// NULL unless the address is in a live storage, `*start` bytes from its beginning.
+pn_storage *pn_storage_at(pn_storages *table, const void *address, int64_t *start);
+
 // These fail through the builder. `value` has the tensor's dtype and shape.
 pn_value *pn_storage_load(pn_storages *table, pn_builder *b, const pn_tensor *tensor);
 void pn_storage_store(pn_storages *table, pn_builder *b, const pn_tensor *tensor, pn_value *value);
+// Moves the handle of a live storage to a value that suits all of it.
+void pn_storage_assign(pn_storages *table, pn_builder *b, const void *address, pn_value *value);
 
 // Finishes the builder. The stores since the last call stand if it succeeded, or else are undone.
 pn_status pn_storages_commit(pn_storages *table, pn_builder *b);

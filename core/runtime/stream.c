@@ -12,6 +12,9 @@
 
 // Pending work keeps its inputs alive, and of those only uploads are new memory.
 enum { UPLOAD_BOUND_BYTES = 32 << 20 };
+// Past these, one program would take longer to compile than it could ever save, and identical
+// layers had better share theirs.
+enum { SECTION_OPERATOR_BOUND = 768, SECTION_NODE_BOUND = 8192 };
 
 static void release_buffer(void *context, pn_buffer *buffer) {
     pn_target *target = context;
@@ -98,12 +101,27 @@ pn_status pn_stream_flush(pn_stream *stream) {
 
 pn_status pn_stream_bound(pn_stream *stream, const char *operator_name) {
     const pn_target *target = stream->target;
+    if (stream->uncut_sections > 0) {
+        stream->pending_operators++;
+        return stream->builder.pending_count >= SECTION_NODE_BOUND ? cut(stream) : PN_OK;
+    }
     bool repeats = target->shortest_repeat > 0 &&
                    pn_repeats_observe(&stream->repeats, operator_name, target->shortest_repeat);
     bool is_full = ++stream->pending_operators >= target->operator_bound ||
                    stream->builder.pending_count >= target->node_bound ||
                    stream->pending_upload_bytes >= UPLOAD_BOUND_BYTES;
     return repeats || is_full ? cut(stream) : PN_OK;
+}
+
+pn_status pn_stream_begin_section(pn_stream *stream, int operator_count) {
+    if (!stream->is_exporting) PN_TRY(pn_stream_flush(stream));
+    stream->uncut_sections += operator_count <= SECTION_OPERATOR_BOUND;
+    return PN_OK;
+}
+
+pn_status pn_stream_end_section(pn_stream *stream, int operator_count) {
+    stream->uncut_sections -= operator_count <= SECTION_OPERATOR_BOUND;
+    return stream->is_exporting ? PN_OK : pn_stream_flush(stream);
 }
 
 pn_status pn_stream_upload(pn_stream *stream, const pn_tensor *to, const void *from) {

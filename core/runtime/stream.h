@@ -29,6 +29,7 @@ typedef struct pn_stream {
     pn_churn churn;
     pn_capture capture;
     PN_LIST(pn_buffer *) buffers;
+    int uncut_sections; // that are open
     int64_t programs_dumped;
     int64_t pending_operators, pending_upload_bytes;
 } pn_stream;
@@ -41,6 +42,10 @@ void pn_stream_close(pn_stream *stream);
 pn_status pn_stream_flush(pn_stream *stream);
 // Call after each operator. Flushes if the pending work has reached a bound, or a place to cut.
 pn_status pn_stream_bound(pn_stream *stream, const char *operator_name);
+
+// As pn_section_begin and pn_section_end. A section that failed to begin is not open.
+pn_status pn_stream_begin_section(pn_stream *stream, int operator_count);
+pn_status pn_stream_end_section(pn_stream *stream, int operator_count);
 
 pn_status pn_stream_upload(pn_stream *stream, const pn_tensor *to, const void *from);
 

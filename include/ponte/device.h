@@ -36,6 +36,7 @@ typedef struct pn_device_info {
     const char *target, *description;
     int device_count;
     unsigned missing_dtypes; // one bit each; their tensors can only be stored, as bytes
+    bool compiles_slowly;
     int64_t memory_bytes;
     pn_eager_mode eager_mode;
     pn_fallback_policy fallback;
@@ -98,6 +99,10 @@ pn_status pn_synchronize(int device);
 
 // Sets the calling thread's mode, and returns what it was. PN_DEFAULT_MODE follows PONTE_EAGER.
 pn_eager_mode pn_set_eager_mode(pn_eager_mode mode);
+
+// Ends the message of any fault in what the calling thread records from now on. It is NULL, or
+// lasts as long as the process.
+void pn_set_source_note(const char *note);
 
 // Of all devices together.
 void pn_read_statistics(pn_statistics *statistics);

@@ -12,9 +12,10 @@ import torch
 from torch.utils import backend_registration
 
 from . import _bridge, _device
+from ._buckets import pad_to_bucket
 from ._export import export_stablehlo
 
-__all__ = ["export_stablehlo"]
+__all__ = ["export_stablehlo", "pad_to_bucket"]
 
 
 def _register() -> None:

@@ -15,16 +15,20 @@ _OURS = _folders(os.path.dirname(torch.__file__), os.path.dirname(__file__))
 _INSTALLED = _OURS + _folders(*map(sysconfig.get_path, ("stdlib", "purelib", "platlib")))
 
 
+def users_own(lines: list[tuple[str, int]]) -> tuple[str, int] | None:
+    """The first line outside installed packages, or failing that, outside PyTorch."""
+    for skipped in (_INSTALLED, _OURS):
+        for file, line in lines:
+            if not file.startswith((*skipped, "<frozen")):
+                return file.encode(errors="replace").decode(), line
+    return None
+
+
 def user_line() -> tuple[str, int]:
-    """The innermost line outside installed packages, or failing that, outside PyTorch."""
+    """The innermost of the user's lines on the stack."""
     lines = []
     frame = inspect.currentframe()
     while frame is not None:
-        if not frame.f_code.co_filename.startswith("<frozen"):
-            lines.append((frame.f_code.co_filename, frame.f_lineno))
+        lines.append((frame.f_code.co_filename, frame.f_lineno))
         frame = frame.f_back
-    for skipped in (_INSTALLED, _OURS):
-        for file, line in lines:
-            if not file.startswith(skipped):
-                return file.encode(errors="replace").decode(), line
-    return "<unknown>", 0
+    return users_own(lines) or ("<unknown>", 0)

@@ -159,8 +159,9 @@ static pn_status find_faults(pn_run *run, pn_fault ***faults) {
             (*faults)[i] = pn_fault_retain(run->inputs[input++]->fault);
         if (node->primitive != PN_CHECK) continue;
         if (pn_number_decode(verdict, module->check_dtype).integer)
-            (*faults)[i] = pn_fault_from_check(
-                node->attributes, pn_number_decode(verdict + size, module->check_dtype).integer);
+            (*faults)[i] =
+                pn_fault_from_check(node->attributes, run->arguments[i],
+                                    pn_number_decode(verdict + size, module->check_dtype).integer);
         verdict += 2 * size;
     }
     return PN_OK;

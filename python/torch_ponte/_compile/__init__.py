@@ -1,0 +1,40 @@
+"""`torch.compile(backend="ponte")`. PyTorch loads this package when the backend is first named.
+
+A graph's operators are run as they are in eager mode, so there is no second set of them and no code
+to generate. What makes a warm call fast is that the primitives they recorded are replayed in C.
+"""
+
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from torch.fx import GraphModule
+
+from . import _hooks
+from ._judge import needs_aot_autograd
+from ._program import Program
+from ._translate import translate
+
+_hooks.install()
+
+
+def backend(
+    graph: GraphModule,
+    example_inputs: Sequence[Any],
+    *,
+    mode: str | None = None,
+    options: dict[str, Any] | None = None,
+) -> Callable[..., Any]:
+    for name, given in (("mode", mode), ("options", options)):
+        if given:
+            warnings.warn(
+                f'{name}={given!r} has no effect with backend="ponte", which always fuses, and '
+                "always replays a warm call",
+                stacklevel=1,
+            )
+    # Tracing again would only give what running the graph gives, and takes 40% of a compile.
+    if not needs_aot_autograd(graph):
+        return Program(translate(graph, is_functional=False)).call
+    from ._autograd import compile_with_autograd  # which loads much of Inductor
+
+    return compile_with_autograd(graph, example_inputs)

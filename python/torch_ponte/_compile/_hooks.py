@@ -1,0 +1,41 @@
+"""What PyTorch's compiler does for a fixed list of devices, done for Ponte's."""
+
+from collections.abc import Callable
+from types import FunctionType
+from typing import Any
+
+import torch
+from torch.nn.attention import flex_attention
+
+from .. import _device
+
+_check_device = flex_attention._validate_device
+# Dynamo would put the substitute in place of the original even inside the substitute.
+_check_other_device = FunctionType(_check_device.__code__, _check_device.__globals__)
+
+
+def _check_any_device(query: Any, key: Any, value: Any) -> None:
+    if query.device.type != "ponte":
+        _check_other_device(query, key, value)
+
+
+def install() -> None:
+    """Let flex_attention take Ponte tensors, in code that Dynamo traces."""
+    torch.compiler.substitute_in_graph(_check_device)(_check_any_device)
+
+
+def run_and_save_rng_state(
+    device: int, op: Callable[..., Any], /, *args: Any, **kwargs: Any
+) -> tuple[torch.Tensor, Any]:
+    return _device.get_rng_state(device), op(*args, **kwargs)
+
+
+def run_with_rng_state(
+    device: int, state: torch.Tensor, op: Callable[..., Any], /, *args: Any, **kwargs: Any
+) -> Any:
+    current = _device.get_rng_state(device)
+    _device.set_rng_state(state, device)
+    try:
+        return op(*args, **kwargs)
+    finally:
+        _device.set_rng_state(current, device)

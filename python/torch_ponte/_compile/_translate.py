@@ -1,0 +1,75 @@
+"""From an FX graph, Dynamo's or AOTAutograd's, to a listing."""
+
+import dataclasses
+import functools
+import operator
+import re
+from typing import Any
+
+import torch
+from torch.fx import GraphModule, Node
+from torch.fx.node import map_arg
+
+from .._caller import users_own
+from . import _hooks
+from ._judge import devices_of, early_fetches, name_of, replay_device
+from ._steps import Listing, Slot, Step
+
+_FRAME = re.compile(r'^ *File "(.*)", line (\d+)', re.MULTILINE)
+_VIEWS = (torch.ops.aten.view.default, torch.ops.aten._unsafe_view.default)
+_WITH_RNG_STATE = {
+    "run_and_save_rng_state": _hooks.run_and_save_rng_state,
+    "run_with_rng_state": _hooks.run_with_rng_state,
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class _Method:
+    __name__: str
+
+    def __call__(self, receiver: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return getattr(receiver, self.__name__)(*args, **kwargs)
+
+
+def _function(node: Node, is_functional: bool) -> Any:
+    name = name_of(node.target)
+    if node.op == "call_method":
+        return _Method(name)
+    # A lowering's strides may differ from those that tracing predicted, and then so may a view's.
+    if is_functional and node.target in _VIEWS:
+        return torch.ops.aten.reshape.default
+    for device in devices_of(node) if name in _WITH_RNG_STATE else ():
+        if device.type == "ponte":
+            return functools.partial(_WITH_RNG_STATE[name], device.index)
+    return node.target
+
+
+@functools.lru_cache(maxsize=4096)
+def _source(stack_trace: str) -> tuple[str, int] | None:
+    return users_own([(file, int(line)) for file, line in reversed(_FRAME.findall(stack_trace))])
+
+
+def translate(graph: GraphModule, is_functional: bool) -> Listing:
+    """In a functional graph nothing is written through a view."""
+    slots = {node: Slot(number) for number, node in enumerate(graph.graph.nodes)}
+    listing = Listing([], {}, [], None)
+    early, first_steps = early_fetches(graph), []
+    for node, slot in slots.items():
+        args, kwargs = map_arg((node.args, node.kwargs), slots.__getitem__)
+        if node.op == "placeholder":
+            listing.inputs.append(slot.number)
+        elif node.op == "get_attr":
+            value = operator.attrgetter(node.target)(graph)
+            if isinstance(value, GraphModule):
+                value = translate(value, is_functional)
+            listing.constants[slot.number] = value
+        elif node.op == "output":
+            listing.outputs = args[0]
+        elif node.op == "call_module":
+            raise NotImplementedError(f"Ponte cannot run the graph node {node.format_node()}")
+        else:
+            function, source = _function(node, is_functional), _source(node.stack_trace or "")
+            step = Step(function, args, dict(kwargs), slot.number, source, replay_device(node))
+            (first_steps if node in early else listing.steps).append(step)
+    listing.steps[:0] = first_steps
+    return listing
