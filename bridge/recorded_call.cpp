@@ -1,5 +1,6 @@
 #include "recorded_call.h"
 
+#include <ATen/autocast_mode.h>
 #include <c10/core/DefaultDtype.h>
 #include <c10/util/hash.h>
 #include <torch/csrc/autograd/python_variable.h>
@@ -16,7 +17,7 @@ namespace {
 
 enum Kind : uint8_t { none, boolean, integer, real, cpu_scalar, device_tensor };
 
-// Null unless it is an ordinary strided tensor.
+// Null unless it is an ordinary strided tensor, with no tangent.
 const at::Tensor *tensor_in(py::handle value) {
     if (!THPVariable_CheckExact(value.ptr())) return nullptr;
     const at::Tensor &tensor = THPVariable_Unpack(value.ptr());
@@ -24,7 +25,8 @@ const at::Tensor *tensor_in(py::handle value) {
         c10::python_ks | c10::functorch_transforms_ks |
         c10::DispatchKeySet({c10::DispatchKey::ZeroTensor, c10::DispatchKey::Functionalize});
     const bool is_ordinary = tensor.has_storage() && tensor.layout() == at::kStrided &&
-                             !tensor.is_nested() && !tensor.key_set().has_any(unusual);
+                             !tensor.is_nested() && !tensor.key_set().has_any(unusual) &&
+                             !tensor._fw_grad(0).defined();
     return is_ordinary ? &tensor : nullptr;
 }
 
@@ -80,11 +82,14 @@ pn_generator take_draws(c10::DeviceIndex device, uint64_t draws) {
 std::optional<Signature> Signature::of(const py::list &inputs, c10::DeviceIndex device) {
     constexpr size_t usual_words = 8;
     Signature signature;
-    signature.words.reserve(2 + usual_words * inputs.size());
+    signature.words.reserve(usual_words * (inputs.size() + 1));
     signature.anchors.reserve(inputs.size());
-    signature.words.insert(
-        signature.words.end(),
-        {matmul_precision(), static_cast<int64_t>(c10::get_default_dtype_as_scalartype())});
+    const at::ScalarType autocast = at::autocast::is_autocast_enabled(device_type)
+                                        ? at::autocast::get_autocast_dtype(device_type)
+                                        : at::ScalarType::Undefined;
+    signature.words.insert(signature.words.end(),
+                           {matmul_precision(), resolve_device(-1), static_cast<int64_t>(autocast),
+                            static_cast<int64_t>(c10::get_default_dtype_as_scalartype())});
     for (const py::handle input : inputs) {
         const at::Tensor *tensor = tensor_in(input);
         if (!(tensor ? add_tensor(*tensor, device, signature) : add_number(input, signature.words)))

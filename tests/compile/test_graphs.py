@@ -24,6 +24,16 @@ def test_training():
     check_compiled(network, leaf(2, 2, 6, 6), leaf(3, 2, 3, 3), leaf(12, 5), torch.tensor([4, 0]))
 
 
+def test_training_at_changing_sizes():
+    def program(x, weight):
+        return (x @ weight).softmax(0)[1:].flatten().square().mean() * x.shape[0]
+
+    optimized = compiled(program, dynamic=True)
+    for rows in [5, 6, 7] * CALLS:
+        check(on_device(optimized, program), leaf(rows, 4), leaf(4, 3))
+    assert graphs() == 1
+
+
 def test_a_graph_break():
     def program(x):
         y = x.sin() * 2

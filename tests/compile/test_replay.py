@@ -65,11 +65,22 @@ def test_the_rest_is_replayed_around_a_step_that_must_run():
     for length in (1, 20):
         torch.compiler.reset()
         around = chain(length)
-        program = compiled(lambda x, f=around: f(torch.linalg.matrix_exp(f(x))))
+        program = compiled(lambda x, f=around: f(torch.linalg.qr(f(x))[1]))
         for _ in range(CALLS + 1):
             program(torch.eye(3).to("ponte"))
         counts.append(python_calls(program, torch.eye(3).to("ponte")))
     assert counts[0] == counts[1]
+
+
+def test_a_recording_is_for_one_autocast_state_and_one_current_device():
+    program, x = compiled(lambda x: x @ x), torch.ones(2, 2).to("ponte")
+    for enabled in [False] * CALLS + [True] * CALLS + [False]:
+        with torch.autocast("ponte", torch.bfloat16, enabled=enabled):
+            assert program(x).dtype == (torch.bfloat16 if enabled else torch.float32)
+    factory = compiled(lambda: torch.ones(2, device="ponte") * 2)
+    for device in [0] * CALLS + [1] * CALLS + [0]:
+        with torch.ponte.device(device):
+            assert factory().device.index == device
 
 
 def test_a_write_lands_at_each_offset():

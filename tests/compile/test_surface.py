@@ -32,11 +32,13 @@ def test_a_bad_index_points_to_its_line_however_the_graph_ran():
 def test_so_does_an_error_in_the_middle_of_a_graph():
     def factor(x):
         shifted = x - 2
-        return torch.linalg.cholesky(shifted) * 2
+        with torch.no_grad():
+            return torch.linalg.cholesky(shifted) * 2
 
     with pytest.raises(torch.linalg.LinAlgError) as caught:
         compiled(factor)(torch.eye(20).to("ponte"))
-    assert line_of(factor, 2) in str(caught.value)
+    assert line_of(factor, 3) in str(caught.value)
+    assert torch.is_grad_enabled()
 
 
 @pytest.mark.parametrize("setting", [{"mode": "max-autotune"}, {"options": {"trace": True}}])

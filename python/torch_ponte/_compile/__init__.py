@@ -8,14 +8,29 @@ import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import torch
 from torch.fx import GraphModule
 
 from . import _hooks
-from ._judge import needs_aot_autograd
+from ._judge import needs_aot_autograd, switches_grad_mode
 from ._program import Program
 from ._translate import translate
 
 _hooks.install()
+
+
+def _undoing_grad_mode(call: Callable[..., Any]) -> Callable[..., Any]:
+    """In a graph, a `no_grad` block is two plain calls, and an error would skip the second."""
+
+    def guarded(*inputs: Any) -> Any:
+        was_enabled = torch.is_grad_enabled()
+        try:
+            return call(*inputs)
+        except BaseException:
+            torch.set_grad_enabled(was_enabled)
+            raise
+
+    return guarded
 
 
 def backend(
@@ -34,7 +49,8 @@ def backend(
             )
     # Tracing again would only give what running the graph gives, and takes 40% of a compile.
     if not needs_aot_autograd(graph):
-        return Program(translate(graph, is_functional=False)).call
+        call = Program(translate(graph, is_functional=False)).call
+        return _undoing_grad_mode(call) if any(map(switches_grad_mode, graph.graph.nodes)) else call
     from ._autograd import compile_with_autograd  # which loads much of Inductor
 
     return compile_with_autograd(graph, example_inputs)

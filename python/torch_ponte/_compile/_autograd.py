@@ -37,7 +37,7 @@ class _Pickler(pickle.Pickler):
         if isinstance(obj, OpOverload):
             return _find_operator, (obj.namespace, obj._opname, obj._overloadname)
         if isinstance(obj, HigherOrderOperator):
-            return _find_operator, (obj.namespace, obj.name())
+            return _find_operator, (obj.namespace, obj.__name__)
         return NotImplemented
 
 
@@ -101,6 +101,6 @@ def compile_with_autograd(graph: GraphModule, example_inputs: Sequence[Any]) -> 
             view_replay_for_aliased_outputs=False,  # it fails on written inputs that overlap
         ),
         inductor_config.patch(fallback_random=True),  # so that no unused draw is dropped
-        torch.compiler.config.patch(cache_key_tag=_cache_tag(graph)),
+        torch.compiler.config.patch(cache_key_tag=_cache_tag(graph)),  # type: ignore[attr-defined]
     ):
         return trace(graph, example_inputs)

@@ -24,11 +24,6 @@ _NOT_PLAIN = {
 }
 # They take something from the CPU to where operators can use it, and change nothing.
 _FETCHES = {"item", "_local_scalar_dense", "to", "_to_copy", "tensor", "lift_fresh_copy"}
-_MODE_SWITCHES = {
-    torch._C._set_grad_enabled,
-    torch.amp._enter_autocast,
-    torch.amp._exit_autocast,
-}
 
 
 def name_of(target: Any) -> str:
@@ -61,6 +56,10 @@ def _is_plain(node: Node) -> bool:
     return node.op == "call_method" or getattr(node.target, "__module__", "") in _PLAIN_MODULES
 
 
+def switches_grad_mode(node: Node) -> bool:
+    return node.target is torch._C._set_grad_enabled
+
+
 def needs_aot_autograd(graph: GraphModule) -> bool:
     """Whether it has a gradient, a tensor subclass, or anything but operators to call."""
     for node in graph.graph.nodes:
@@ -72,7 +71,7 @@ def needs_aot_autograd(graph: GraphModule) -> bool:
         is_result = any(user.op == "output" for user in node.users)
         if any(x.grad_fn is not None or (is_result and x.requires_grad) for x in tensors):
             return True
-        if not (_is_plain(node) or _is_custom_operator(node) or node.target in _MODE_SWITCHES):
+        if not (_is_plain(node) or _is_custom_operator(node) or switches_grad_mode(node)):
             return True
     return False
 

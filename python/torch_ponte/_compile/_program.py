@@ -16,11 +16,19 @@ _Boxed = Callable[[list[Any]], Any]
 def _stretches(steps: Sequence[Step]) -> Iterator[tuple[int, list[Step]]]:
     """Runs of steps, each with the device that it can be recorded on, or else a negative number."""
     device, stretch = NUMBERS_ONLY, list[Step]()
+    outside = set[int]()
     for step in steps:
+        # A segment cannot take a tuple, so what unpacks one stays with what made it.
+        unpacks = (
+            step.function is operator.getitem
+            and not stretch
+            and outside.issuperset(slots_in(step.args))
+        )
         if step.device is None or len({device, step.device} - {NUMBERS_ONLY}) > 1:
             yield device, stretch
             device, stretch = NUMBERS_ONLY, []
-        if step.device is None:
+        if step.device is None or unpacks:
+            outside.add(step.result)
             yield NUMBERS_ONLY, [step]
         else:
             device = max(device, step.device)

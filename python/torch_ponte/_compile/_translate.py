@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import operator
 import re
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -17,7 +18,7 @@ from ._steps import Listing, Slot, Step
 
 _FRAME = re.compile(r'^ *File "(.*)", line (\d+)', re.MULTILINE)
 _VIEWS = (torch.ops.aten.view.default, torch.ops.aten._unsafe_view.default)
-_WITH_RNG_STATE = {
+_WITH_RNG_STATE: dict[str, Callable[..., Any]] = {
     "run_and_save_rng_state": _hooks.run_and_save_rng_state,
     "run_with_rng_state": _hooks.run_with_rng_state,
 }
@@ -51,15 +52,15 @@ def _source(stack_trace: str) -> tuple[str, int] | None:
 
 def translate(graph: GraphModule, is_functional: bool) -> Listing:
     """In a functional graph nothing is written through a view."""
-    slots = {node: Slot(number) for number, node in enumerate(graph.graph.nodes)}
+    slots: dict[Node, Any] = {node: Slot(number) for number, node in enumerate(graph.graph.nodes)}
     listing = Listing([], {}, [], None)
-    early, first_steps = early_fetches(graph), []
+    early, first_steps = early_fetches(graph), list[Step]()
     for node, slot in slots.items():
         args, kwargs = map_arg((node.args, node.kwargs), slots.__getitem__)
         if node.op == "placeholder":
             listing.inputs.append(slot.number)
         elif node.op == "get_attr":
-            value = operator.attrgetter(node.target)(graph)
+            value = operator.attrgetter(str(node.target))(graph)
             if isinstance(value, GraphModule):
                 value = translate(value, is_functional)
             listing.constants[slot.number] = value
