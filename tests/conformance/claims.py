@@ -23,12 +23,15 @@ FEATURES = {
     "Autocast and GradScaler": ["tests/test_autocast.py"],
     "complex64 and complex128": ["tests/ops/test_complex.py"],
     "float8 storage, casts and `_scaled_mm`": ["tests/ops/test_float8.py"],
+    "`torch.compile`": [
+        f"tests/compile/test_{name}.py" for name in ("graphs", "replay", "surface", "transformers")
+    ],
 }
 
 # No test can stand for these.
 UNTESTED = {
     "TPU, Trainium and GPU targets (never run on their hardware)": "experimental",
-    "`torch.compile`": "planned",
+    "Graph capture (`torch.accelerator.Graph`)": "planned",
     "`torch.distributed`": "planned",
     "Custom kernels": "planned",
 }
