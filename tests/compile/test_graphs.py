@@ -204,6 +204,24 @@ def test_a_cpu_tensor_is_read_after_it_is_written():
     assert results == [1, 4, 9, 16]
 
 
+@pytest.mark.parametrize("switches", [False, True])
+def test_streams(switches):
+    side = torch.ponte.Stream()
+
+    def program(x):
+        current = torch.accelerator.current_stream()
+        if switches:
+            with side:
+                x = x * 1
+            current.wait_stream(side)
+        return x + 1, current
+
+    optimized = compiled(program)
+    for _ in range(CALLS):
+        y, stream = optimized(torch.ones(1).to("ponte"))
+        assert (y.item(), stream) == (2, torch.ponte.default_stream())
+
+
 def test_a_graph_that_is_all_on_the_cpu():
     x = leaf(3)
     (gradient,) = torch.autograd.grad(compiled(lambda x: x.sin().sum())(x), x)

@@ -49,6 +49,7 @@ def backend(
             )
     # Tracing again would only give what running the graph gives, and takes 40% of a compile.
     if not needs_aot_autograd(graph):
+        _hooks.skip_stream_lookup()
         call = Program(translate(graph, is_functional=False)).call
         return _undoing_grad_mode(call) if any(map(switches_grad_mode, graph.graph.nodes)) else call
     from ._autograd import compile_with_autograd  # which loads much of Inductor

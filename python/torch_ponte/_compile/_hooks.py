@@ -1,10 +1,11 @@
-"""What PyTorch's compiler does for a fixed list of devices, done for Ponte's."""
+"""Where PyTorch's compiler assumes another device, what Ponte does instead."""
 
 from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
 import torch
+from torch._dynamo import graph_bytecode_inputs
 from torch.nn.attention import flex_attention
 
 from .. import _device
@@ -22,6 +23,17 @@ def _check_any_device(query: Any, key: Any, value: Any) -> None:
 def install() -> None:
     """Let flex_attention take Ponte tensors, in code that Dynamo traces."""
     torch.compiler.substitute_in_graph(_check_device)(_check_any_device)
+
+
+def skip_stream_lookup() -> None:
+    """For the graph that is being compiled, which must not ask for a stream.
+
+    Dynamo would look up the current stream before each call, for Inductor's sake. That takes
+    longer than replaying a small graph.
+    """
+    lookups = graph_bytecode_inputs.index_to_bytecode_constructor
+    if list(lookups) == [graph_bytecode_inputs.CURRENT_STREAM_INDEX]:
+        lookups.clear()
 
 
 def run_and_save_rng_state(
