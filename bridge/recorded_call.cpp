@@ -61,6 +61,15 @@ bool add_tensor(const at::Tensor &tensor, c10::DeviceIndex device, Signature &si
     return tensor.device() == c10::Device(device_type, device);
 }
 
+// All that an operator could change about a tensor, apart from its elements.
+std::vector<int64_t> layout_of(const c10::TensorImpl &tensor) {
+    std::vector<int64_t> layout = {std::bit_cast<intptr_t>(tensor.storage().data()),
+                                   tensor.storage_offset()};
+    layout.insert(layout.end(), tensor.sizes().begin(), tensor.sizes().end());
+    layout.insert(layout.end(), tensor.strides().begin(), tensor.strides().end());
+    return layout;
+}
+
 // Calls `visit` with each input that has an anchor, and its position among those.
 template <typename Visit> void for_device_inputs(const py::list &inputs, Visit visit) {
     size_t position = 0;
@@ -103,6 +112,8 @@ bool RecordedCall::describe(const py::list &outputs, const std::vector<Input> &i
                             std::vector<const void *> &fresh) {
     std::unordered_map<const void *, size_t> positions; // of tensors and of storages
     for (size_t i = 0; i < inputs.size(); i++) {
+        const auto survivor = inputs[i].tensor.lock();
+        if (survivor && layout_of(*survivor) != inputs[i].layout) return false;
         positions.emplace(inputs[i].tensor._unsafe_get_target(), i);
         positions.emplace(inputs[i].storage._unsafe_get_target(), i);
     }
@@ -144,7 +155,8 @@ py::list RecordedCall::record(c10::function_ref<py::list()> run, const py::list 
     std::vector<Input> watched;
     for_device_inputs(inputs, [&](const at::Tensor &tensor, size_t) {
         watched.push_back({decltype(Input::tensor)(tensor.getIntrusivePtr()),
-                           tensor.storage().getWeakStorageImpl()});
+                           tensor.storage().getWeakStorageImpl(),
+                           layout_of(*tensor.unsafeGetTensorImpl())});
     });
     stays_alive_.resize(watched.size());
     pn_recording *recording = nullptr;

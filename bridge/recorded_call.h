@@ -54,6 +54,7 @@ private:
     struct Input {
         c10::weak_intrusive_ptr<c10::TensorImpl, c10::UndefinedTensorImpl> tensor;
         c10::weak_intrusive_ptr<c10::StorageImpl> storage;
+        std::vector<int64_t> layout;
     };
 
     static at::Tensor make(const Output &output, const c10::Storage &storage, int64_t shift);

@@ -7,6 +7,7 @@
 
 #include "base/integer.h"
 #include "base/status.h"
+#include "base/strides.h"
 
 // Each survey has this many marks to itself.
 static const uint64_t marks_apart = (uint64_t)INT_MAX + 1;
@@ -83,7 +84,7 @@ pn_status pn_recorder_start(pn_recording *r, pn_storages *table, const pn_anchor
     return status;
 }
 
-// Keeps `value` until the operator that is being noted. `is_whole` unless it is a view's base.
+// Keeps `value` until the operator that is being noted. `is_whole` unless only a part is read.
 static pn_status use(pn_recording *r, const pn_value *value, bool is_whole, int *item) {
     *item = position_of(value->mark, r->first_mark);
     if (*item == PN_NO_ITEM) return pn_fail(PN_REFUSED, "a value comes from outside the recording");
@@ -92,13 +93,19 @@ static pn_status use(pn_recording *r, const pn_value *value, bool is_whole, int 
     return PN_OK;
 }
 
+// A view of all of its base could not move, even if the input that it came from did.
+static bool is_part(const pn_value *value) {
+    return value->primitive == PN_READ &&
+           pn_extent(value->rank, value->sizes, value->attributes) < value->operands[0]->count;
+}
+
 static pn_status note_value(pn_recording *r, pn_value *value) {
     value->mark = r->first_mark + (uint64_t)r->items.count;
     PN_TRY(add_item(r, value));
     r->most_operands = (int)pn_greatest(r->most_operands, value->operand_count);
     for (int i = 0; i < value->operand_count; i++) {
         int operand;
-        PN_TRY(use(r, value->operands[i], value->primitive != PN_READ, &operand));
+        PN_TRY(use(r, value->operands[i], !is_part(value), &operand));
         PN_TRY(add_words(r, &(int64_t){operand}, 1));
         if (value->primitive != PN_RANDOM_BITS) continue;
         pn_item *state = &r->items.items[operand];

@@ -113,6 +113,24 @@ def test_inputs_that_are_pending_unwritten_or_of_another_type():
         assert [y.tolist() for y in results] == [[3] * 4, [2] * 4]
 
 
+def test_an_operator_that_copies_its_inputs_whole_storage():
+    program = compiled(lambda x: x.slice_scatter(x[:1] * 10, end=1))
+    table = torch.arange(8.0).to("ponte").view(4, 2)
+    for i in [1, 1, 1, 2, 3]:
+        assert program(table[i]).tolist() == [20 * i, 2 * i + 1]
+
+
+def test_a_stretch_that_changes_the_shape_of_an_earlier_result():
+    def program(x):
+        y = x.cpu().to("ponte")
+        y.add_(1).t_()
+        return x.cpu(), y
+
+    optimized = compiled(program)
+    for _ in range(CALLS + 1):
+        assert optimized(torch.zeros(1, 2).to("ponte"))[1].tolist() == [[1], [1]]
+
+
 def test_as_strided_keeps_its_own_offset():
     program = compiled(lambda x: x.as_strided((2,), (1,), 0) + x)
     table = torch.arange(8.0).to("ponte").view(4, 2)
