@@ -94,7 +94,8 @@ void register_device(std::vector<std::string> package_folders) {
     register_guard();
     register_pinned_allocator();
     c10::SetAllocator(device_type, allocator());
-    at::RegisterPrivateUse1HooksInterface(new Hooks); // PyTorch uses them until the process ends
+    static auto *const hooks = new Hooks; // never destroyed: PyTorch uses them to the end
+    at::RegisterPrivateUse1HooksInterface(hooks);
 }
 
 const pn_device_info &use_device() {

@@ -124,7 +124,9 @@ struct Guard final : c10::impl::DeviceGuardImplInterface {
 
 } // namespace
 
-// Never destroyed: PyTorch uses it until the process ends.
-void register_guard() { c10::impl::registerDeviceGuard(device_type, new Guard); }
+void register_guard() {
+    static auto *const guard = new Guard; // never destroyed: PyTorch uses it to the end
+    c10::impl::registerDeviceGuard(device_type, guard);
+}
 
 } // namespace ponte

@@ -69,7 +69,7 @@ public:
                 auto &session = *static_cast<Session *>(self);
                 try {
                     session.add(*kernel);
-                } catch (const std::bad_alloc &) { // it cannot pass through the core
+                } catch (const std::exception &) { // it cannot pass through the core
                     session.is_incomplete_ = true;
                 }
             },
@@ -77,7 +77,7 @@ public:
         kernels_->span.endTime = now();
     }
     std::vector<std::string> errors() override {
-        if (is_incomplete_) return {"there was no memory to record some of Ponte's kernels"};
+        if (is_incomplete_) return {"some of Ponte's kernels could not be recorded"};
         return {};
     }
 
@@ -111,6 +111,7 @@ public:
     }
     std::vector<libkineto::ResourceInfo> getResourceInfos() override {
         std::vector<libkineto::ResourceInfo> rows;
+        rows.reserve(devices_.size());
         for (const c10::DeviceIndex device : devices_)
             rows.push_back({0, 0, device, "kernels"});
         return rows;

@@ -17,6 +17,7 @@ static struct {
     pn_settings settings;
     int count;
     pn_stream *streams, *locked;
+    const pn_target *first_target; // the others are of its kind
     pn_profile profile;
     pn_text warning;
     int64_t compilations_at_reset;
@@ -102,6 +103,7 @@ static pn_status open_devices(const pn_surroundings *surroundings) {
         stream->builder.precision = surroundings->precision;
     }
     devices.count = targets.count;
+    devices.first_target = targets.each[0];
     devices.state = STARTED;
     return PN_OK;
 }
@@ -111,7 +113,7 @@ pn_status pn_start(const pn_surroundings *surroundings, pn_device_info *info) {
     if (devices.state == FORKED) return pn_unlock(refuse_forked_child());
     pn_status status = devices.state == STARTED ? PN_OK : open_devices(surroundings);
     if (status != PN_OK) return pn_unlock(status);
-    const pn_target *target = devices.streams->target;
+    const pn_target *target = devices.first_target;
     *info = (pn_device_info){.target = target->name,
                              .description = target->description,
                              .device_count = devices.count,
@@ -203,7 +205,7 @@ pn_status pn_unlock_and_read(pn_value *value, void *to) {
 static int64_t compilations(void) {
     int64_t total = 0;
     for (int i = 0; i < devices.count; i++)
-        if (i == 0 || devices.streams[i].target != devices.streams[0].target)
+        if (i == 0 || devices.streams[i].target != devices.first_target)
             total += devices.streams[i].target->compilations;
     return total;
 }
