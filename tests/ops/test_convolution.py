@@ -141,6 +141,11 @@ def test_shuffles_keep_channels_last(shuffle):
     check(shuffle, channels_last(leaf(2, 8, 4, 6)), 2)
 
 
+def test_a_nan_in_a_pooled_gradient_stays_in_its_channel():
+    scales = torch.tensor([torch.nan, 1, 2])[:, None]
+    check(lambda x, scales: F.avg_pool1d(x, 2) * scales, leaf(1, 3, 7), scales)
+
+
 @pytest.mark.parametrize(
     "misuse",
     [

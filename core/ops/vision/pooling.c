@@ -267,17 +267,20 @@ static void average_pool_backward(pn_call *c) {
     pn_pooler p = sliding_at(c, 1, x, false);
     expect_pooled(b, grad, x->dtype, &p);
     if (b->status != PN_OK) return;
-    pn_convolution convolution = {p.window, .groups = x->sizes[p.first - 1]};
-    int64_t taps[PN_MAX_RANK] = {convolution.groups, 1};
-    for (int i = 0; i < p.spatial_rank; i++)
+    // Each plane is an image of its own. As groups, XLA would let a NaN in one reach the others.
+    int rank = 2 + p.spatial_rank;
+    int64_t planes = pn_product(x->sizes, p.first);
+    int64_t taps[PN_MAX_RANK] = {1, 1}, from[PN_MAX_RANK] = {planes, 1},
+            to[PN_MAX_RANK] = {planes, 1};
+    for (int i = 0; i < p.spatial_rank; i++) {
         taps[2 + i] = p.window.sizes[i];
-    pn_value *shares = pn_div(b, pn_widen(b, grad), divisors(c, 6, x, &p)), *batch = x;
-    if (p.first == 1) {
-        shares = pn_unsqueeze(b, shares, 0);
-        batch = pn_unsqueeze(b, x, 0);
+        from[2 + i] = grad->sizes[p.first + i];
+        to[2 + i] = x->sizes[p.first + i];
     }
-    pn_value *ones = pn_broadcast(b, pn_literal(b, shares, 1), 2 + p.spatial_rank, taps);
-    pn_value *sums = pn_convolve(b, PN_CONVOLVE_INPUT, shares, ones, &convolution, batch->sizes);
+    pn_value *shares = pn_div(b, pn_widen(b, grad), divisors(c, 6, x, &p));
+    pn_value *ones = pn_broadcast(b, pn_literal(b, shares, 1), rank, taps);
+    pn_value *sums = pn_convolve(b, PN_CONVOLVE_INPUT, pn_reshape(b, shares, rank, from), ones,
+                                 &(pn_convolution){p.window, .groups = 1}, to);
     sums = pn_reshape(b, sums, x->rank, x->sizes);
     pn_return_in_format(c, pn_convert(b, sums, x->dtype), p.format);
 }
