@@ -31,14 +31,13 @@ static char *pick(char *to, const char *from, const pn_tensor *view, int axis) {
 // Takes over the hold on `base`, and unlocks.
 static pn_status read_and_pick(pn_stream *stream, pn_value *base, int64_t offset,
                                const pn_tensor *view, void *to) {
-    int64_t size = pn_dtype_size(base->dtype);
-    char *whole = malloc((size_t)(base->count * size));
+    char *whole = malloc((size_t)(base->count * pn_dtype_size(base->dtype)));
     if (!whole) {
         pn_value_release(&stream->builder, base);
         return pn_unlock(pn_out_of_memory());
     }
     pn_status status = pn_unlock_and_read(base, whole);
-    if (status == PN_OK) pick(to, whole + offset * size, view, 0);
+    if (status == PN_OK) pick(to, whole + offset * pn_dtype_size(view->dtype), view, 0);
     free(whole);
     return status;
 }
@@ -49,6 +48,13 @@ static bool is_view_of_little(const pn_value *x) {
            pn_greatest(base->count, x->count) * pn_dtype_size(x->dtype) <= SMALL_BASE_BYTES;
 }
 
+// A bitcast has its operand's bytes. Reading those needs no program, and gives the very bits that
+// the tensor will keep, where a compiler might compute a pending value anew for the bitcast.
+static pn_value *past_bitcast(pn_builder *b, pn_value *x) {
+    bool keeps_bytes = x->primitive == PN_BITCAST && x->dtype != PN_BOOL;
+    return keeps_bytes ? pn_dense(b, x->operands[0]) : x;
+}
+
 pn_status pn_download(const pn_tensor *from, void *to) {
     pn_stream *stream;
     PN_TRY(pn_lock(pn_device_of(from->address), &stream));
@@ -57,8 +63,9 @@ pn_status pn_download(const pn_tensor *from, void *to) {
     bool picks =
         stream->target->compiles_slowly && is_view_of_little(view) && value != view->operands[0];
     int64_t offset = view->argument;
+    value = past_bitcast(b, picks ? view->operands[0] : value);
     if (b->status != PN_OK || view->count == 0) return pn_unlock(pn_builder_finish(b));
-    value = pn_value_hold(picks ? view->operands[0] : value);
+    pn_value_hold(value);
     (void)pn_builder_finish(b);
     return picks ? read_and_pick(stream, value, offset, from, to) : pn_unlock_and_read(value, to);
 }
