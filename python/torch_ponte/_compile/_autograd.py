@@ -32,12 +32,19 @@ def _find_operator(*path: str) -> Any:
     return found
 
 
+def _upload(constant: torch.Tensor, device: torch.device) -> torch.Tensor:
+    return constant.to(device)
+
+
 class _Pickler(pickle.Pickler):
     def reducer_override(self, obj: Any) -> Any:
         if isinstance(obj, OpOverload):
             return _find_operator, (obj.namespace, obj._opname, obj._overloadname)
         if isinstance(obj, HigherOrderOperator):
             return _find_operator, (obj.namespace, obj.__name__)
+        # A pickled storage comes back as bytes, and a graph that reads those is another graph.
+        if type(obj) is torch.Tensor and obj.device.type == "ponte":
+            return _upload, (obj.cpu(), obj.device)
         return NotImplemented
 
 
