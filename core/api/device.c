@@ -2,6 +2,7 @@
 // lock, so one thread's read does not stop another from recording.
 #include "ponte/device.h"
 
+#include <limits.h>
 #include <pthread.h>
 #include <stdlib.h>
 
@@ -15,14 +16,14 @@ static struct {
     pthread_mutex_t lock;
     enum { UNSTARTED, STARTED, FORKED } state;
     pn_settings settings;
-    int count;
+    int count, most_threads;
     pn_stream *streams, *locked;
-    const pn_target *first_target; // the others are of its kind
+    pn_target *first_target; // the others are of its kind
     pn_profile profile;
     pn_text warning;
     int64_t compilations_at_reset;
     atomic_bool has_warning; // so that asking needs no lock
-} devices = {.lock = PTHREAD_MUTEX_INITIALIZER};
+} devices = {.lock = PTHREAD_MUTEX_INITIALIZER, .most_threads = INT_MAX};
 
 static _Thread_local pn_eager_mode thread_mode = PN_DEFAULT_MODE;
 static _Thread_local uint64_t thread_correlation;
@@ -39,16 +40,28 @@ static pn_status refuse_forked_child(void) {
                               "use; use the 'spawn' start method");
 }
 
+static void enter(pn_stream *stream) {
+    devices.locked = stream;
+    stream->builder.origin = "copy"; // unless an operator is recorded
+    stream->builder.correlation = thread_correlation;
+    stream->builder.source_note = thread_source_note;
+}
+
 pn_status pn_lock(int device, pn_stream **stream) {
     pthread_mutex_lock(&devices.lock);
     if (devices.state == FORKED) return pn_unlock(refuse_forked_child());
     if (device < 0 || device >= devices.count)
         return pn_unlock(pn_fail(PN_FAILED, "device %d has not been started", device));
-    *stream = devices.locked = &devices.streams[device];
-    (*stream)->builder.origin = "copy"; // unless an operator is recorded
-    (*stream)->builder.correlation = thread_correlation;
-    (*stream)->builder.source_note = thread_source_note;
+    *stream = &devices.streams[device];
+    enter(*stream);
     return PN_OK;
+}
+
+static void await_loan(pn_stream *stream, pn_loan *loan) {
+    pthread_mutex_unlock(&devices.lock);
+    pn_loan_await(loan);
+    pthread_mutex_lock(&devices.lock);
+    enter(stream);
 }
 
 pn_profile *pn_lock_profile(void) {
@@ -83,7 +96,8 @@ static pn_status open_targets(const pn_surroundings *surroundings, pn_targets *t
 
 static pn_status open_devices(const pn_surroundings *surroundings) {
     pn_targets targets;
-    PN_TRY(pn_settings_read(&devices.settings, surroundings->threads));
+    int threads = (int)pn_least(surroundings->threads, devices.most_threads);
+    PN_TRY(pn_settings_read(&devices.settings, threads));
     const char *dump_folder = devices.settings.dump_folder;
     if (dump_folder[0]) PN_TRY(pn_dump_prepare(dump_folder));
     PN_TRY(open_targets(surroundings, &targets));
@@ -100,6 +114,7 @@ static pn_status open_devices(const pn_surroundings *surroundings) {
         stream->dump_folder = dump_folder[0] ? dump_folder : NULL;
         stream->warning = stream->builder.warning = &devices.warning;
         stream->profile = &devices.profile;
+        stream->await_loan = await_loan;
         stream->builder.precision = surroundings->precision;
     }
     devices.count = targets.count;
@@ -123,6 +138,20 @@ pn_status pn_start(const pn_surroundings *surroundings, pn_device_info *info) {
                              .eager_mode = devices.settings.eager_mode,
                              .fallback = devices.settings.fallback};
     return pn_unlock(PN_OK);
+}
+
+static pn_status apply_thread_limit(pn_target *target) {
+    int threads = (int)pn_least(devices.settings.threads, devices.most_threads);
+    PN_TRY(pn_settings_threads(&threads));
+    if (threads == devices.settings.threads || !target->set_threads) return PN_OK;
+    devices.settings.threads = threads;
+    return target->set_threads(target, threads);
+}
+
+pn_status pn_limit_threads(int most) {
+    pthread_mutex_lock(&devices.lock);
+    devices.most_threads = (int)pn_greatest(most, 1);
+    return pn_unlock(devices.state == STARTED ? apply_thread_limit(devices.first_target) : PN_OK);
 }
 
 pn_status pn_predict_device_count(const char *const *package_folders, int *count) {
@@ -182,15 +211,22 @@ pn_status pn_unlock_after_operator(void) {
 pn_status pn_synchronize(int device) {
     pn_stream *stream;
     PN_TRY(pn_lock(device, &stream));
-    return unlock_and_wait(stream);
+    PN_TRY(pn_unlock(pn_stream_settle(stream)));
+    return pn_target_synchronize(stream->target);
+}
+
+pn_status pn_flush(int device) {
+    pn_stream *stream;
+    PN_TRY(pn_lock(device, &stream));
+    return pn_unlock(pn_stream_flush(stream));
 }
 
 pn_status pn_unlock_and_read(pn_value *value, void *to) {
     pn_stream *stream = devices.locked;
     pn_note_transfer(stream);
     // An export refuses the flush, so that no value that was read gets fixed in its module.
-    bool is_ready = value->primitive == PN_INPUT && !stream->is_exporting;
-    pn_status status = is_ready ? PN_OK : pn_stream_flush(stream);
+    bool is_ready = value->buffer && !stream->is_exporting;
+    pn_status status = is_ready ? PN_OK : pn_stream_compute(stream, value);
     if (status == PN_OK) {
         pn_buffer *buffer = value->buffer;
         stream->statistics.host_reads++;

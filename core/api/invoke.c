@@ -163,13 +163,22 @@ static pn_status record(pn_stream *stream, const pn_operator *op, const pn_invoc
     return status;
 }
 
+static pn_status prepare_to_use(pn_stream *stream, const pn_arg *arg) {
+    for (int i = 0; arg->kind == PN_ARG_LIST && i < arg->count; i++)
+        PN_TRY(prepare_to_use(stream, &arg->items[i]));
+    return arg->kind == PN_ARG_TENSOR ? pn_stream_prepare_to_use(stream, &arg->tensor) : PN_OK;
+}
+
 pn_status pn_invoke(const pn_operator *op, const pn_invocation *invocation) {
     pn_stream *stream;
     for (int i = 0; i < invocation->result_count; i++)
         invocation->results[i].kind = PN_RESULT_ABSENT;
     PN_TRY(pn_lock(invocation->device, &stream));
     pn_reads reads = {0};
-    pn_status status = record(stream, op, invocation, &reads);
+    pn_status status = PN_OK;
+    for (int i = 0; stream->promises.count > 0 && i < invocation->arg_count && status == PN_OK; i++)
+        status = prepare_to_use(stream, &invocation->args[i]);
+    if (status == PN_OK) status = record(stream, op, invocation, &reads);
     while (reads.question && !invocation->is_foreach) {
         PN_TRY(pn_unlock_and_read(reads.question, &reads.answers[reads.answer_count++]));
         PN_TRY(pn_lock(invocation->device, &stream));

@@ -19,9 +19,9 @@ int64_t pn_transfer_count(void) { return transfer_count; }
 
 static pn_status begin(pn_stream *stream, const pn_anchor *inputs, int count, bool pins_offsets,
                        pn_recording *recording) {
-    if (stream->storages.recorder) return pn_fail(PN_REFUSED, "another recording is under way");
     if (stream->is_exporting) return pn_fail(PN_REFUSED, "an export is under way");
-    PN_TRY(pn_stream_flush(stream));
+    PN_TRY(pn_stream_flush(stream)); // first, since it may let another thread in
+    if (stream->storages.recorder) return pn_fail(PN_REFUSED, "another recording is under way");
     return pn_recorder_start(recording, &stream->storages, inputs, count, pins_offsets);
 }
 

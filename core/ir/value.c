@@ -120,7 +120,7 @@ pn_status pn_input_create(pn_builder *b, pn_buffer *buffer, pn_dtype dtype, int 
         .primitive = PN_INPUT, .dtype = dtype, .rank = rank, .sizes = sizes, .buffer = buffer};
     *input = allocate(&description, pn_product(sizes, rank));
     if (*input) return PN_OK;
-    b->release_buffer(b->context, buffer);
+    if (buffer) b->release_buffer(b->context, buffer);
     return pn_out_of_memory();
 }
 

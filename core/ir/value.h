@@ -26,7 +26,7 @@ typedef struct pn_value {
     int attribute_words, operand_count;
     struct pn_value **operands;
     int64_t argument;
-    pn_buffer *buffer;  // of a PN_INPUT, which owns it
+    pn_buffer *buffer;  // of a PN_INPUT, which owns it; NULL while that is only promised
     const char *origin; // the builder's, when it was recorded
     uint64_t correlation;
     uint64_t mark; // for a recorder

@@ -153,6 +153,10 @@ pn_status pn_settings_device_count(int *count) {
     return read_count("LOCAL_WORLD_SIZE", PN_MAX_DEVICES, count);
 }
 
+pn_status pn_settings_threads(int *threads) {
+    return read_count("PONTE_THREADS", MOST_THREADS, threads);
+}
+
 static int64_t least_with_file(int64_t bytes, const char *path) {
     FILE *file = fopen(path, "r");
     if (!file) return bytes;
@@ -201,7 +205,7 @@ pn_status pn_settings_read(pn_settings *settings, int default_threads) {
     settings->eager_mode = (pn_eager_mode)eager_mode;
     settings->fallback = (pn_fallback_policy)fallback;
     settings->threads = (int)pn_greatest(1, pn_least(default_threads, MOST_THREADS));
-    PN_TRY(read_count("PONTE_THREADS", MOST_THREADS, &settings->threads));
+    PN_TRY(pn_settings_threads(&settings->threads));
     PN_TRY(pn_settings_device_count(&settings->device_count));
     settings->machine_bytes = machine_memory();
     PN_TRY(read_memory_limit(&settings->limit_bytes));

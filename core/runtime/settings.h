@@ -20,6 +20,7 @@ pn_status pn_settings_read(pn_settings *settings, int default_threads);
 // Single settings. `target` and `folder` have PN_PATH_BYTES.
 pn_status pn_settings_target(char *target);
 pn_status pn_settings_device_count(int *count);
+pn_status pn_settings_threads(int *threads); // which it leaves alone if the variable is unset
 pn_status pn_settings_cache_folder(char *folder);
 
 #endif

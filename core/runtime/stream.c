@@ -37,6 +37,7 @@ void pn_stream_close(pn_stream *stream) {
     pn_capture_free(&stream->capture);
     pn_churn_free(&stream->churn);
     free((void *)stream->buffers.items);
+    free(stream->promises.items);
     free(stream->storages.slots.items);
     free(stream->storages.journal.items);
 }
@@ -83,7 +84,16 @@ static pn_status run_pending(pn_stream *stream) {
     return PN_OK;
 }
 
+static pn_status keep_promises(pn_stream *stream, bool counts_unused) {
+    for (pn_loan *loan; (loan = pn_promises_find_open(&stream->promises, counts_unused));) {
+        stream->await_loan(stream, loan);
+        pn_loan_release(loan);
+    }
+    return pn_promises_keep(&stream->promises, &stream->builder);
+}
+
 static pn_status cut(pn_stream *stream) {
+    if (stream->promises.count > 0) PN_TRY(keep_promises(stream, false));
     if (stream->builder.pending_count > 0) PN_TRY(run_pending(stream));
     pn_events_place(&stream->events, stream->target);
     stream->pending_operators = stream->pending_upload_bytes = 0;
@@ -97,6 +107,27 @@ pn_status pn_stream_flush(pn_stream *stream) {
                        "wait for it, or use an operator that falls back to the CPU");
     pn_repeats_restart(&stream->repeats);
     return cut(stream);
+}
+
+pn_status pn_stream_compute(pn_stream *stream, pn_value *value) {
+    value->users++;
+    pn_status status = pn_stream_flush(stream);
+    value->users--;
+    return status;
+}
+
+pn_status pn_stream_settle(pn_stream *stream) {
+    PN_TRY(pn_stream_flush(stream));
+    return keep_promises(stream, true);
+}
+
+pn_status pn_stream_prepare_to_use(pn_stream *stream, const pn_tensor *tensor) {
+    // Whether a promise is still open is a matter of timing, which must not decide what compiles.
+    if (stream->target->compiles_slowly || stream->is_exporting) return PN_OK;
+    int64_t start;
+    const pn_storage *storage = pn_storage_at(&stream->storages, tensor->address, &start);
+    const pn_value *value = storage ? storage->value : NULL;
+    return value && pn_is_promise(value) && value->users == 0 ? cut(stream) : PN_OK;
 }
 
 pn_status pn_stream_bound(pn_stream *stream, const char *operator_name) {

@@ -6,6 +6,7 @@
 
 #include "runtime/churn.h"
 #include "runtime/events.h"
+#include "runtime/loans.h"
 #include "runtime/profile.h"
 #include "runtime/programs.h"
 #include "runtime/repeats.h"
@@ -17,6 +18,8 @@ typedef struct pn_stream {
     const char *dump_folder;
     pn_text *warning;
     pn_profile *profile;
+    // Waits for a loan to end, and lets other threads use the stream meanwhile.
+    void (*await_loan)(struct pn_stream *stream, pn_loan *loan);
 
     pn_builder builder;
     pn_storages storages;
@@ -24,6 +27,7 @@ typedef struct pn_stream {
     bool is_exporting;        // so nothing may be flushed
 
     pn_events events;
+    pn_promises promises;
     pn_programs programs;
     pn_repeats repeats;
     pn_churn churn;
@@ -35,11 +39,19 @@ typedef struct pn_stream {
 } pn_stream;
 
 void pn_stream_open(pn_stream *stream, pn_target *target);
-// Every storage must have been destroyed, and it must have had no events.
+// Every storage must have been destroyed, and it must have had no events or promises.
 void pn_stream_close(pn_stream *stream);
 
-// Hands all pending work to the target. On failure it is all still pending.
+// Hands all pending work to the target, once the promises that it uses can be kept. On failure it
+// is all still pending.
 pn_status pn_stream_flush(pn_stream *stream);
+// Flushes, and sees that a value which the caller holds has a buffer.
+pn_status pn_stream_compute(pn_stream *stream, pn_value *value);
+// Flushes, and then waits for every promise.
+pn_status pn_stream_settle(pn_stream *stream);
+// Call before recording work on a tensor. If that would make all pending work wait for a promise,
+// it flushes, so that what is pending runs in the meantime.
+pn_status pn_stream_prepare_to_use(pn_stream *stream, const pn_tensor *tensor);
 // Call after each operator. Flushes if the pending work has reached a bound, or a place to cut.
 pn_status pn_stream_bound(pn_stream *stream, const char *operator_name);
 

@@ -1,7 +1,8 @@
 // A target: whatever holds buffers and runs graphs. It knows the IR, and nothing of ATen.
 //
-// The runtime calls these under its lock, one at a time, except for `download`, `empty_cache` and
-// the three that deal in tickets. Any thread may call those at any time.
+// The runtime calls these under its lock, one at a time, except for `download`, `map`,
+// `empty_cache` and the three that deal in tickets. Any thread may call those at any time, and may
+// release a mapping's buffer.
 #ifndef PN_TARGETS_TARGET_H
 #define PN_TARGETS_TARGET_H
 
@@ -20,6 +21,13 @@ typedef struct pn_program {
 
 // Runs and stamps get tickets, which count up from 1 in the order that they finish.
 typedef uint64_t pn_ticket;
+
+// Memory of a target's that the CPU can address, which lasts as long as `buffer` does.
+typedef struct pn_mapping {
+    pn_buffer *buffer;
+    void *data;
+    bool is_shared; // with anything but the buffer that it was mapped from
+} pn_mapping;
 
 typedef struct pn_target pn_target;
 struct pn_target {
@@ -46,6 +54,12 @@ struct pn_target {
                         const int64_t *sizes, pn_buffer **buffer);
     // Waits for a buffer and copies all of it out, in row-major order; or raises its fault.
     pn_status (*download)(pn_target *target, pn_buffer *buffer, void *data);
+    // Waits for `source` and gives the caller another buffer with the same memory, or raises its
+    // fault. With no source, the memory is new. NULL if the CPU cannot address the target's memory.
+    pn_status (*map)(pn_target *target, pn_buffer *source, int64_t bytes, pn_mapping *mapping);
+    // Gives the caller a buffer that has nothing but a fault, which it retains.
+    pn_status (*spoil)(pn_target *target, pn_fault *fault, pn_dtype dtype, int rank,
+                       const int64_t *sizes, pn_buffer **buffer);
     // Work that is under way keeps what it needs.
     void (*release_buffer)(pn_target *target, pn_buffer *buffer);
 
@@ -67,6 +81,8 @@ struct pn_target {
     pn_ticket (*progress)(pn_target *target);
     void (*wait)(pn_target *target, pn_ticket ticket);
 
+    // Waits for all work, and goes on with that many threads. NULL if a plugin decides.
+    pn_status (*set_threads)(pn_target *target, int threads);
     void (*empty_cache)(pn_target *target); // NULL if it keeps none
     void (*measure_memory)(pn_target *target, pn_memory_usage *usage, bool resets_peak);
 };

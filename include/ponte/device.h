@@ -75,6 +75,9 @@ typedef struct pn_surroundings {
 pn_status pn_start(const pn_surroundings *surroundings, pn_device_info *info);
 // How many devices pn_start would open; or zero, if only starting a chip's plugin can tell.
 pn_status pn_predict_device_count(const char *const *package_folders, int *count);
+// For a process that shares its cores: the host uses at most that many threads from now on, unless
+// PONTE_THREADS says otherwise. The devices need not have started.
+pn_status pn_limit_threads(int most);
 // Call before the process exits, since a plugin must not be at work while it is torn down.
 void pn_prepare_for_exit(void);
 
@@ -94,7 +97,9 @@ pn_status pn_copy_bytes(void *to, const void *from, int64_t bytes);
 pn_status pn_upload(const pn_tensor *to, const void *from);
 pn_status pn_download(const pn_tensor *from, void *to);
 
-// Waits for all work, then raises the earliest fault that has not been raised yet.
+// Starts all pending work.
+pn_status pn_flush(int device);
+// Waits for all work and committed loans, then raises the earliest fault not raised yet.
 pn_status pn_synchronize(int device);
 
 // Sets the calling thread's mode, and returns what it was. PN_DEFAULT_MODE follows PONTE_EAGER.

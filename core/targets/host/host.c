@@ -77,28 +77,57 @@ static void release_buffer(pn_target *target, pn_buffer *buffer) {
     free(buffer);
 }
 
-static pn_status upload(pn_target *target, const void *data, pn_dtype dtype, int rank,
-                        const int64_t *sizes, pn_buffer **buffer) {
-    int64_t count = pn_product(sizes, rank), size = pn_dtype_size(dtype);
-    pn_block *block;
-    if (pn_block_create(count, size, &block) != PN_OK) {
-        pn_queue_wait(pn_queue_last_ticket()); // finished work frees memory
-        PN_TRY(pn_block_create(count, size, &block));
-    }
-    *buffer = create_buffer(count * size, 1);
+// Takes over a reference to `block`, even on failure.
+static pn_status wrap(pn_block *block, int64_t bytes, pn_buffer **buffer) {
+    *buffer = create_buffer(bytes, 1);
     if (!*buffer) {
         pn_block_release(block);
         return pn_out_of_memory();
     }
     (*buffer)->block = block;
-    memcpy(block->data, data, (size_t)(count * size));
+    return PN_OK;
+}
+
+static pn_status allocate(int64_t count, int64_t element_bytes, pn_buffer **buffer) {
+    pn_block *block;
+    if (pn_block_create(count, element_bytes, &block) != PN_OK) {
+        pn_queue_wait(pn_queue_last_ticket()); // finished work frees memory
+        PN_TRY(pn_block_create(count, element_bytes, &block));
+    }
+    return wrap(block, count * element_bytes, buffer);
+}
+
+static pn_status await(pn_buffer *buffer) {
+    pn_queue_wait(buffer->ready);
+    return buffer->fault ? pn_fault_raise(buffer->fault) : PN_OK;
+}
+
+static pn_status upload(pn_target *target, const void *data, pn_dtype dtype, int rank,
+                        const int64_t *sizes, pn_buffer **buffer) {
+    PN_TRY(allocate(pn_product(sizes, rank), pn_dtype_size(dtype), buffer));
+    memcpy((*buffer)->block->data, data, (size_t)(*buffer)->bytes);
     return PN_OK;
 }
 
 static pn_status download(pn_target *target, pn_buffer *buffer, void *data) {
-    pn_queue_wait(buffer->ready);
-    if (buffer->fault) return pn_fault_raise(buffer->fault);
+    PN_TRY(await(buffer));
     memcpy(data, buffer->block->data, (size_t)buffer->bytes);
+    return PN_OK;
+}
+
+static pn_status map(pn_target *target, pn_buffer *source, int64_t bytes, pn_mapping *mapping) {
+    PN_TRY(source ? await(source) : PN_OK);
+    mapping->is_shared = source && (source->references > 1 || pn_block_is_shared(source->block));
+    PN_TRY(source ? wrap(pn_block_retain(source->block), bytes, &mapping->buffer)
+                  : allocate(bytes, 1, &mapping->buffer));
+    mapping->data = mapping->buffer->block->data;
+    return PN_OK;
+}
+
+static pn_status spoil(pn_target *target, pn_fault *fault, pn_dtype dtype, int rank,
+                       const int64_t *sizes, pn_buffer **buffer) {
+    PN_TRY(wrap(NULL, pn_product(sizes, rank) * pn_dtype_size(dtype), buffer));
+    (*buffer)->fault = pn_fault_retain(fault);
     return PN_OK;
 }
 
@@ -236,6 +265,14 @@ static pn_status stamp(pn_target *target, pn_interval *time) {
     return PN_OK;
 }
 
+static pn_status set_threads(pn_target *target, int threads) {
+    pn_queue_wait(pn_queue_last_ticket());
+    PN_TRY(pn_pool_resize(threads));
+    (void)snprintf(target->description, sizeof target->description, "%s, %d thread%s",
+                   pn_isa_name(pn_isa_current()), threads, threads == 1 ? "" : "s");
+    return PN_OK;
+}
+
 pn_status pn_host_open(const pn_target_options *options, pn_target **target) {
     static pn_target host = {
         .name = "host",
@@ -247,6 +284,8 @@ pn_status pn_host_open(const pn_target_options *options, pn_target **target) {
         .ledger = &ledger,
         .upload = upload,
         .download = download,
+        .map = map,
+        .spoil = spoil,
         .release_buffer = release_buffer,
         .compile = compile,
         .run = run,
@@ -256,16 +295,13 @@ pn_status pn_host_open(const pn_target_options *options, pn_target **target) {
         .last_ticket = last_ticket,
         .progress = progress,
         .wait = wait_for,
+        .set_threads = set_threads,
         .empty_cache = empty_cache,
         .measure_memory = measure_memory,
     };
-    pn_queue_wait(pn_queue_last_ticket());
-    PN_TRY(pn_pool_resize(options->threads));
+    PN_TRY(set_threads(&host, options->threads));
     host.memory_bytes = options->limit_bytes ? options->limit_bytes : options->machine_bytes;
     pn_memory_set_limit(host.memory_bytes);
-    (void)snprintf(host.description, sizeof host.description, "%s, %d thread%s",
-                   pn_isa_name(pn_isa_current()), options->threads,
-                   options->threads == 1 ? "" : "s");
     *target = &host;
     return PN_OK;
 }

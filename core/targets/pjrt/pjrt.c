@@ -156,6 +156,14 @@ static pn_status download(pn_target *target, pn_buffer *buffer, void *data) {
     return pn_client_download(&t->client, buffer->memory, buffer->rank, data, buffer->bytes);
 }
 
+static pn_status spoil(pn_target *target, pn_fault *fault, pn_dtype dtype, int rank,
+                       const int64_t *sizes, pn_buffer **buffer) {
+    *buffer = pn_buffer_create(&((pjrt_target *)target)->device, dtype, rank, sizes);
+    if (!*buffer) return pn_out_of_memory();
+    (*buffer)->fault = pn_fault_retain(fault);
+    return PN_OK;
+}
+
 static void release_buffer(pn_target *target, pn_buffer *buffer) {
     pn_buffer_stop_using(&((pjrt_target *)target)->device, buffer);
 }
@@ -239,6 +247,7 @@ static void describe(pjrt_target *t, const pn_vendor *vendor, const pn_target_op
         .memory_bytes = options->limit_bytes ? options->limit_bytes : capacity,
         .upload = upload,
         .download = download,
+        .spoil = spoil,
         .release_buffer = release_buffer,
         .compile = compile,
         .run = run,
