@@ -7,11 +7,17 @@ execute_process(
           "import importlib.util as u; print(u.find_spec('torch').submodule_search_locations[0])"
   OUTPUT_VARIABLE torch_folder OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 Python_add_library(_bridge MODULE WITH_SOABI ${sources})
 set_target_properties(_bridge PROPERTIES
   CXX_STANDARD 20 CXX_STANDARD_REQUIRED ON CXX_VISIBILITY_PRESET hidden CXX_SCAN_FOR_MODULES OFF
   INSTALL_RPATH "$ORIGIN/../torch/lib")
+# Reading PyTorch's headers is most of a file's compile, so the files are compiled in two
+# groups. A name must be unique in its group, even in an unnamed namespace.
+set_target_properties(_bridge PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+file(GLOB whole_aten_sources CONFIGURE_DEPENDS module.cpp distributed/*.cpp)
+set_source_files_properties(${sources} PROPERTIES UNITY_GROUP device)
+set_source_files_properties(${whole_aten_sources} PROPERTIES UNITY_GROUP module)
 target_compile_definitions(_bridge PRIVATE AT_PER_OPERATOR_HEADERS FMT_HEADER_ONLY USE_KINETO)
 target_compile_options(_bridge PRIVATE -O2)
 target_include_directories(_bridge SYSTEM PRIVATE ${torch_folder}/include ${torch_folder}/include/kineto)

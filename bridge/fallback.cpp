@@ -43,7 +43,7 @@ void account_for(const c10::OperatorHandle &op, const std::string &reason) {
 
 bool is_index_list(const c10::Argument &argument) { return argument.type()->str() == "Tensor?[]"; }
 
-bool is_written(const c10::Argument &argument) {
+bool may_be_written(const c10::Argument &argument) {
     // Batch norm's schemas do not admit to updating the running statistics.
     return (argument.alias_info() && argument.alias_info()->isWrite()) ||
            argument.name().starts_with("running_");
@@ -84,8 +84,8 @@ public:
             return cpu_generator_from(value.isNone() ? default_generator(device_.index())
                                                      : value.toGenerator());
         return map_tensors(value, [&](const at::Tensor &tensor) -> c10::IValue {
-            if (tensor.device() == device_) return mirror(tensor, is_written(argument));
-            const bool is_welcome = tensor.is_cpu() && !is_written(argument) &&
+            if (tensor.device() == device_) return mirror(tensor, may_be_written(argument));
+            const bool is_welcome = tensor.is_cpu() && !may_be_written(argument) &&
                                     (tensor.dim() == 0 || is_index_list(argument) ||
                                      argument.name().ends_with("lengths"));
             TORCH_CHECK(is_welcome,

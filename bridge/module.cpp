@@ -2,10 +2,12 @@
 // nothing until `register` is called.
 #include <torch/csrc/Exceptions.h>
 #include <torch/csrc/Generator.h>
+#include <torch/csrc/distributed/c10d/ProcessGroup.hpp>
 #include <torch/csrc/utils/pybind.h>
 
 #include "arguments.h"
 #include "device.h"
+#include "distributed/backend.h"
 #include "fallback.h"
 #include "generator.h"
 #include "operators.h"
@@ -35,6 +37,7 @@ void register_all(std::vector<std::string> package_folders) {
     using c10::DispatchKey;
     register_device(std::move(package_folders));
     register_profiler();
+    register_ddp_timer();
     set_source_locator(locate_user);
     torch::Library &aten = library("aten", DispatchKey::PrivateUse1);
     register_tensor_basics(aten);
@@ -42,6 +45,11 @@ void register_all(std::vector<std::string> package_folders) {
     register_fallback(library("_", DispatchKey::PrivateUse1));
     register_autocast(library("aten", DispatchKey::AutocastPrivateUse1),
                       library("_", DispatchKey::AutocastPrivateUse1));
+}
+
+void prepare_for_exit() {
+    finish_collectives();
+    pn_prepare_for_exit();
 }
 
 py::dict info() {
@@ -114,7 +122,9 @@ PYBIND11_MODULE(_bridge, module) {
     using namespace ponte;
     module.def("register", register_all);
     const py::call_guard<py::gil_scoped_release> waits;
-    module.def("prepare_for_exit", pn_prepare_for_exit, waits);
+    module.def("prepare_for_exit", prepare_for_exit, waits);
+    module.def("serve_device", serve_device);
+    module.def("limit_threads", [](int most) { check(pn_limit_threads(most)); }, waits);
     module.def("begin_export", begin_export, waits);
     module.def("end_export", end_export, waits);
     module.def("cancel_export", pn_export_cancel, waits);

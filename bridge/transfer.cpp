@@ -29,44 +29,6 @@ pn_dtype unit_of(const at::Tensor &tensor) {
                                                                                          : PN_U8;
 }
 
-class Span {
-public:
-    explicit Span(const at::Tensor &tensor)
-        : tensor_(tensor), unit_(unit_of(tensor)),
-          units_per_element_(tensor.itemsize() / c10::elementSize(torch_dtype(unit_))) {
-        if (describe_for_target(tensor) && tensor.is_non_overlapping_and_dense()) {
-            at::DimVector order(tensor.dim());
-            std::iota(order.begin(), order.end(), 0);
-            if (!tensor.is_contiguous())
-                std::ranges::sort(order, std::greater(),
-                                  [&](int64_t axis) { return tensor.stride(axis); });
-            for (const int64_t axis : order) {
-                sizes_.push_back(tensor.size(axis));
-                strides_.push_back(tensor.stride(axis));
-            }
-        } else {
-            sizes_ = {static_cast<int64_t>(at::detail::computeStorageNbytes(
-                tensor.sizes(), tensor.strides(), units_per_element_))};
-            strides_ = {1};
-        }
-    }
-
-    pn_tensor array() const {
-        return {tensor_.storage().data(),
-                tensor_.storage_offset() * static_cast<int64_t>(units_per_element_),
-                unit_,
-                static_cast<int>(sizes_.size()),
-                sizes_.data(),
-                strides_.data()};
-    }
-
-private:
-    const at::Tensor &tensor_;
-    pn_dtype unit_;
-    size_t units_per_element_;
-    at::DimVector sizes_, strides_;
-};
-
 // Whether copying one's span over the other's is all that copy_ has to do.
 bool are_twins(const at::Tensor &device, const at::Tensor &host) {
     return host.is_cpu() && host.layout() == at::kStrided && !host._is_zerotensor() &&
@@ -92,6 +54,35 @@ void upload(const at::Tensor &to, const at::Tensor &from) {
 }
 
 } // namespace
+
+Span::Span(const at::Tensor &tensor)
+    : tensor_(tensor), unit_(unit_of(tensor)),
+      units_per_element_(tensor.itemsize() / c10::elementSize(torch_dtype(unit_))) {
+    if (describe_for_target(tensor) && tensor.is_non_overlapping_and_dense()) {
+        at::DimVector order(tensor.dim());
+        std::iota(order.begin(), order.end(), 0);
+        if (!tensor.is_contiguous())
+            std::ranges::sort(order, std::greater(),
+                              [&](int64_t axis) { return tensor.stride(axis); });
+        for (const int64_t axis : order) {
+            sizes_.push_back(tensor.size(axis));
+            strides_.push_back(tensor.stride(axis));
+        }
+    } else {
+        sizes_ = {static_cast<int64_t>(at::detail::computeStorageNbytes(
+            tensor.sizes(), tensor.strides(), units_per_element_))};
+        strides_ = {1};
+    }
+}
+
+pn_tensor Span::array() const {
+    return {tensor_.storage().data(),
+            tensor_.storage_offset() * static_cast<int64_t>(units_per_element_),
+            unit_,
+            static_cast<int>(sizes_.size()),
+            sizes_.data(),
+            strides_.data()};
+}
 
 void copy_lazy_bits(const at::Tensor &to, const at::Tensor &from) {
     to._set_conj(from.is_conj());

@@ -3,7 +3,23 @@
 
 #include <ATen/core/Tensor.h>
 
+#include "ponte/device.h"
+
 namespace ponte {
+
+// All the memory from a device tensor's first element to its last, gaps included, as a row-major
+// array that the core can move. It borrows the tensor.
+class Span {
+public:
+    explicit Span(const at::Tensor &tensor);
+    pn_tensor array() const;
+
+private:
+    const at::Tensor &tensor_;
+    pn_dtype unit_;
+    size_t units_per_element_;
+    at::DimVector sizes_, strides_;
+};
 
 // copy_, between two devices, or between one and the CPU.
 void transfer(const at::Tensor &to, const at::Tensor &from);
@@ -11,8 +27,7 @@ void transfer(const at::Tensor &to, const at::Tensor &from);
 // A new CPU tensor with the same elements.
 at::Tensor download(const at::Tensor &tensor);
 
-// These move a device tensor's span: all the memory from its first element to its last, gaps
-// included. `host` has the same sizes and strides.
+// These move a device tensor's span. `host` has the same sizes and strides.
 void download_span(const at::Tensor &tensor, const at::Tensor &host);
 void upload_span(const at::Tensor &tensor, const at::Tensor &host);
 

@@ -11,7 +11,7 @@ import sys
 import torch
 from torch.utils import backend_registration
 
-from . import _bridge, _device
+from . import _bridge, _device, _distributed
 from ._buckets import pad_to_bucket
 from ._export import export_stablehlo
 
@@ -27,6 +27,7 @@ def _register() -> None:
     backend_registration.rename_privateuse1_backend("ponte")
     torch._register_device_module("ponte", _device)  # type: ignore[no-untyped-call]
     backend_registration.generate_methods_for_privateuse1_backend(for_storage=True)
+    _distributed.register()
 
 
 _register()

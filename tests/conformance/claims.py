@@ -26,13 +26,19 @@ FEATURES = {
     "`torch.compile`": [
         f"tests/compile/test_{name}.py" for name in ("graphs", "replay", "surface", "transformers")
     ],
+    "`torch.distributed` collectives: in place on host, staged through the host on PJRT": [
+        f"tests/distributed/test_{name}.py" for name in ("collectives", "ranks")
+    ],
+    "DDP, FSDP2, DTensor, pipeline stages, distributed checkpoints and torchrun": [
+        f"tests/distributed/test_{name}.py" for name in ("parallelism", "torchrun")
+    ],
 }
 
 # No test can stand for these.
 UNTESTED = {
     "TPU, Trainium and GPU targets (never run on their hardware)": "experimental",
     "Graph capture (`torch.accelerator.Graph`)": "planned",
-    "`torch.distributed`": "planned",
+    "Collectives inside a PJRT program, on the chips' own links": "planned",
     "Custom kernels": "planned",
 }
 

@@ -1,0 +1,119 @@
+#include "exchange.h"
+
+#include <ATen/MemoryOverlap.h>
+#include <ATen/core/LegacyTypeDispatch.h>
+#include <c10/core/InferenceMode.h>
+
+#include "../device.h"
+#include "../transfer.h"
+
+namespace ponte {
+namespace {
+
+bool is_plain(const at::Tensor &tensor) {
+    return tensor.is_contiguous() && !tensor.is_conj() && !tensor.is_neg();
+}
+
+} // namespace
+
+Exchange::~Exchange() {
+    if (!is_finished()) wait_for_gloo(); // a launch failed part of the way
+}
+
+at::Tensor Exchange::borrow(const at::Tensor &tensor, pn_loan_kind kind, const at::Tensor &result) {
+    TORCH_CHECK_VALUE(tensor.is_privateuseone(), name_, " got a tensor on ", tensor.device(),
+                      " among tensors on the ponte device");
+    if (result.defined()) at::assert_no_internal_overlap(result);
+    void *data = nullptr;
+    if (tensor.numel() > 0) {
+        const at::AutoDispatchBelowADInplaceOrView below_autograd;
+        const at::Tensor plain = is_plain(tensor) ? tensor
+                                 : kind == PN_LOAN_TO_FILL
+                                     ? at::empty(tensor.sizes(), tensor.options())
+                                     : tensor.resolve_conj().resolve_neg().contiguous();
+        Loan &loan = (result.defined() ? outputs_ : inputs_).emplace_back(nullptr, pn_loan_release);
+        if (result.defined()) results_.push_back(result);
+        pn_loan *made = nullptr;
+        const Span span(plain);
+        const pn_tensor array = span.array();
+        check(pn_lend(&array, kind, &made, &data));
+        loan.reset(made);
+    }
+    const c10::InferenceMode ordinary(false); // other threads write to it
+    const auto bytes = static_cast<int64_t>(tensor.nbytes());
+    return data ? at::from_blob(data, {bytes}, at::kByte) : at::empty({0}, at::kByte);
+}
+
+at::Tensor Exchange::read(const at::Tensor &tensor) { return borrow(tensor, PN_LOAN_TO_READ, {}); }
+
+at::Tensor Exchange::fill(const at::Tensor &result) {
+    return borrow(result, PN_LOAN_TO_FILL, result);
+}
+
+at::Tensor Exchange::update(const at::Tensor &tensor, const at::Tensor &result) {
+    return borrow(tensor, PN_LOAN_TO_UPDATE, result);
+}
+
+void Exchange::attempt(c10::function_ref<void()> step) noexcept {
+    try {
+        step();
+    } catch (const c10::Error &error) {
+        if (failure_.empty()) failure_ = error.what_without_backtrace();
+    } catch (const std::exception &error) {
+        if (failure_.empty()) failure_ = error.what();
+    }
+}
+
+void Exchange::wait_for_gloo() noexcept {
+    for (const c10::intrusive_ptr<c10d::Work> &work : works_)
+        attempt([&] { TORCH_CHECK(work->wait(), "it was abandoned"); });
+}
+
+void Exchange::finish() noexcept {
+    wait_for_gloo();
+    for (const std::function<void()> &step : steps_)
+        if (failure_.empty()) attempt(step);
+    steps_.clear();
+    if (!failure_.empty()) {
+        failure_ = c10::str(name_, " failed: ", failure_);
+        has_failed_ = true;
+    }
+    // First, so that whoever the outputs wake finds the inputs' memory free to be written. After
+    // a failure Gloo may still have its address.
+    if (!has_failed_) inputs_.clear();
+    for (const Loan &loan : outputs_)
+        pn_loan_end(loan.get(), has_failed_ ? failure_.c_str() : nullptr);
+    finishing_.set_value();
+}
+
+void Exchange::abandon() {
+    if (kind_ != Kind::collective) works_.front()->abort();
+}
+
+void Exchange::commit() {
+    const std::scoped_lock lock(committing_);
+    const at::AutoDispatchBelowADInplaceOrView below_autograd;
+    const std::vector<at::Tensor> results = std::exchange(results_, {});
+    for (size_t i = 0; i < results.size(); i++) {
+        const at::Tensor &result = results[i];
+        const at::Tensor plain =
+            is_plain(result) ? result : at::empty(result.sizes(), result.options());
+        const Span span(plain);
+        const pn_tensor array = span.array();
+        check(pn_loan_commit(outputs_[i].get(), &array));
+        if (!plain.is_same(result)) result.copy_(plain);
+    }
+}
+
+bool Exchange::wait_for(std::chrono::milliseconds timeout) const {
+    return finished_.wait_for(timeout) == std::future_status::ready;
+}
+
+void Exchange::raise_failure() const {
+    wait();
+    for (const Loan &loan : outputs_)
+        pn_loan_excuse(loan.get());
+    C10_THROW_ERROR(DistBackendError, failure_);
+}
+
+} // namespace ponte

@@ -1,0 +1,80 @@
+// One collective or transfer between ranks: what it has borrowed from the device, and what Gloo is
+// doing with that.
+#pragma once
+
+#include <c10/util/FunctionRef.h>
+#include <torch/csrc/distributed/c10d/Work.hpp>
+
+#include <atomic>
+#include <functional>
+#include <future>
+#include <memory>
+#include <mutex>
+
+#include "ponte/loan.h"
+
+namespace ponte {
+
+// One thread borrows and adds, and then some thread calls `finish`. Any may call the rest.
+class Exchange {
+public:
+    enum class Kind : uint8_t { collective, send, receive };
+
+    explicit Exchange(const char *name, Kind kind = Kind::collective) : name_(name), kind_(kind) {}
+    ~Exchange();
+
+    // Each gives a flat CPU tensor of a device tensor's bytes in row-major order, which is valid
+    // until `finish` returns. What Gloo leaves there goes to `result`, unless that is undefined.
+    at::Tensor read(const at::Tensor &tensor);
+    at::Tensor fill(const at::Tensor &result);
+    at::Tensor update(const at::Tensor &tensor, const at::Tensor &result);
+
+    void add(c10::intrusive_ptr<c10d::Work> gloo_work) { works_.push_back(std::move(gloo_work)); }
+    // `step` runs on the borrowed memory once Gloo has succeeded.
+    void afterwards(std::function<void()> step) { steps_.push_back(std::move(step)); }
+
+    // Waits for Gloo, and ends the loans. It never needs the device's lock, or Python's.
+    void finish() noexcept;
+    // Makes a send or a receive fail soon.
+    void abandon();
+    // Gives the results their contents, without waiting for them. Only the first call does
+    // anything.
+    void commit();
+
+    // False if it is still under way after `timeout`.
+    bool wait_for(std::chrono::milliseconds timeout) const;
+    void wait() const { finished_.wait(); }
+    bool is_finished() const { return wait_for({}); }
+    // True before any result shows the failure. Only then may the next two be called.
+    bool has_failed() const { return has_failed_; }
+    const std::string &failure() const { return failure_; }
+    [[noreturn]] void raise_failure() const;
+
+    const char *name() const { return name_; }
+    Kind kind() const { return kind_; }
+    int source_rank() const { return works_.front()->sourceRank(); }
+
+private:
+    using Loan = std::unique_ptr<pn_loan, decltype(&pn_loan_release)>;
+
+    at::Tensor borrow(const at::Tensor &tensor, pn_loan_kind kind, const at::Tensor &result);
+    // Keeps the first failure.
+    void attempt(c10::function_ref<void()> step) noexcept;
+    void wait_for_gloo() noexcept;
+
+    const char *name_;
+    Kind kind_;
+    // Declared before Gloo's works, so that the memory outlives them.
+    std::vector<Loan> inputs_, outputs_;
+    std::vector<c10::intrusive_ptr<c10d::Work>> works_;
+    std::vector<std::function<void()>> steps_;
+
+    std::mutex committing_;
+    std::vector<at::Tensor> results_; // one for each output, until they are committed
+    std::string failure_;
+    std::atomic<bool> has_failed_ = false;
+    std::promise<void> finishing_;
+    std::shared_future<void> finished_ = finishing_.get_future();
+};
+
+} // namespace ponte

@@ -1,0 +1,116 @@
+// A collective's results are committed when it is launched, so whatever uses them is already
+// ordered after it. As with NCCL, a future is therefore complete at once, and its callbacks run on
+// the caller. Waiting blocks only where that costs no overlap, which is on the default stream.
+//
+// A receive is committed only when it is waited for. Its tensor is often one row of a larger one,
+// and until then the other rows must be free for the sends that the peer is waiting for.
+#include "work.h"
+
+#include <c10/core/impl/VirtualGuardImpl.h>
+
+#include <algorithm>
+
+#include "../device.h"
+
+namespace ponte {
+namespace {
+
+class Work final : public c10d::Work {
+public:
+    Work(std::vector<std::shared_ptr<Exchange>> exchanges, std::vector<at::Tensor> results,
+         c10::Device device)
+        : exchanges_(std::move(exchanges)), results_(std::move(results)), device_(device) {}
+
+    ~Work() override {
+        try {
+            commit();
+        } catch (const std::exception &error) {
+            TORCH_WARN("A received tensor was dropped: ", error.what());
+        }
+    }
+
+    bool isCompleted() override {
+        const bool is_done =
+            std::ranges::all_of(exchanges_, [](const auto &x) { return x->is_finished(); });
+        if (is_done) commit();
+        return is_done;
+    }
+
+    bool isSuccess() const override { return !exception(); }
+
+    std::exception_ptr exception() const override {
+        try {
+            for (const auto &exchange : exchanges_)
+                if (exchange->has_failed()) exchange->raise_failure();
+        } catch (const std::exception &) {
+            return std::current_exception();
+        }
+        return nullptr;
+    }
+
+    bool wait(std::chrono::milliseconds timeout) override {
+        const bool is_limited = timeout > kNoTimeout;
+        const bool are_collectives = std::ranges::all_of(
+            exchanges_, [](const auto &x) { return x->kind() == Exchange::Kind::collective; });
+        if (are_collectives && !is_limited && !waits_block(device_)) return true;
+        // Pending work can run meanwhile; but a flush may itself wait, past any limit.
+        if (!is_limited && !isCompleted()) check(pn_flush(device_.index()));
+        for (const auto &exchange : exchanges_) {
+            if (!is_limited) exchange->wait();
+            TORCH_CHECK_WITH(DistBackendError, exchange->wait_for(timeout), exchange->name(),
+                             " timed out after ", timeout.count(), " ms");
+            if (exchange->has_failed()) exchange->raise_failure();
+        }
+        commit();
+        return true;
+    }
+
+    void synchronize() override { commit(); }
+    void blockCurrentStream() override { commit(); }
+
+    void abort() override {
+        for (const auto &exchange : exchanges_)
+            exchange->abandon();
+    }
+
+    int sourceRank() const override {
+        TORCH_CHECK(exchanges_.size() == 1, "only a receive has a source rank");
+        exchanges_.front()->wait();
+        return exchanges_.front()->source_rank();
+    }
+
+    std::vector<at::Tensor> result() override {
+        commit();
+        return results_;
+    }
+
+    c10::intrusive_ptr<c10::ivalue::Future> getFuture() override {
+        auto future = c10::make_intrusive<c10::ivalue::Future>(c10::ListType::ofTensors());
+        future->markCompleted(result());
+        return future;
+    }
+
+private:
+    // A receive that is known to have failed leaves its tensor as it was.
+    void commit() const {
+        for (const auto &exchange : exchanges_)
+            if (!exchange->has_failed()) exchange->commit();
+    }
+
+    std::vector<std::shared_ptr<Exchange>> exchanges_;
+    std::vector<at::Tensor> results_;
+    c10::Device device_;
+};
+
+} // namespace
+
+c10::intrusive_ptr<c10d::Work> make_work(std::vector<std::shared_ptr<Exchange>> exchanges,
+                                         std::vector<at::Tensor> results, c10::Device device) {
+    return c10::make_intrusive<Work>(std::move(exchanges), std::move(results), device);
+}
+
+bool waits_block(c10::Device device) {
+    return c10::impl::VirtualGuardImpl(device_type).getStream(device).id() == 0;
+}
+
+} // namespace ponte
