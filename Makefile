@@ -5,7 +5,7 @@ PIP := $(BIN)/python -m pip --disable-pip-version-check
 export PATH := $(abspath $(BIN)):$(PATH)
 
 SOURCES := $(shell find core include bridge python -type f -not -name '*.pyc')
-C_FILES := $(shell find core include bridge tests -name '*.[ch]' -o -name '*.cpp')
+C_FILES := $(shell find core include bridge tests examples -name '*.[ch]' -o -name '*.cpp')
 INSTALLED := build/installed
 
 .PHONY: demo test test-core test-host test-xla-cpu test-tpu-compile conformance bench bench-distributed fuzz lint format clean
@@ -34,13 +34,15 @@ test-tpu-compile: test-core $(INSTALLED)
 	tests/pjrt/compile_for_tpu.sh $(CORE_BUILD)/tests/core/compile_ahead build/libtpu/libtpu/libtpu.so build/demo-graphs
 
 # PyTorch's own test databases, and the tests of features and models, on both targets. It rewrites
-# docs/support.md and the data behind `ponte ops`. NAMES="sort nn.LSTM" updates only those entries.
+# docs/support.md and the data behind `ponte ops`. NAMES="sort nn.LSTM" updates only those entries,
+# and FEATURES=kernels only the features with that word.
 CONFORMANCE := PYTHONPATH=tests PONTE_CACHE_DIR=$(abspath build/conformance-cache) \
 	$(BIN)/python -m conformance
 conformance: $(INSTALLED)
 	set -f; for target in $(or $(TARGETS),host xla-cpu); do \
-		PONTE_TARGET=$$target $(CONFORMANCE) --record --quiet $(NAMES) || exit; \
-		$(if $(NAMES),,PONTE_TARGET=$$target $(CONFORMANCE).features || exit;) \
+		export PONTE_TARGET=$$target; \
+		$(if $(or $(NAMES),$(if $(FEATURES),,all)),$(CONFORMANCE) --record --quiet $(NAMES) || exit;) \
+		$(if $(or $(FEATURES),$(if $(NAMES),,all)),$(CONFORMANCE).features $(FEATURES) || exit;) \
 	done
 	$(MAKE) $(INSTALLED)
 
@@ -60,7 +62,7 @@ lint: .venv/linters $(INSTALLED)
 	ruff check .
 	mypy
 	cmake -S . -B build/core -G Ninja -DPONTE_WERROR=ON
-	find core tests -name '*.c' | xargs -n 4 -P "$$(nproc)" clang-tidy --quiet -p build/core
+	find core tests examples -name '*.c' | xargs -n 4 -P "$$(nproc)" clang-tidy --quiet -p build/core
 	find bridge -name '*.cpp' | xargs -n 1 -P "$$(nproc)" clang-tidy --quiet -p build/python
 
 format: .venv/linters

@@ -24,4 +24,7 @@ target_include_directories(_bridge SYSTEM PRIVATE ${torch_folder}/include ${torc
 target_link_directories(_bridge PRIVATE ${torch_folder}/lib)
 target_link_libraries(_bridge PRIVATE ponte_core c10 torch_cpu torch_python)
 install(TARGETS _bridge DESTINATION torch_ponte)
+# What a custom kernel's C body is compiled against.
+install(FILES ../include/ponte/kernel.h ../include/ponte/types.h DESTINATION torch_ponte/include/ponte)
+install(DIRECTORY ../include/ponte/kernel DESTINATION torch_ponte/include/ponte)
 install(FILES ../python/_torch_ponte_autoload.py DESTINATION .)

@@ -6,6 +6,7 @@
 #include <torch/csrc/utils/pybind.h>
 
 #include "arguments.h"
+#include "custom.h"
 #include "device.h"
 #include "distributed/backend.h"
 #include "fallback.h"
@@ -140,6 +141,23 @@ PYBIND11_MODULE(_bridge, module) {
     module.def("device_count", device_count);
     module.def("resolve_device", resolve_device);
     module.def("lowered_overloads", lowered_overloads);
+
+    const py::class_<pn_body> body(module, "Body");
+    module.def("entry_body", entry_body, py::return_value_policy::reference);
+    module.def("module_body", module_body, py::return_value_policy::reference);
+    module.def("compiler_flags", pn_custom_compiler_flags);
+    py::class_<CustomCall>(module, "CustomCall")
+        .def(py::init<const pn_body *, const std::array<int64_t, PN_GRID_RANK> &, int64_t, uint64_t,
+                      uint64_t, bool>())
+        .def("invoke",
+             [](const CustomCall &call, const std::vector<CustomCall::Parameter> &given) {
+                 HANDLE_TH_ERRORS
+                 const py::gil_scoped_release released;
+                 return call.invoke(given);
+                 END_HANDLE_TH_ERRORS_PYBIND
+             })
+        .def("try_out", &CustomCall::try_out, waits)
+        .def("run_here", &CustomCall::run_here, waits);
 
     module.def("transfer_count", pn_transfer_count);
     py::class_<Source>(module, "Source").def_readonly("note", &Source::note);

@@ -1,7 +1,7 @@
 // Element types, and the conversion of single numbers to and from them.
 #include "base/dtype.h"
 
-#include "base/half.h"
+#include "ponte/kernel/half.h"
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "elements sit in a word's low bytes");
 

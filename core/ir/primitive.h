@@ -7,7 +7,7 @@
 #ifndef PN_IR_PRIMITIVE_H
 #define PN_IR_PRIMITIVE_H
 
-#include "ponte/types.h"
+#include "ponte/custom.h"
 
 typedef enum pn_primitive {
     // A buffer that the target already holds.
@@ -66,6 +66,9 @@ typedef enum pn_primitive {
     // grad_k[b, lk, g, d] and grad_v[b, lk, g, dv], in q's math dtype. `out` and `grad_out` have
     // q's dtype. Attributes: pn_attention.
     PN_ATTENTION_BACKWARD,
+    // (parameters...) -> what a user's kernel leaves in each written one. Of a fresh or an absent
+    // parameter, only the dtype and shape count. Attributes: pn_custom.
+    PN_CUSTOM,
     // (compound) -> its result number `variant`. Result 0 is the compound itself.
     PN_RESULT,
     // (x, valid) -> x, an integer. If any element of `valid` (bool, x's shape) is false, every
@@ -75,7 +78,7 @@ typedef enum pn_primitive {
     PN_PRIMITIVE_COUNT,
 } pn_primitive;
 
-enum { PN_MAX_RESULTS = 3 };
+enum { PN_MAX_RESULTS = 3 }; // but for a custom kernel
 
 #define PN_WORDS(attributes) ((int)(sizeof(attributes) / sizeof(int64_t)))
 

@@ -54,11 +54,15 @@ static void put_name(FILE *file, const pn_node *node) {
         [PN_CONVOLUTION] = {"convolution", {"output", "input", "weight"}},
         [PN_ATTENTION] = {"attention"},
         [PN_ATTENTION_BACKWARD] = {"attention_backward"},
-        [PN_RESULT] = {"result", {"0", "1", "2"}},
+        [PN_CUSTOM] = {"custom"},
         [PN_CHECK] = {"check"},
     };
     if (node->primitive == PN_MAP) {
         put(file, "%s", maps[node->variant]);
+        return;
+    }
+    if (node->primitive == PN_RESULT) {
+        put(file, "result.%d", node->variant);
         return;
     }
     const char *variant = names[node->primitive].variants[node->variant];
@@ -104,6 +108,7 @@ static void put_attributes(FILE *file, const pn_node *node) {
     case PN_ATTENTION_BACKWARD:
         put(file, " scale %g%s", attention->scale, attention->causal ? " causal" : "");
         break;
+    case PN_CUSTOM: put(file, " %s", ((const pn_custom *)node->attributes)->body->name); break;
     case PN_CHECK: put(file, " \"%s{}%s\"", check->before, check->after); break;
     default: break;
     }

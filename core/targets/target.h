@@ -1,8 +1,8 @@
 // A target: whatever holds buffers and runs graphs. It knows the IR, and nothing of ATen.
 //
 // The runtime calls these under its lock, one at a time, except for `download`, `map`,
-// `empty_cache` and the three that deal in tickets. Any thread may call those at any time, and may
-// release a mapping's buffer.
+// `await_compile`, `empty_cache` and the three that deal in tickets. Any thread may call those at
+// any time, and may release a mapping's buffer.
 #ifndef PN_TARGETS_TARGET_H
 #define PN_TARGETS_TARGET_H
 
@@ -37,7 +37,8 @@ struct pn_target {
     unsigned attention_dtypes;
     // The dtypes that no graph may have.
     unsigned missing_dtypes;
-    bool cannot_sort; // so no graph may have a PN_SORT
+    bool cannot_sort;  // so no graph may have a PN_SORT
+    bool runs_entries; // a custom kernel's body has one; on any other target it has StableHLO
     // The pending graph is handed over once it reaches either bound; and unless `shortest_repeat`
     // is zero, wherever a sequence of at least that many operators comes round again.
     int operator_bound, node_bound, shortest_repeat;
@@ -65,6 +66,8 @@ struct pn_target {
 
     // The program takes over `graph`, even on failure. The caller owns the program.
     pn_status (*compile)(pn_target *target, pn_graph *graph, pn_program **program);
+    // Waits for a compile that goes on in the background, and raises its error. NULL if none does.
+    pn_status (*await_compile)(pn_target *target, pn_program *program);
     // Starts a program, with one argument for each node. On success it takes over the donated
     // inputs, and the caller owns the outputs; a later failure becomes a fault of those outputs.
     // `times` is NULL, or has room for each kernel's, and lasts until the run has finished.

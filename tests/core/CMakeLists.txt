@@ -9,6 +9,11 @@ endforeach()
 add_executable(compile_ahead ../pjrt/compile_ahead.c)
 target_link_libraries(compile_ahead PRIVATE ponte_core ponte_c_settings)
 
+# Python compiles these as it runs. This copy keeps them under the warnings and the linter.
+file(GLOB bodies CONFIGURE_DEPENDS ../../examples/*.c)
+add_library(bodies OBJECT ${bodies})
+target_link_libraries(bodies PRIVATE ponte_c_settings)
+
 # The Python tests build their own copy; this one keeps it under the warnings and the linter.
 add_library(shim MODULE ../pjrt/shim.c)
 target_link_libraries(shim PRIVATE ponte_c_settings ${CMAKE_DL_LIBS})

@@ -6,9 +6,9 @@
 #include <unistd.h>
 
 #include "base/dtype.h"
-#include "base/half.h"
 #include "base/integer.h"
 #include "check.h"
+#include "ponte/kernel/half.h"
 #include "targets/host/simd/loops.h"
 
 enum { ARENA_BYTES = 1 << 18, GUARD_BYTES = 64, GUARD = 0xa5 };

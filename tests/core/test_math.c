@@ -4,9 +4,9 @@
 #include <math.h>
 #include <string.h>
 
-#include "base/half.h"
 #include "base/integer.h"
 #include "check.h"
+#include "ponte/kernel/half.h"
 #include "targets/host/simd/loops.h"
 
 enum { RUN = 1021, RUNS = 60 };

@@ -9,6 +9,7 @@
 #include "base/status.h"
 #include "base/strides.h"
 #include "targets/host/kernels/kernels.h"
+#include "targets/host/kernels/tiles.h"
 #include "targets/host/tile.h"
 #include "targets/host/walk.h"
 
@@ -180,11 +181,52 @@ static pn_status run_kernel(pn_frame *frame, const pn_step *step) {
     return status;
 }
 
+// Gives a written parameter of a custom kernel its block, and makes `array` describe that.
+static pn_status prepare_written(pn_frame *frame, const pn_step *step, int i, pn_array *array,
+                                 pn_block **block) {
+    const pn_node *node = node_at(frame, step->root);
+    pn_block *old = frame->blocks[pn_source_of(frame->plan->graph, node->operands[i])];
+    if (pn_has_bit(((const pn_custom *)node->attributes)->fresh, i))
+        PN_TRY(pn_block_create(pn_product(array->sizes, array->rank), pn_dtype_size(array->dtype),
+                               block));
+    else if (old && !pn_block_is_shared(old) && pn_step_may_overwrite(frame->plan, step, i))
+        *block = pn_block_retain(old);
+    else
+        return copy_to_block(array, block);
+    describe(array, (*block)->data, array->dtype, array->rank, array->sizes);
+    return PN_OK;
+}
+
+static pn_status run_custom(pn_frame *frame, const pn_step *step) {
+    const pn_node *node = node_at(frame, step->root);
+    const pn_custom *custom = node->attributes;
+    pn_array arrays[PN_MAX_PARAMETERS];
+    pn_parameter parameters[PN_MAX_PARAMETERS];
+    pn_block *results[PN_MAX_PARAMETERS] = {NULL};
+    pn_status status = PN_OK;
+    for (int i = 0, made = 0; i < node->operand_count && status == PN_OK; i++) {
+        pn_array *x = &arrays[i];
+        pn_frame_array(frame, node->operands[i], x);
+        if (pn_has_bit(custom->written, i))
+            status = prepare_written(frame, step, i, x, &results[made++]);
+        parameters[i] = (pn_parameter){pn_has_bit(custom->absent, i) ? NULL : x->data, x->rank,
+                                       x->sizes, x->strides};
+    }
+    if (status == PN_OK) status = pn_tiles_run(custom, parameters);
+    const pn_placement *placements = frame->plan->placements;
+    for (int m = step->root; m != PN_NO_NODE && status == PN_OK; m = placements[m].next_member)
+        frame->blocks[m] = pn_block_retain(results[node_at(frame, m)->variant]);
+    for (int i = 0; i < node->operand_count; i++)
+        pn_block_release(results[i]);
+    return status;
+}
+
 static pn_status run_step(pn_frame *frame, const pn_step *step) {
     if (step->tiles) return pn_tile_run(frame, step);
     switch (node_at(frame, step->root)->primitive) {
     case PN_BITCAST: return share_first_operand(frame, step->root);
     case PN_CHECK: return run_check(frame, step->root);
+    case PN_CUSTOM: return run_custom(frame, step);
     default: return run_kernel(frame, step);
     }
 }

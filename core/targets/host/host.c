@@ -277,6 +277,7 @@ pn_status pn_host_open(const pn_target_options *options, pn_target **target) {
     static pn_target host = {
         .name = "host",
         .attention_dtypes = 1 << PN_F32 | 1 << PN_BF16 | 1 << PN_F16,
+        .runs_entries = true,
         .operator_bound = OPERATOR_BOUND,
         .node_bound = NODE_BOUND,
         .cached_programs = CACHED_PROGRAMS,

@@ -10,6 +10,13 @@ const char *pn_isa_name(pn_isa isa) {
     return names[isa];
 }
 
+const char *pn_isa_flags(pn_isa isa) {
+    static const char *const flags[PN_ISA_COUNT] = {
+        "", "-DPN_BUILD_NEON", "-DPN_BUILD_AVX2 -mavx2 -mfma -mf16c",
+        "-DPN_BUILD_AVX512 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma -mf16c"};
+    return flags[isa];
+}
+
 bool pn_isa_is_supported(pn_isa isa) {
 #if defined(__x86_64__)
     // Every processor with AVX2 and FMA has F16C, which older compilers cannot ask about.

@@ -8,6 +8,7 @@
 #include <limits.h>
 #include <stdlib.h>
 
+#include "base/integer.h"
 #include "base/status.h"
 #include "targets/host/tile.h"
 
@@ -36,8 +37,10 @@ static bool is_computed(const pn_node *node) {
            node->primitive != PN_CONSTANT && node->primitive != PN_SCALAR;
 }
 
-static bool updates_first_operand(const pn_node *node) {
-    return node->primitive == PN_WRITE || node->primitive == PN_SCATTER;
+static bool updates_operand(const pn_node *node, int i) {
+    const pn_custom *custom = node->attributes;
+    if (node->primitive == PN_CUSTOM) return pn_has_bit(custom->written & ~custom->fresh, i);
+    return i == 0 && (node->primitive == PN_WRITE || node->primitive == PN_SCATTER);
 }
 
 static bool streams_operand(const pn_graph *graph, const pn_node *node, int i) {
@@ -88,7 +91,7 @@ static void place(pn_plan *plan, demand *demands, int index) {
         demand *wanted = &demands[source];
         lower_to(streams_operand(graph, node, i) ? &wanted->first_streamed : &wanted->first_loaded,
                  step);
-        if (i == 0 && updates_first_operand(node)) lower_to(&wanted->overwritten, step);
+        if (updates_operand(node, i)) lower_to(&wanted->overwritten, step);
         if (plan->placements[source].last_use < step) plan->placements[source].last_use = step;
     }
 }
@@ -100,11 +103,12 @@ static void schedule_release(pn_plan *plan, demand *demands, int index) {
     demands[placement->last_use].first_release = index;
 }
 
-static bool may_overwrite(const pn_plan *plan, const pn_step *step) {
+bool pn_step_may_overwrite(const pn_plan *plan, const pn_step *step, int operand) {
     const pn_graph *graph = plan->graph;
     const pn_node *root = &graph->nodes[step->root];
-    if (!updates_first_operand(root) || !pn_is_whole_source(graph, root->operands[0])) return false;
-    int base = pn_source_of(graph, root->operands[0]), uses = 0;
+    if (!updates_operand(root, operand) || !pn_is_whole_source(graph, root->operands[operand]))
+        return false;
+    int base = pn_source_of(graph, root->operands[operand]), uses = 0;
     for (int m = step->first_member; m != PN_NO_NODE; m = plan->placements[m].next_member)
         for (int i = 0; i < graph->nodes[m].operand_count; i++)
             uses += pn_source_of(graph, graph->nodes[m].operands[i]) == base;
@@ -126,7 +130,7 @@ static pn_status make_steps(pn_plan *plan, const demand *demands) {
     for (int i = 0; i < graph->node_count; i++) {
         if (plan->placements[i].step != i) continue;
         *step = (pn_step){i, demands[i].first_member, demands[i].first_release};
-        step->may_overwrite = may_overwrite(plan, step);
+        step->may_overwrite = pn_step_may_overwrite(plan, step, 0);
         if (runs_in_tiles(&graph->nodes[i])) PN_TRY(pn_tile_compile(plan, step));
         plan->work += estimate_work(graph, &graph->nodes[i]);
         step++;

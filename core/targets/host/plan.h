@@ -38,6 +38,9 @@ typedef struct pn_plan {
 pn_status pn_plan_create(pn_plan *plan, const pn_graph *graph);
 void pn_plan_free(pn_plan *plan);
 
+// As a step's `may_overwrite`, for any operand of its root.
+bool pn_step_may_overwrite(const pn_plan *plan, const pn_step *step, int operand);
+
 // The position in `steps` of the one that computes a node, or -1.
 int pn_step_of(const pn_plan *plan, int node);
 

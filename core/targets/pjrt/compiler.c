@@ -2,6 +2,7 @@
 // the sum of its compiles divided by the number of cores.
 #include "targets/pjrt/compiler.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 #include "base/status.h"
@@ -22,7 +23,7 @@ void pn_executable_release(const pn_compiler *compiler, pn_executable *executabl
 static bool is_tiny(const pn_graph *graph) {
     double work = 0;
     for (const pn_node *node = graph->nodes; node < graph->nodes + graph->node_count; node++)
-        work += (double)node->count;
+        work += node->primitive == PN_CUSTOM ? INFINITY : (double)node->count;
     return work <= TINY_ELEMENTS;
 }
 

@@ -180,6 +180,10 @@ static pn_status compile(pn_target *target, pn_graph *graph, pn_program **progra
     return PN_OK;
 }
 
+static pn_status await_compile(pn_target *target, pn_program *program) {
+    return pn_compiler_wait(&((pjrt_target *)target)->compiler, (pn_executable *)program);
+}
+
 static void release_program(pn_target *target, pn_program *program) {
     pn_executable_release(&((pjrt_target *)target)->compiler, (pn_executable *)program);
 }
@@ -250,6 +254,7 @@ static void describe(pjrt_target *t, const pn_vendor *vendor, const pn_target_op
         .spoil = spoil,
         .release_buffer = release_buffer,
         .compile = compile,
+        .await_compile = await_compile,
         .run = run,
         .release_program = release_program,
         .stamp = stamp,

@@ -4,8 +4,8 @@
 // a dilated output would have, and no two tasks add to the same element.
 #include <string.h>
 
-#include "base/half.h"
 #include "base/status.h"
+#include "ponte/kernel/half.h"
 #include "targets/host/kernels/convolution.h"
 #include "targets/host/pool.h"
 

@@ -5,7 +5,7 @@
 #ifndef PN_HOST_SIMD_LANES_H
 #define PN_HOST_SIMD_LANES_H
 
-#include "targets/host/simd/vector.h"
+#include "ponte/kernel/vector.h"
 
 // 0, 1, 2, ... in bytes.
 PN_INLINE pn_vu8 pn_byte_positions(void) {

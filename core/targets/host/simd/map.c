@@ -1,7 +1,7 @@
 // The loops of PN_MAP. Each is one line in a table: a formula over vectors `a` and `b`, which
 // elementwise.h runs along the operands.
+#include "ponte/kernel/math.h"
 #include "targets/host/simd/elementwise.h"
-#include "targets/host/simd/math.h"
 
 // X(operator, dtype, lane type, kind of step, formula). A step is a function of whole VECTORS; or
 // of SCALARS, where no vector instruction would help; or a TEST, whose formula gives a mask.

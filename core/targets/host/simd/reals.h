@@ -3,8 +3,8 @@
 #ifndef PN_HOST_SIMD_REALS_H
 #define PN_HOST_SIMD_REALS_H
 
+#include "ponte/kernel/vector.h"
 #include "ponte/types.h"
-#include "targets/host/simd/vector.h"
 
 enum {
     PN_CACHE_LINE = 64,

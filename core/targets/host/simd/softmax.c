@@ -2,8 +2,8 @@
 // column and never crosses lanes.
 #include "targets/host/simd/softmax.h"
 
+#include "ponte/kernel/math.h"
 #include "targets/host/simd/lanes.h"
-#include "targets/host/simd/math.h"
 
 // e^x for an x that cannot overflow it. A weight too small to be a normal number becomes zero,
 // which spares the products that follow from slow subnormal arithmetic.

@@ -22,7 +22,8 @@ typedef struct hlo_writer {
     const int64_t *fixed_arguments;
     pn_stablehlo *module;
     pn_text body;
-    hlo_term *terms; // of each node
+    pn_text aliases, functions; // of custom kernels
+    hlo_term *terms;            // of each node
     int last_id;
     int operand_count; // of the operation that is being written
     const hlo_term *operands;

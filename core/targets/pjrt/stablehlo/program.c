@@ -137,6 +137,8 @@ static hlo_translation *const translations[PN_PRIMITIVE_COUNT] = {
     [PN_WINDOW] = hlo_translate_window,
     [PN_DOT] = hlo_translate_dot,
     [PN_CONVOLUTION] = hlo_translate_convolution,
+    [PN_CUSTOM] = hlo_translate_custom,
+    [PN_RESULT] = hlo_translate_result,
     [PN_CHECK] = translate_first_operand,
 };
 
@@ -203,7 +205,11 @@ static void write_module(const hlo_writer *w, const int *aliases, int count,
         hlo_put_type(text, hlo_type(dtype, 1, &w->module->vector_lengths[dtype]));
         pn_put(text, "\n");
     }
-    pn_put(text, "module @ponte {\nfunc.func public @main(");
+    // With no break before it, a lone kernel's module keeps its line numbers.
+    pn_put_bytes(text, w->aliases.data, w->aliases.length);
+    pn_put(text, "module @ponte {%s", w->functions.length > 0 ? " " : "\n");
+    pn_put_bytes(text, w->functions.data, w->functions.length);
+    pn_put(text, "func.func public @main(");
     write_parameters(w, aliases, text);
     pn_put(text, "\n) -> (");
     hlo_put_types(text, count, results);
@@ -261,8 +267,12 @@ pn_status pn_stablehlo_write(pn_stablehlo *module, const pn_graph *graph, const 
     } else {
         w.body.status = PN_OUT_OF_MEMORY;
     }
-    pn_status status = w.body.status != PN_OK ? w.body.status : module->text.status;
-    pn_text_free(&w.body);
+    pn_status status = module->text.status;
+    pn_text *parts[] = {&w.aliases, &w.functions, &w.body};
+    for (int i = 0; i < PN_LENGTH(parts); i++) {
+        if (parts[i]->status != PN_OK) status = parts[i]->status;
+        pn_text_free(parts[i]);
+    }
     pn_arena_clear(&arena);
     return status;
 }

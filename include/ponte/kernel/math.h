@@ -14,13 +14,12 @@
 //
 // The parts of a constant add up to it. The first part of ln 2 is short enough that its product
 // with any exponent is exact.
-#ifndef PN_HOST_SIMD_MATH_H
-#define PN_HOST_SIMD_MATH_H
+#ifndef PONTE_KERNEL_MATH_H
+#define PONTE_KERNEL_MATH_H
 
 #include <float.h>
 
-#include "base/integer.h"
-#include "targets/host/simd/vector.h"
+#include "ponte/kernel/vector.h"
 
 static const float pn_half_pi_parts_f32[] = {0x1.921fb6p0F, -0x1.777a5cp-25F, -0x1.ee59dap-50F};
 static const float pn_ln2_parts_f32[] = {0x1.62e4p-1F, 0x1.7f7d1cp-20F};
@@ -45,7 +44,7 @@ static const float pn_erfc_terms_f32[] = {0x1.427126p-1F,  -0x1.a97516p-2F, 0x1.
 #define LIBM(name) name##f
 #define ERF_IS_ONE 4
 #define LARGEST_REDUCED_ANGLE 0x1p20F
-#include "targets/host/simd/math.inc"
+#include "ponte/kernel/math.inc"
 
 static const double pn_half_pi_parts_f64[] = {0x1.921fb54442d18p0, 0x1.1a62633145c07p-54,
                                               -0x1.f1976b7ed8fbcp-110};
@@ -94,6 +93,6 @@ static const double pn_erfc_terms_f64[] = {
 #define LIBM(name) name
 #define ERF_IS_ONE 6
 #define LARGEST_REDUCED_ANGLE 0x1p40
-#include "targets/host/simd/math.inc"
+#include "ponte/kernel/math.inc"
 
 #endif

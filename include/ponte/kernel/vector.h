@@ -1,15 +1,15 @@
 // The vector types that every SIMD kernel is written over, once for all instruction sets. They use
 // the vector extension of GCC and Clang, so the ordinary operators work on them. The build forbids
 // implicit contraction: a fused multiply-add happens only where pn_fma_* is written.
-#ifndef PN_HOST_SIMD_VECTOR_H
-#define PN_HOST_SIMD_VECTOR_H
+#ifndef PONTE_KERNEL_VECTOR_H
+#define PONTE_KERNEL_VECTOR_H
 
 #include <math.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
 
-#include "base/half.h"
+#include "ponte/kernel/half.h"
 
 // The build defines one PN_BUILD_* for each compilation.
 #if defined(PN_BUILD_AVX512)

@@ -9,7 +9,7 @@
 #define SPLAT(x) TYPED(splat)((REAL)(x))
 #define FMA TYPED(fma)
 #define POLYNOMIAL(name, x)                                                                        \
-    TYPED(polynomial)(TYPED(name##_terms), PN_LENGTH(TYPED(name##_terms)), x)
+    TYPED(polynomial)(TYPED(name##_terms), sizeof TYPED(name##_terms) / sizeof(REAL), x)
 
 PN_INLINE VECTOR TYPED(polynomial)(const REAL *terms, int count, VECTOR x) {
     VECTOR sum = SPLAT(terms[count - 1]);

@@ -1,6 +1,6 @@
 // float16 and bfloat16, one number at a time. Narrowing rounds to nearest, ties to even.
-#ifndef PN_BASE_HALF_H
-#define PN_BASE_HALF_H
+#ifndef PONTE_KERNEL_HALF_H
+#define PONTE_KERNEL_HALF_H
 
 #include <stdint.h>
 #include <string.h>
