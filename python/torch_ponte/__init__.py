@@ -14,8 +14,9 @@ from torch.utils import backend_registration
 from . import _bridge, _device, _distributed
 from ._buckets import pad_to_bucket
 from ._export import export_stablehlo
+from ._kernels import jax_op, kernel
 
-__all__ = ["export_stablehlo", "pad_to_bucket"]
+__all__ = ["export_stablehlo", "jax_op", "kernel", "pad_to_bucket"]
 
 
 def _register() -> None:

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import torch
 
 from . import _bridge, _device, _support
+from ._kernels import _compiler
 
 _FALLBACK_POLICIES = ("warn", "allow", "error")
 
@@ -41,6 +42,9 @@ def _cache(arguments: argparse.Namespace) -> None:
     size = f"{usage['bytes'] / 2**20:,.1f} MiB of {usage['limit_bytes'] / 2**20:,.0f} MiB"
     folder = os.fsdecode(usage["folder"]) or "none; set PONTE_CACHE_DIR"
     _show({"Folder": folder, "Executables": f"{usage['entries']:,}", "Size": size})
+    if arguments.action == "clear":
+        _compiler.clear_cache()
+    _show({"C bodies": f"{len(_compiler.cached_files('so')):,}"})
 
 
 def _summarize(data: _support.Json) -> None:

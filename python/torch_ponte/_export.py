@@ -8,6 +8,14 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 from . import _bridge
 
+is_under_way = False
+
+
+def target_of_bodies() -> str:
+    """Whose bodies custom kernels use now. A module cannot hold the host's."""
+    target: str = _bridge.info()["target"]
+    return "xla-cpu" if is_under_way and target == "host" else target
+
 
 def _tensors(tree: Any) -> list[torch.Tensor]:
     return [leaf for leaf in tree_leaves(tree) if isinstance(leaf, torch.Tensor)]
@@ -28,12 +36,15 @@ def export_stablehlo(fn: Callable[..., Any], *args: Any) -> str:
     It works on any target. `fn` must not read from the device or use an operator that falls back,
     and no other thread may use the device meanwhile.
     """
+    global is_under_way
     args = tree_map_only(torch.Tensor, _parameter, args)
     _bridge.begin_export(_tensors(args))
+    is_under_way = True
     try:
         results = _tensors(fn(*args))
         if not results:
             raise TypeError("the function to export returned no tensor")
         return _bridge.end_export(results)
     finally:
+        is_under_way = False
         _bridge.cancel_export()

@@ -32,6 +32,9 @@ FEATURES = {
     "DDP, FSDP2, DTensor, pipeline stages, distributed checkpoints and torchrun": [
         f"tests/distributed/test_{name}.py" for name in ("parallelism", "torchrun")
     ],
+    "Custom kernels: C on host, StableHLO and interpreted Pallas on PJRT": [
+        f"tests/kernels/test_{name}.py" for name in ("operator", "c_bodies", "stablehlo_bodies")
+    ],
 }
 
 # No test can stand for these.
@@ -39,7 +42,7 @@ UNTESTED = {
     "TPU, Trainium and GPU targets (never run on their hardware)": "experimental",
     "Graph capture (`torch.accelerator.Graph`)": "planned",
     "Collectives inside a PJRT program, on the chips' own links": "planned",
-    "Custom kernels": "planned",
+    "Pallas kernels on a chip, and NKI kernels (never run)": "experimental",
 }
 
 MODELS = {

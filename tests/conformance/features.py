@@ -1,4 +1,7 @@
-"""Runs the tests that stand for each feature and model, and records what passed."""
+"""Runs the tests that stand for each feature and model, and records what passed.
+
+With arguments, it updates only the features whose names have one of those words.
+"""
 
 import os
 import re
@@ -68,18 +71,21 @@ def _replace(section, results):
             del section[name]
 
 
-def main():
-    outcomes = outcomes_of([*MODELS.values(), *(x for nodes in FEATURES.values() for x in nodes)])
+def main(words):
+    chosen = {x: nodes for x, nodes in FEATURES.items() if any(w in x for w in words or [""])}
+    if not chosen:
+        sys.exit(f"No feature's name has any of {words}")
+    files = {} if words else MODELS
+    outcomes = outcomes_of([*files.values(), *(x for nodes in chosen.values() for x in nodes)])
     data = record.load()
-    statuses = {
-        feature: "validated" if passed(nodes, outcomes) else "experimental"
-        for feature, nodes in FEATURES.items()
-    }
-    _replace(data["features"], statuses)
-    for section, file in MODELS.items():
+    statuses = {x: own[TARGET] for x, own in data["features"].items() if TARGET in own}
+    for feature, nodes in chosen.items():
+        statuses[feature] = "validated" if passed(nodes, outcomes) else "experimental"
+    _replace(data["features"], {x: status for x, status in statuses.items() if x in FEATURES})
+    for section, file in files.items():
         _replace(data[section], models(file, outcomes))
     page.publish(data)
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1:])

@@ -17,6 +17,7 @@ from torch._inductor.output_code import OutputCode
 from torch._ops import HigherOrderOperator, OpOverload
 from torch.fx import GraphModule
 
+from ._judge import is_custom_operator
 from ._program import Program
 from ._steps import Listing
 from ._translate import translate
@@ -94,6 +95,12 @@ def _cache_tag(graph: GraphModule) -> str:
     return f"{torch.compiler.config.cache_key_tag} {ours}"
 
 
+def _is_cacheable(graph: GraphModule) -> bool:
+    """The key has nothing of a custom operator's gradient, which is Python that users edit."""
+    graphs = (module.graph for module in graph.modules() if isinstance(module, GraphModule))
+    return not any(is_custom_operator(node) for x in graphs for node in x.nodes)
+
+
 def compile_with_autograd(graph: GraphModule, example_inputs: Sequence[Any]) -> Callable[..., Any]:
     trace = aot_autograd(
         fw_compiler=SerializableAOTDispatchCompiler(CompiledGraph, CompiledGraph),
@@ -103,6 +110,7 @@ def compile_with_autograd(graph: GraphModule, example_inputs: Sequence[Any]) -> 
     )
     with (
         aot_config.patch(
+            enable_autograd_cache=aot_config.enable_autograd_cache and _is_cacheable(graph),
             bundled_autograd_cache=True,
             force_non_lazy_backward_lowering=True,  # or the cache would be written without it
             view_replay_for_aliased_outputs=False,  # it fails on written inputs that overlap

@@ -8,6 +8,7 @@ from torch._ops import OpOverload, OpOverloadPacket
 from torch.fx import GraphModule, Node
 from torch.utils._pytree import tree_leaves
 
+from .._kernels import KERNELS
 from ._steps import NUMBERS_ONLY
 
 _NUMBERS = (bool, int, float, torch.SymBool, torch.SymInt, torch.SymFloat)
@@ -41,7 +42,7 @@ def _tensors(*nodes: Node) -> list[torch.Tensor]:
     return [x for x in _values(*nodes) if isinstance(x, torch.Tensor)]
 
 
-def _is_custom_operator(node: Node) -> bool:
+def is_custom_operator(node: Node) -> bool:
     is_operator = isinstance(node.target, OpOverload | OpOverloadPacket)
     return is_operator and not str(node.target).startswith(("aten.", "prims."))
 
@@ -52,7 +53,7 @@ def _is_plain(node: Node) -> bool:
     if node.target is torch._C._log_api_usage_once:
         return True
     if isinstance(node.target, OpOverload | OpOverloadPacket):
-        return not _is_custom_operator(node)
+        return not is_custom_operator(node) or "::".join(str(node.target).split(".")[:2]) in KERNELS
     return node.op == "call_method" or getattr(node.target, "__module__", "") in _PLAIN_MODULES
 
 
@@ -71,7 +72,7 @@ def needs_aot_autograd(graph: GraphModule) -> bool:
         is_result = any(user.op == "output" for user in node.users)
         if any(x.grad_fn is not None or (is_result and x.requires_grad) for x in tensors):
             return True
-        if not (_is_plain(node) or _is_custom_operator(node) or switches_grad_mode(node)):
+        if not (_is_plain(node) or is_custom_operator(node) or switches_grad_mode(node)):
             return True
     return False
 

@@ -1,0 +1,42 @@
+"""`Kernel.benchmark`: the reference and the bodies take turns, so that noise hits them alike."""
+
+import functools
+import statistics
+import time
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from ._call import tensors_in
+from ._kernel import Kernel
+
+_WARM_UP_ROUNDS, _FEWEST_ROUNDS, _MOST_ROUNDS = 2, 7, 201
+_SECONDS = 1
+
+
+def _time(run: Callable[[], Any]) -> float:
+    torch.accelerator.synchronize()
+    start = time.perf_counter()
+    results = run()  # work whose results nothing holds is never done
+    torch.accelerator.synchronize()
+    del results
+    return time.perf_counter() - start
+
+
+def benchmark(kernel: Kernel, example: list[Any]) -> dict[str, float]:
+    arguments = [x.to("ponte") if isinstance(x, torch.Tensor) else x for x in example]
+    call, device = kernel._describe(arguments), tensors_in(arguments)[0].device
+    runs = {"reference": functools.partial(call.signature.apply, kernel._run_reference, arguments)}
+    for name, body in kernel._named_bodies().items():
+        plan = kernel._plan(call, arguments, [body])
+        if plan and plan.run(arguments, device) is not None:
+            runs[name] = functools.partial(plan.run, arguments, device)
+    for _ in range(_WARM_UP_ROUNDS):
+        for run in runs.values():
+            _time(run)
+    rounds: list[list[float]] = []
+    deadline = time.perf_counter() + _SECONDS
+    while len(rounds) < (_MOST_ROUNDS if time.perf_counter() < deadline else _FEWEST_ROUNDS):
+        rounds.append([_time(run) for run in runs.values()])
+    return dict(zip(runs, map(statistics.median, zip(*rounds, strict=True)), strict=True))
