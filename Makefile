@@ -75,7 +75,7 @@ clean:
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
-.venv/tools: requirements-dev.txt | $(BIN)/python
+.venv/tools: requirements-dev.txt | .venv/torch
 	$(PIP) install --quiet -r requirements-dev.txt
 	touch $@
 

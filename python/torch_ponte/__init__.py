@@ -15,6 +15,7 @@ from . import _bridge, _device, _distributed
 from ._buckets import pad_to_bucket
 from ._export import export_stablehlo
 from ._kernels import jax_op, kernel
+from ._name import DEVICE_TYPE
 
 __all__ = ["export_stablehlo", "jax_op", "kernel", "pad_to_bucket"]
 
@@ -25,8 +26,9 @@ def _register() -> None:
         raise ImportError(f"PyTorch has one slot for a device like Ponte, and {holder!r} holds it")
     _bridge.register([os.fsencode(path) for path in sys.path if os.path.isabs(path)])
     atexit.register(_bridge.prepare_for_exit)
-    backend_registration.rename_privateuse1_backend("ponte")
-    torch._register_device_module("ponte", _device)  # type: ignore[no-untyped-call]
+    backend_registration.rename_privateuse1_backend(DEVICE_TYPE)
+    torch._register_device_module(DEVICE_TYPE, _device)  # type: ignore[no-untyped-call]
+    vars(torch)["ponte"] = sys.modules["torch.ponte"] = _device  # whatever the device is called
     backend_registration.generate_methods_for_privateuse1_backend(for_storage=True)
     _distributed.register()
 

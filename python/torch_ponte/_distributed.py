@@ -12,6 +12,7 @@ import torch
 import torch.distributed as dist
 
 from . import _bridge
+from ._name import DEVICE_TYPE
 
 _BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 _POLL_SECONDS = 0.002
@@ -76,5 +77,5 @@ def _create_group(options: Any, _: Any) -> Any:
 def register() -> None:
     if dist.is_available() and dist.is_gloo_available():
         dist.Backend.register_backend(
-            "ponte", _create_group, extended_api=True, devices=["ponte", "cpu"]
+            "ponte", _create_group, extended_api=True, devices=[DEVICE_TYPE, "cpu"]
         )

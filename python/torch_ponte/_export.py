@@ -7,6 +7,7 @@ import torch
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from . import _bridge
+from ._name import DEVICE_TYPE
 
 is_under_way = False
 
@@ -23,7 +24,7 @@ def _tensors(tree: Any) -> list[torch.Tensor]:
 
 def _parameter(x: torch.Tensor) -> torch.Tensor:
     """A fresh upload is a whole buffer with exactly this shape, which a view may not be."""
-    return x.detach().cpu().contiguous().to("ponte").requires_grad_(x.requires_grad)
+    return x.detach().cpu().contiguous().to(DEVICE_TYPE).requires_grad_(x.requires_grad)
 
 
 def export_stablehlo(fn: Callable[..., Any], *args: Any) -> str:

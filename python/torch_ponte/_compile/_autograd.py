@@ -17,6 +17,7 @@ from torch._inductor.output_code import OutputCode
 from torch._ops import HigherOrderOperator, OpOverload
 from torch.fx import GraphModule
 
+from .._name import DEVICE_TYPE
 from ._judge import is_custom_operator
 from ._program import Program
 from ._steps import Listing
@@ -44,7 +45,7 @@ class _Pickler(pickle.Pickler):
         if isinstance(obj, HigherOrderOperator):
             return _find_operator, (obj.namespace, obj.__name__)
         # A pickled storage comes back as bytes, and a graph that reads those is another graph.
-        if type(obj) is torch.Tensor and obj.device.type == "ponte":
+        if type(obj) is torch.Tensor and obj.device.type == DEVICE_TYPE:
             return _upload, (obj.cpu(), obj.device)
         return NotImplemented
 

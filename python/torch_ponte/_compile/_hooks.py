@@ -9,6 +9,7 @@ from torch._dynamo import graph_bytecode_inputs
 from torch.nn.attention import flex_attention
 
 from .. import _device
+from .._name import DEVICE_TYPE
 
 _check_device = flex_attention._validate_device
 # Dynamo would put the substitute in place of the original even inside the substitute.
@@ -16,7 +17,7 @@ _check_other_device = FunctionType(_check_device.__code__, _check_device.__globa
 
 
 def _check_any_device(query: Any, key: Any, value: Any) -> None:
-    if query.device.type != "ponte":
+    if query.device.type != DEVICE_TYPE:
         _check_other_device(query, key, value)
 
 

@@ -9,6 +9,7 @@ from torch.fx import GraphModule, Node
 from torch.utils._pytree import tree_leaves
 
 from .._kernels import KERNELS
+from .._name import DEVICE_TYPE
 from ._steps import NUMBERS_ONLY
 
 _NUMBERS = (bool, int, float, torch.SymBool, torch.SymInt, torch.SymFloat)
@@ -100,7 +101,7 @@ def replay_device(node: Node) -> int | None:
     if not devices:
         return NUMBERS_ONLY if all(isinstance(x, _NUMBERS) for x in values) else None
     device = devices.pop()
-    return device.index if device.type == "ponte" and not devices else None
+    return device.index if device.type == DEVICE_TYPE and not devices else None
 
 
 def early_fetches(graph: GraphModule) -> set[Node]:

@@ -12,6 +12,7 @@ from torch.fx import GraphModule, Node
 from torch.fx.node import map_arg
 
 from .._caller import users_own
+from .._name import DEVICE_TYPE
 from . import _hooks
 from ._judge import devices_of, early_fetches, name_of, replay_device
 from ._steps import Listing, Slot, Step
@@ -40,7 +41,7 @@ def _function(node: Node, is_functional: bool) -> Any:
     if is_functional and node.target in _VIEWS:
         return torch.ops.aten.reshape.default
     for device in devices_of(node) if name in _WITH_RNG_STATE else ():
-        if device.type == "ponte":
+        if device.type == DEVICE_TYPE:
             return functools.partial(_WITH_RNG_STATE[name], device.index)
     return node.target
 

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from .. import _bridge
+from .._name import DEVICE_TYPE
 
 Device = torch.device | str | int | None
 
@@ -31,12 +32,12 @@ def index_of(device: Device) -> int:
     """The index of a device that exists. None, "ponte" and negative numbers are the current one."""
     if isinstance(device, str | torch.device):
         device = torch.device(device)
-        if device.type != "ponte":
-            raise ValueError(f"Expected a ponte device, but got: {device}")
+        if device.type != DEVICE_TYPE:
+            raise ValueError(f"Expected a {DEVICE_TYPE} device, but got: {device}")
         device = device.index
     index = -1 if device is None else operator.index(device)
     if index > _MOST_DEVICES:
-        raise RuntimeError(f"invalid device ordinal: there is no ponte:{index}")
+        raise RuntimeError(f"invalid device ordinal: there is no {DEVICE_TYPE}:{index}")
     return _bridge.resolve_device(max(index, -1))
 
 
@@ -80,7 +81,7 @@ class device_of(device):
     """Make a tensor's or a storage's device the current one for a block, if it is on one."""
 
     def __init__(self, obj: Any) -> None:
-        super().__init__(obj.device if obj.device.type == "ponte" else None)
+        super().__init__(obj.device if obj.device.type == DEVICE_TYPE else None)
 
 
 @dataclasses.dataclass(frozen=True)

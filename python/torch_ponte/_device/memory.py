@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 
+from .._name import DEVICE_TYPE
 from ._devices import Device, index_of
 
 _SUMMARY_ROWS = {
@@ -55,7 +56,7 @@ def mem_get_info(device: Device = None) -> tuple[int, int]:
 def memory_summary(device: Device = None, abbreviated: bool = False) -> str:
     """A table of current and peak use. It is short, so `abbreviated` changes nothing."""
     stats = memory_stats(device)
-    lines = [f"{f'ponte:{index_of(device)}':20} {'Current':>14} {'Peak':>14}"]
+    lines = [f"{f'{DEVICE_TYPE}:{index_of(device)}':20} {'Current':>14} {'Peak':>14}"]
     for title, name in _SUMMARY_ROWS.items():
         sizes = (stats.get(f"{name}.all.{when}", 0) / 2**20 for when in ("current", "peak"))
         lines.append(" ".join([f"{title:20}", *(f"{size:10,.1f} MiB" for size in sizes)]))

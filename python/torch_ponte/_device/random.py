@@ -36,11 +36,11 @@ def initial_seed() -> int:
     return _generator().initial_seed()
 
 
-def get_rng_state(device: Device = "ponte") -> torch.Tensor:
+def get_rng_state(device: Device = None) -> torch.Tensor:
     return _generator(device).get_state()
 
 
-def set_rng_state(new_state: torch.Tensor, device: Device = "ponte") -> None:
+def set_rng_state(new_state: torch.Tensor, device: Device = None) -> None:
     _generator(device).set_state(new_state.contiguous())
 
 

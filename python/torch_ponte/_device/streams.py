@@ -6,19 +6,23 @@ from typing import Any
 
 import torch
 
+from .._name import DEVICE_TYPE
 from ._devices import Device, device, index_of
 
 
 class Stream(torch.Stream):
     def __new__(cls, device: Device = None, priority: int = 0, **identity: int) -> "Stream":
-        options: Any = identity or {"device": f"ponte:{index_of(device)}", "priority": priority}
+        options: Any = identity or {
+            "device": f"{DEVICE_TYPE}:{index_of(device)}",
+            "priority": priority,
+        }
         made: Stream = super().__new__(cls, **options)
         return made
 
 
 class _AnyEventOfOurs(type):
     def __instancecheck__(cls, instance: object) -> bool:
-        return isinstance(instance, torch.Event) and instance.device.type == "ponte"
+        return isinstance(instance, torch.Event) and instance.device.type == DEVICE_TYPE
 
 
 class Event(torch.Event, metaclass=_AnyEventOfOurs):
@@ -29,7 +33,7 @@ class Event(torch.Event, metaclass=_AnyEventOfOurs):
     ) -> Any:
         if interprocess:
             raise NotImplementedError("a Ponte event cannot be shared between processes")
-        return torch.Event("ponte", enable_timing=enable_timing, blocking=blocking)
+        return torch.Event(DEVICE_TYPE, enable_timing=enable_timing, blocking=blocking)
 
 
 def _stream_like(model: torch.Stream, stream_id: int) -> Stream:

@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from .._name import DEVICE_TYPE
 from ._call import tensors_in
 from ._kernel import Kernel
 
@@ -25,7 +26,7 @@ def _time(run: Callable[[], Any]) -> float:
 
 
 def benchmark(kernel: Kernel, example: list[Any]) -> dict[str, float]:
-    arguments = [x.to("ponte") if isinstance(x, torch.Tensor) else x for x in example]
+    arguments = [x.to(DEVICE_TYPE) if isinstance(x, torch.Tensor) else x for x in example]
     call, device = kernel._describe(arguments), tensors_in(arguments)[0].device
     runs = {"reference": functools.partial(call.signature.apply, kernel._run_reference, arguments)}
     for name, body in kernel._named_bodies().items():

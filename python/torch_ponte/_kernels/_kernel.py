@@ -11,6 +11,7 @@ from torch._library.custom_ops import CustomOpDef
 from torch.utils._pytree import tree_map_only
 
 from .. import _bridge, _export
+from .._name import DEVICE_TYPE
 from . import _gradient
 from ._c_body import CBody, Dtypes
 from ._call import Body, Call, Launch, Signature, tensors_in, unpack
@@ -57,7 +58,7 @@ class Kernel(CustomOpDef):
         self._plans: dict[Any, Plan | None] = {}
         self.__doc__ = reference.__doc__
         self.register_kernel(None)(self._run_reference)
-        self.register_kernel("ponte")(self._run_on_device)
+        self.register_kernel(DEVICE_TYPE)(self._run_on_device)
         self.register_fake(self._run_reference)
         if not any(self._signature.is_mutated) and self._opoverload._schema.returns:
             _gradient.register_default(self, self._run_reference)

@@ -6,6 +6,7 @@ import torch
 from torch.testing._comparison import default_tolerances
 
 from .. import _bridge
+from .._name import DEVICE_TYPE
 from ._call import Body, Signature, tensors_in, unpack
 from ._cases import Case, cases
 from ._guards import run_guarded
@@ -61,7 +62,7 @@ def _expect(kernel: Kernel, case: Case) -> list[_Expected] | None:
 
 def _run(kernel: Kernel, body: Body, case: Case) -> list[list[torch.Tensor]]:
     """What it wrote in each run, of which there is none if it is not for this case."""
-    arguments = case.on("ponte")
+    arguments = case.on(DEVICE_TYPE)
     call = kernel._describe(arguments)
     plan = kernel._plan(call, arguments, [body])
     if plan is None:

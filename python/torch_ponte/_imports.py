@@ -1,0 +1,47 @@
+"""Acting on a module when the program imports it, so that nothing is imported just in case."""
+
+import sys
+from collections.abc import Callable
+from importlib.machinery import ModuleSpec
+from typing import Any
+
+_waiting: dict[str, list[Callable[[Any], None]]] = {}
+
+
+class _Loader:
+    """It stands in for a module's own loader until the module has run."""
+
+    def __init__(self, spec: ModuleSpec) -> None:
+        self._spec, self._own = spec, spec.loader
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._own, name)
+
+    def exec_module(self, module: Any) -> None:
+        self._spec.loader = module.__loader__ = self._own
+        module.__loader__.exec_module(module)
+        for act in _waiting.pop(self._spec.name, ()):
+            act(sys.modules.get(self._spec.name, module))
+
+
+class _Finder:
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        for finder in sys.meta_path if name in _waiting else ():
+            spec = None if finder is self else finder.find_spec(name, path, target)
+            if spec is not None:
+                spec.loader = spec.loader and _Loader(spec)  # type: ignore[assignment]
+                return spec
+        return None
+
+
+_finder = _Finder()
+
+
+def when_imported(name: str, act: Callable[[Any], None]) -> None:
+    """Call `act` with the module: now if it is loaded, or else as soon as its own code has run."""
+    if name in sys.modules:
+        act(sys.modules[name])
+        return
+    _waiting.setdefault(name, []).append(act)
+    if _finder not in sys.meta_path:
+        sys.meta_path.insert(0, _finder)
