@@ -6,15 +6,23 @@
 #include <c10/core/DefaultDtype.h>
 
 #include <array>
+#include <map>
 
 #include "device.h"
 #include "fallback.h"
 #include "generator.h"
+#include "operators.h"
 
 namespace ponte {
 namespace {
 
 using Results = c10::SmallVector<pn_result, 3>;
+
+// Filled while the kernels are registered, and only read after that. Never destroyed.
+std::map<std::string, std::atomic<bool>> &operators_that_ran() {
+    static auto *const flags = new std::map<std::string, std::atomic<bool>>;
+    return *flags;
+}
 
 bool is_written(const c10::Argument &argument) {
     return argument.alias_info() && argument.alias_info()->isWrite();
@@ -49,8 +57,16 @@ void resize_and_fill(const at::Tensor &out, const at::Tensor &result) {
 
 } // namespace
 
+std::vector<std::string> executed_operators(bool forgets) {
+    std::vector<std::string> names;
+    for (auto &[name, has_run] : operators_that_ran())
+        if (forgets ? has_run.exchange(false) : has_run.load()) names.push_back(name);
+    return names;
+}
+
 Lowered::Lowered(const pn_operator *lowering, const c10::OperatorHandle &op)
-    : lowering_(lowering), name_(op.schema().name().c_str()) {
+    : lowering_(lowering), name_(op.schema().name().c_str()),
+      has_run_(&operators_that_ran()[c10::toString(op.operator_name())]) {
     const c10::FunctionSchema &schema = op.schema();
     for (const c10::Argument &argument : schema.arguments()) {
         if (argument.real_type()->str() == "Generator?")
@@ -113,6 +129,7 @@ const char *Lowered::try_lowering(torch::jit::Stack &stack) const {
     const pn_status status = invoke(invocation, values);
     if (status == PN_REFUSED) return pn_error_message();
     check(status);
+    has_run_->store(true, std::memory_order_relaxed);
     push_results(stack, results, device);
     return nullptr;
 }

@@ -4,6 +4,8 @@
 #include <ATen/core/boxing/OperatorKernel.h>
 #include <ATen/core/dispatch/Dispatcher.h>
 
+#include <atomic>
+
 #include "arguments.h"
 
 namespace ponte {
@@ -23,6 +25,7 @@ private:
 
     const pn_operator *lowering_;
     const char *name_;
+    std::atomic<bool> *has_run_;
     std::vector<Meaning> meanings_;
     std::vector<size_t> written_lists_;
     size_t input_count_ = 0, return_count_ = 0;

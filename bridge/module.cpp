@@ -141,6 +141,7 @@ PYBIND11_MODULE(_bridge, module) {
     module.def("device_count", device_count);
     module.def("resolve_device", resolve_device);
     module.def("lowered_overloads", lowered_overloads);
+    module.def("executed_operators", executed_operators, py::arg("forgets") = false);
 
     const py::class_<pn_body> body(module, "Body");
     module.def("entry_body", entry_body, py::return_value_policy::reference);

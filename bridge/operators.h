@@ -18,5 +18,7 @@ void register_autocast(torch::Library &aten, torch::Library &all_namespaces);
 
 // The overloads that lowerings serve, such as "aten::add.Tensor".
 const std::vector<std::string> &lowered_overloads();
+// Those that have been called since it last forgot them. A replay calls none.
+std::vector<std::string> executed_operators(bool forgets);
 
 } // namespace ponte

@@ -77,7 +77,7 @@ pn_status pn_custom_invoke(const pn_custom_call *call) {
     pn_status status = check_call(stream, call, &custom);
     if (status != PN_OK) return pn_unlock(status);
     pn_builder *b = &stream->builder;
-    pn_value *operands[PN_MAX_PARAMETERS], *results[PN_MAX_PARAMETERS];
+    pn_value *operands[PN_MAX_PARAMETERS], *results[PN_MAX_PARAMETERS] = {NULL};
     b->origin = custom.body->name;
     for (int i = 0; i < call->count; i++) {
         const pn_arg *arg = &call->parameters[i];
@@ -122,8 +122,8 @@ static pn_status make_trial(const pn_custom_call *call, const pn_custom *custom,
 pn_status pn_custom_try(const pn_custom_call *call) {
     pn_stream *stream;
     pn_custom custom;
-    pn_graph *graph;
-    pn_program *program;
+    pn_graph *graph = NULL;
+    pn_program *program = NULL;
     PN_TRY(pn_lock(call->device, &stream));
     pn_target *target = stream->target;
     pn_builder b = {.missing_dtypes = target->missing_dtypes, .largest_bytes = INT64_MAX};

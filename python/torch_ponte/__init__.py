@@ -11,7 +11,7 @@ import sys
 import torch
 from torch.utils import backend_registration
 
-from . import _bridge, _device, _distributed
+from . import _bridge, _device, _distributed, _run
 from ._buckets import pad_to_bucket
 from ._export import export_stablehlo
 from ._kernels import jax_op, kernel
@@ -31,6 +31,7 @@ def _register() -> None:
     vars(torch)["ponte"] = sys.modules["torch.ponte"] = _device  # whatever the device is called
     backend_registration.generate_methods_for_privateuse1_backend(for_storage=True)
     _distributed.register()
+    _run.set_up_if_asked()
 
 
 _register()

@@ -10,12 +10,17 @@ import torch
 
 from . import _bridge, _device, _support
 from ._kernels import _compiler
+from ._run import STYLES, launch
 
 _FALLBACK_POLICIES = ("warn", "allow", "error")
 
 
 def _printable(text: str) -> str:
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def _report(text: str) -> None:
+    print(f"ponte: {_printable(text)}", file=sys.stderr)
 
 
 def _show(rows: dict[str, str]) -> None:
@@ -106,10 +111,28 @@ def main(argv: Sequence[str] | None = None) -> int:
     ops = commands.add_parser("ops", help="show what is supported, or how one operator is")
     ops.add_argument("name", nargs="*", metavar="NAME", help="such as sort, aten::sort or nn.LSTM")
     ops.set_defaults(run=_ops)
-    arguments = parser.parse_args(argv)
+    run = commands.add_parser(
+        "run",
+        help="run a script that was written for CUDA, TorchTPU or TorchNeuron",
+        usage=f"%(prog)s [--as {'|'.join(STYLES)}] (script.py | -m module) [args]",
+        allow_abbrev=False,
+    )
+    run.add_argument(
+        "--as",
+        dest="style",
+        type=lambda word: word.strip().lower(),
+        choices=STYLES,
+        default=STYLES[0],
+        help="what it was written for (default: %(default)s)",
+    )
+    words = list(sys.argv[1:] if argv is None else argv)
+    if words[:1] == ["run"]:
+        words[1:], program = launch.split(words[1:])
+        run.set_defaults(run=lambda given: launch.launch(given.style, program, _report))
+    arguments = parser.parse_args(words)
     try:
         arguments.run(arguments)
     except RuntimeError as error:
-        print(f"ponte: {_printable(str(error))}", file=sys.stderr)
+        _report(str(error))
         return 1
     return 0

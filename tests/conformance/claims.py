@@ -35,6 +35,7 @@ FEATURES = {
     "Custom kernels: C on host, StableHLO and interpreted Pallas on PJRT": [
         f"tests/kernels/test_{name}.py" for name in ("operator", "c_bodies", "stablehlo_bodies")
     ],
+    "`ponte run`, for CUDA, TorchTPU and TorchNeuron scripts": ["tests/run/test_run_command.py"],
 }
 
 # No test can stand for these.

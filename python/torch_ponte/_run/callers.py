@@ -1,0 +1,31 @@
+"""Who is asking. A script is told that there is a GPU; PyTorch would crash if it believed that."""
+
+import functools
+import sys
+from collections.abc import Callable
+from typing import Any
+
+# The libraries after PyTorch have integrations, which give them the device under its own name.
+_TOLD_THE_TRUTH = {
+    *("torch", "torch_ponte", "functorch"),
+    *("transformers", "accelerate", "peft", "safetensors"),
+    *("lightning", "lightning_fabric", "pytorch_lightning"),
+}
+# Here Dynamo asks on behalf of the code that it is tracing.
+_TRACERS = ("torch._dynamo.variables.torch", "torch._dynamo.variables.tensor")
+
+
+def is_pretended_to(module: str) -> bool:
+    if module in _TRACERS:
+        tracer = sys.modules["torch._dynamo.symbolic_convert"].InstructionTranslator.current_tx()
+        module = tracer.output.current_tx.f_globals.get("__name__", "")
+    return module.partition(".")[0] not in _TOLD_THE_TRUTH
+
+
+def by_caller(truth: Callable[..., Any], pretence: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(truth)
+    def choose(*args: Any, **kwargs: Any) -> Any:
+        caller = sys._getframe(1).f_globals.get("__name__", "")
+        return (pretence if is_pretended_to(caller) else truth)(*args, **kwargs)
+
+    return choose

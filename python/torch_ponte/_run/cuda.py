@@ -1,0 +1,104 @@
+"""`--as cuda`: "cuda" means the device wherever a script can name one."""
+
+import functools
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from torch.utils._pytree import tree_map_only
+
+from .. import _aliases
+from .._aliases import resolve
+from .._name import DEVICE_TYPE
+from . import cuda_libraries, cuda_module, cuda_tensors, patching
+from .callers import by_caller
+from .patching import wrap
+
+
+class _AnyGenerator(type(torch._C.Generator)):  # type: ignore[misc]
+    def __instancecheck__(cls, instance: object) -> bool:
+        return isinstance(instance, torch._C.Generator)
+
+
+class Generator(torch._C.Generator, metaclass=_AnyGenerator):
+    def __new__(cls, device: Any = "cpu") -> Any:
+        return torch._C.Generator(resolve(device))
+
+    def __init__(self, device: Any = "cpu") -> None:
+        pass
+
+
+def _wrap_autocast() -> None:
+    wrap(torch.autocast, "__init__", "device_type", 1)
+    for name in ("custom_fwd", "custom_bwd"):
+        wrap(torch.amp, name, "device_type", None)
+    start_scaler = torch.amp.GradScaler.__init__
+
+    @functools.wraps(start_scaler)
+    def start(self: Any, device: str = "cuda", *args: Any, **kwargs: Any) -> None:
+        start_scaler(self, resolve(device), *args, **kwargs)
+
+    torch.amp.GradScaler.__init__ = start  # type: ignore[method-assign]
+    is_enabled, get_dtype = torch.is_autocast_enabled, torch.get_autocast_dtype
+    pretences: dict[str, patching.Function] = {
+        "is_autocast_enabled": lambda device_type="cuda": is_enabled(resolve(device_type)),
+        "get_autocast_dtype": lambda device_type: get_dtype(resolve(device_type)),
+        "get_autocast_gpu_dtype": lambda: get_dtype(DEVICE_TYPE),
+    }
+    for name, pretence in pretences.items():
+        setattr(torch, name, by_caller(getattr(torch, name), pretence))
+        torch.jit._builtins._register_builtin(getattr(torch, name), f"aten::{name}")
+    patching.keep_whole_in_dynamo(*pretences)
+
+
+def _restore(storage: Any, location: str) -> Any:
+    ours = resolve(location)
+    restore: Any = torch.serialization.default_restore_location
+    return None if ours == location else restore(storage, ours)
+
+
+def _rename_activities(given: Any) -> Any:
+    kinds = torch.profiler.ProfilerActivity
+    return given and [kinds.PrivateUse1 if x == kinds.CUDA else x for x in given]
+
+
+def _wrap_distributed() -> None:
+    patching.serve_process_group("nccl")
+    dist.is_nccl_available = by_caller(dist.is_nccl_available, lambda: True)
+    wrap(dist.DeviceMesh, "__init__", "device_type", 1)
+    dist.init_device_mesh = wrap(dist.device_mesh, "init_device_mesh", "device_type", 0)
+    wrap(torch.nn.parallel.DistributedDataParallel, "__init__", "device_ids", 2, _resolve_each)
+    wrap(torch.nn.parallel.DistributedDataParallel, "__init__", "output_device", 3)
+
+
+def _on_first_device(self: Any, *args: Any, **kwargs: Any) -> Any:
+    """DataParallel's forward. Scattering a batch is built into PyTorch for CUDA alone."""
+    move = functools.partial(torch.Tensor.cuda, device=self.device_ids[0])
+    args, kwargs = tree_map_only(torch.Tensor, move, (args, kwargs))
+    return self.module(*args, **kwargs)
+
+
+def _resolve_each(devices: Any) -> Any:
+    return devices and [resolve(x) for x in devices]
+
+
+def set_up() -> None:
+    _aliases.active.add("cuda")
+    if patching.flag("CUDA_LAUNCH_BLOCKING"):
+        patching.default_variable("PONTE_EAGER", "debug")
+    cuda_tensors.set_up()
+    _wrap_autocast()
+    vars(torch)["Generator"] = Generator
+    torch.serialization.register_package(19, lambda _: None, _restore)  # CUDA's own is 20
+    wrap(torch.profiler.profile, "__init__", "activities", None, _rename_activities)
+    for module in (torch.accelerator, torch.accelerator.memory):
+        wrap(module, "_get_device_index", "device", 0)
+    wrap(torch.random, "fork_rng", "device_type", 4)
+    torch.nn.DataParallel.forward = _on_first_device  # type: ignore[method-assign]
+    # Scripts turn the plain form off to insist on one of CUDA's kernels, which take more calls.
+    wrap(torch._C, "_set_sdp_use_math", "enabled", 0, lambda _: True)
+    patching.serve_compile_backend("inductor")
+    if dist.is_available():
+        _wrap_distributed()
+    cuda_module.set_up()
+    cuda_libraries.set_up()

@@ -1,0 +1,40 @@
+"""Modules that stand for a vendor's, in this process only."""
+
+import sys
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+from .. import _device
+
+
+class StandIn(ModuleType):
+    """It has the device's functions, and says so of whatever it lacks."""
+
+    def __init__(self, name: str, **own: Any) -> None:
+        super().__init__(name, "Ponte's stand-in for the vendor's module.")
+        vars(self).update(own)
+
+    def __getattr__(self, name: str) -> Any:
+        if not name.startswith("__") and hasattr(_device, name):
+            return getattr(_device, name)
+        raise AttributeError(f"`ponte run` does not stand in for {self.__name__}.{name}")
+
+
+class _Finder:
+    def __init__(self, module: ModuleType) -> None:
+        self._module = module
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        return ModuleSpec(name, self) if name == self._module.__name__ else None  # type: ignore[arg-type]
+
+    def create_module(self, spec: ModuleSpec) -> ModuleType:
+        return self._module
+
+    def exec_module(self, module: ModuleType) -> None:
+        pass
+
+
+def offer(module: ModuleType) -> None:
+    """It is looked for last, so an installed package of that name is found instead."""
+    sys.meta_path.append(_Finder(module))
