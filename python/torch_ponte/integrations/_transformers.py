@@ -28,6 +28,16 @@ def _has_bfloat16(original: Callable[[], bool]) -> bool:
     return _device.is_bf16_supported()
 
 
+def _has_tf32(original: Callable[[], bool]) -> bool:
+    return is_ponte("cuda") or original()
+
+
+def _allow_tf32(original: Callable[[bool], None], enable: bool) -> None:
+    # A CUDA script's tf32=True only permits less precision, so it is safe to ignore.
+    if not is_ponte("cuda"):
+        original(enable)
+
+
 def _generator_file(trainer: Any, checkpoint: str) -> Path:
     return Path(checkpoint, f"device_rng_state_{trainer.args.process_index}.pth")
 
@@ -84,6 +94,8 @@ def install() -> None:
     library = Library("transformers", tested="5.9.0")
     library.wrap("training_args", "TrainingArguments._setup_devices.func", _setup_devices)
     library.wrap("training_args", "is_torch_bf16_gpu_available", _has_bfloat16)
+    library.wrap("training_args", "is_torch_tf32_available", _has_tf32)
+    library.wrap("training_args", "enable_tf32", _allow_tf32)
     library.wrap("trainer", "Trainer._save_rng_state", _save_generators)
     library.wrap("trainer", "Trainer._load_rng_state", _load_generators)
     library.wrap("modeling_utils", "check_and_set_device_map", _check_device_map)

@@ -7,6 +7,7 @@ from unittest import mock
 import tiny
 import torch
 import torch_ponte.integrations
+from torch_ponte import _aliases
 
 torch_ponte.integrations.enable()
 
@@ -66,7 +67,14 @@ def check_the_variable_chooses_among_devices():
     assert seen == {(torch.float32, tiny.device(1))}
 
 
+def check_a_cuda_scripts_tf32_changes_nothing():
+    _aliases.active.add("cuda")
+    changes = (tiny.fine_tune(max_steps=1, tf32=tf32)[1] for tf32 in (None, True))
+    assert torch.equal(*changes)
+
+
 check_lora_in_each_precision()
 check_a_resumed_run_repeats_the_dropout_and_its_adapter_loads()
 check_the_cpu_can_be_asked_for()
 check_the_variable_chooses_among_devices()
+check_a_cuda_scripts_tf32_changes_nothing()
