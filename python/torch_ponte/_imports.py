@@ -37,11 +37,27 @@ class _Finder:
 _finder = _Finder()
 
 
+def _when_complete(spec: Any, act: Callable[[Any], None]) -> None:
+    """Its loader is already running. Clearing a flag is the only sign that it has finished."""
+    assign: Any = type(spec).__setattr__
+
+    class Watched(ModuleSpec):
+        def __setattr__(self, key: str, value: Any) -> None:
+            assign(self, key, value)
+            if key == "_initializing" and not value and self.name in sys.modules:
+                act(sys.modules[self.name])
+
+    spec.__class__ = Watched
+
+
 def when_imported(name: str, act: Callable[[Any], None]) -> None:
     """Call `act` with the module: now if it is loaded, or else as soon as its own code has run."""
-    if name in sys.modules:
+    spec = getattr(sys.modules.get(name), "__spec__", None)
+    if getattr(spec, "_initializing", False):  # it is the one that is importing torch
+        _when_complete(spec, act)
+    elif name in sys.modules:
         act(sys.modules[name])
-        return
-    _waiting.setdefault(name, []).append(act)
-    if _finder not in sys.meta_path:
-        sys.meta_path.insert(0, _finder)
+    else:
+        _waiting.setdefault(name, []).append(act)
+        if _finder not in sys.meta_path:
+            sys.meta_path.insert(0, _finder)

@@ -35,7 +35,13 @@ FEATURES = {
     "Custom kernels: C on host, StableHLO and interpreted Pallas on PJRT": [
         f"tests/kernels/test_{name}.py" for name in ("operator", "c_bodies", "stablehlo_bodies")
     ],
-    "`ponte run`, for CUDA, TorchTPU and TorchNeuron scripts": ["tests/run/test_run_command.py"],
+    "`ponte run` for CUDA scripts": ["tests/run/test_run_command.py::test_a_cuda_script"],
+    "`ponte run` for TorchTPU and TorchNeuron scripts": [
+        "tests/run/test_run_command.py::test_a_vendors_script"
+    ],
+    "transformers' `Trainer` and `pipeline`, accelerate, PEFT and Lightning": [
+        "tests/integrations/test_libraries.py"
+    ],
 }
 
 # No test can stand for these.

@@ -1,32 +1,12 @@
 """Changing a library as it loads, without ever breaking its import."""
 
 import functools
-import sys
 import warnings
 from collections.abc import Callable
-from importlib.machinery import ModuleSpec
 from pathlib import Path
 from typing import Any
 
 from .._imports import when_imported
-
-
-def _when_complete(name: str, act: Callable[[Any], None]) -> None:
-    """As `when_imported`, but it waits for a module that is halfway through `import torch`."""
-    spec: Any = getattr(sys.modules.get(name), "__spec__", None)
-    if not getattr(spec, "_initializing", False):
-        when_imported(name, act)
-        return
-    assign: Any = type(spec).__setattr__
-
-    # Its loader is already running. Clearing this flag is the only sign that it has finished.
-    class Watched(ModuleSpec):
-        def __setattr__(self, key: str, value: Any) -> None:
-            assign(self, key, value)
-            if key == "_initializing" and not value and name in sys.modules:
-                act(sys.modules[name])
-
-    spec.__class__ = Watched
 
 
 class Library:
@@ -50,9 +30,9 @@ class Library:
             if not any(place.is_dir() or place.with_suffix(".py").exists() for place in places):
                 self._warn(f"there is no module {name!r}")
 
-        _when_complete(name, attempt)
+        when_imported(name, attempt)
         if module:
-            _when_complete(self._package, look_for_module)
+            when_imported(self._package, look_for_module)
 
     def wrap(self, module: str, path: str, wrapper: Callable[..., Any]) -> None:
         """Send the calls of a function or method to `wrapper`, with the original put first."""
