@@ -184,7 +184,11 @@ static void ctc_loss_backward(pn_call *c) {
         return;
     }
     pn_value *paths = pn_add(b, pn_unpermute(b, alpha, samples_first), sweep(&l, BACKWARDS));
-    paths = impossible_unless(b, l.is_inside, pn_sub(b, pn_add(b, paths, loss), l.emissions));
+    paths = pn_sub(b, paths, l.emissions);
+    // Each step's paths add up to the likelihood. Dividing by their own sum, and not by the loss's,
+    // cancels the rounding that the two sweeps gathered.
+    pn_value *possible = pn_replace(b, paths, pn_equals(b, l.emissions, -INFINITY), -INFINITY);
+    paths = impossible_unless(b, l.is_inside, pn_sub(b, paths, log_sum_exp(b, possible, 2)));
     loss = pn_unsqueeze(b, loss, 1);
     // A class on no path has no share; as on the CPU, that is NaN if it or the sample is
     // impossible.
