@@ -15,8 +15,7 @@
 // Tiles run in any order, on any thread. A tile borrows everything, and has:
 //
 //     index[3], grid[3]    its place, and how many there are; 0 and 1 on the axes that a grid lacks
-//     scratch              the bytes that were asked for, aligned to 64, with nothing useful in
-//     them
+//     scratch              the bytes that were asked for, aligned to 64 and uninitialised
 #ifndef PONTE_KERNEL_H
 #define PONTE_KERNEL_H
 

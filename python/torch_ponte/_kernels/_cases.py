@@ -44,9 +44,8 @@ class Case:
         for x, is_mutated in zip(self.values, self.signature.is_mutated, strict=True):
             if isinstance(x, torch.Tensor):
                 x = x.to(device, float_dtype if x.is_floating_point() else None, copy=True)
-                x = _LAYOUTS["dense" if is_mutated and self.layout == "broadcast" else self.layout](
-                    x
-                )
+                layout = "dense" if is_mutated and self.layout == "broadcast" else self.layout
+                x = _LAYOUTS[layout](x)
             arguments.append(x)
         return arguments
 

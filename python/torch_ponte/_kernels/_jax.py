@@ -8,13 +8,13 @@ import torch
 
 from .. import _export
 from ._call import tensors_in
+from ._stablehlo_body import CHIPS
 
 # JAX exports only the custom calls that it promises to keep, and a module here is never stored.
 _KERNEL_CALLS = (
     *("tpu_custom_call", "AwsNeuronCustomNativeKernel"),
     *("mosaic_gpu_v2", "__gpu$xla.gpu.triton"),
 )
-_PLATFORMS = ("tpu", "neuron", "cuda", "rocm")
 
 
 def _export_module(jax: Any, function: Callable[..., Any], args: Any, kwargs: Any) -> str:
@@ -29,7 +29,7 @@ def _export_module(jax: Any, function: Callable[..., Any], args: Any, kwargs: An
     tensors, target = tensors_in((*args, *kwargs.values())), _export.target_of_bodies()
     exporter = jax.export.export(
         jax.jit(call, keep_unused=True),
-        platforms=[target if target in _PLATFORMS else "cpu"],
+        platforms=[target if target in CHIPS else "cpu"],
         disabled_checks=[jax.export.DisabledSafetyCheck.custom_call(x) for x in _KERNEL_CALLS],
     )
     # Otherwise JAX narrows them. With it always on, Pallas would index with 64 bits.

@@ -11,7 +11,8 @@ from .. import _bridge, _export
 from ._call import Call, Launch, tensors_in
 from ._source import Source
 
-_TARGETS = ("tpu", "neuron", "cuda", "rocm", "xla-cpu")
+CHIPS = ("tpu", "neuron", "cuda", "rocm")
+_TARGETS = (*CHIPS, "xla-cpu")
 _NAMES = {
     **{torch.float16: "f16", torch.bfloat16: "bf16", torch.float32: "f32", torch.float64: "f64"},
     **{torch.uint8: "ui8", torch.uint16: "ui16", torch.uint32: "ui32", torch.uint64: "ui64"},

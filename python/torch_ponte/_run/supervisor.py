@@ -24,9 +24,8 @@ _PASSED_ON = {
 def _run(command: Sequence[str]) -> int:
     """The exit status, or minus the signal that ended it."""
     awaited = {signal.SIGCHLD, *_PASSED_ON}
-    signal.signal(
-        signal.SIGCHLD, signal.SIG_DFL
-    )  # if it is ignored, there is no status to wait for
+    # If it is ignored, there is no status to wait for.
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
     child = os.fork()
     if child == 0:

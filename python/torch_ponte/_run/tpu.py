@@ -9,7 +9,7 @@ import torch
 from .. import _bridge, _device
 from . import patching, stand_ins
 
-_UNSET_MODE = 3
+_UNSET_MODE = len(_device._EAGER_MODES)
 
 
 class Precision(enum.Enum):
@@ -37,11 +37,12 @@ class _Tpu(stand_ins.StandIn):
     def eager_mode(self) -> EagerMode:
         own = _bridge.set_eager_mode(_UNSET_MODE)
         _bridge.set_eager_mode(own)
-        return list(EagerMode)[_bridge.info()["eager_mode"] if own == _UNSET_MODE else own]
+        index = _bridge.info()["eager_mode"] if own == _UNSET_MODE else own
+        return EagerMode(_device._EAGER_MODES[index])
 
     @eager_mode.setter
     def eager_mode(self, mode: EagerMode) -> None:
-        _bridge.set_eager_mode(list(EagerMode).index(EagerMode(mode)))
+        _bridge.set_eager_mode(_device._EAGER_MODES.index(EagerMode(mode).value))
 
 
 def set_up() -> None:
