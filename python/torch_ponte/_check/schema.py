@@ -1,0 +1,110 @@
+"""The JSON report. Within a version, a key may be added, but none is removed or changes meaning."""
+
+from typing import Literal, TypedDict
+
+FORMAT, VERSION = "ponte-check", 1
+
+Rank = Literal["fails", "wrong answer", "slow"]
+RANKS: tuple[Rank, ...] = ("fails", "wrong answer", "slow")
+
+# "steps" is the limit on them, and "idle" means that no work reached the device.
+Ending = Literal["finished", "steps", "timeout", "interrupted", "crashed", "idle"]
+
+# Errors are relative, in the L2 norm. JSON has no infinity, so this stands for one, and for NaN.
+NOT_FINITE = 1e30
+
+
+class Finding(TypedDict):
+    rank: Rank
+    kind: str  # what a suppression names
+    file: str
+    line: int  # 0 if it is unknown
+    code: str  # that line's text, or empty
+    message: str
+    fix: str
+    applies_to: list[str]  # whose software: the vendor's backend, Ponte's PJRT target, or both
+    rule: str | None  # the name of the chip's rule behind it
+    # How often it happened: up to the end of the first step, in each later one, and after the last.
+    warm_up: int
+    per_step: list[int]
+    afterwards: int
+    is_suppressed: bool
+
+
+class Step(TypedDict):
+    compiles: int
+    host_reads: int
+    fallbacks: int
+    peak_bytes: int  # an estimate: the most that live tensors held
+    matmul_flops: int  # an estimate: each pass over the matrix unit counts
+
+
+class ResultDrift(TypedDict):
+    name: str  # "output", "loss" or "gradients"
+    error: float
+    bfloat16: float  # the error if all of the step ran in bfloat16
+    limit: float
+
+
+class ModuleDrift(TypedDict):
+    name: str
+    type: str
+    is_leaf: bool
+    error: float  # of its output
+    own: float  # given exact inputs
+    inherited: float  # what its inputs' errors add
+    bfloat16: float
+    gradient: float | None  # of its own parameters; None if they got none
+
+
+class Advice(TypedDict):
+    precision: str  # "high" or "highest"
+    modules: list[str]  # the fewest that were found to need it
+    candidates: int  # how many compute products
+    runs: int  # of the step, in the search
+    errors: dict[str, float]  # for each result, from a run that followed the advice
+    is_enough: bool  # whether those are within their limits
+
+
+class Drift(TypedDict):
+    results: list[ResultDrift]
+    modules: list[ModuleDrift]  # in the order that they first returned
+    advice: Advice | None  # None within the limits, or where precision is not the cause
+
+
+class Capacity(TypedDict):
+    name: str
+    memory_bytes: int
+    bfloat16_flops: int  # each second, at peak
+    source: str
+
+
+class Rule(TypedDict):
+    name: str
+    statement: str
+    source: str
+    is_documented: bool  # or else inferred
+
+
+class ChipReport(TypedDict):
+    chip: str
+    software: str  # the vendor's backend and its version
+    ending: Ending
+    operators: int
+    step_unit: str | None  # "optimizer step", "backward pass" or "model call"
+    steps: list[Step]  # the first is the warm-up; with no unit, it is the whole run
+    findings: list[Finding]  # the gravest first
+    drift: Drift | None
+    capacity: list[Capacity]
+    rules: list[Rule]
+    not_checked: list[str]
+
+
+class Document(TypedDict):
+    format: str
+    version: int
+    ponte: str
+    torch: str
+    program: str
+    shapes_only: bool
+    chips: list[ChipReport]
