@@ -1,0 +1,359 @@
+"""What a report says, in plain text, so that the terminal and the page say the same."""
+
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import PurePath
+from typing import Any, Literal, NamedTuple, cast
+
+from .schema import (
+    NOT_FINITE,
+    RANKS,
+    Advice,
+    Capacity,
+    ChipReport,
+    Document,
+    Drift,
+    Finding,
+    ModuleDrift,
+    Rank,
+    ResultDrift,
+    Step,
+)
+
+# How good a piece of news is, which decides its colour.
+Tone = Literal["good", "warning", "bad"]
+
+RANK_TITLES: dict[Rank, str] = {"fails": "Fails", "wrong answer": "Wrong answer", "slow": "Slow"}
+RANK_TONES: dict[Rank, Tone] = {"fails": "bad", "wrong answer": "bad", "slow": "warning"}
+DRIFT_NOTE = "relative errors, beside those of a step run wholly in bfloat16"
+SHAPES_ONLY = "Shapes only: no values were computed."
+
+_RANK_NOUNS: dict[Rank, str] = {
+    "fails": "failure",
+    "wrong answer": "wrong answer",
+    "slow": "slowdown",
+}
+_CUT_SHORT = {"timeout": "timed out", "interrupted": "was interrupted", "crashed": "crashed"}
+_TINY_ERROR = 1e-4  # well under one rounding to bfloat16, which is about 2e-3
+_WORST_MODULES = 5
+
+
+class Remark(NamedTuple):
+    text: str
+    tone: Tone
+
+
+class Remedy(NamedTuple):
+    """Advice about precision, in the order that it is read."""
+
+    action: str
+    code: list[str]
+    modules: list[str]
+    search: str
+    outcome: Remark
+
+
+def printable(text: str) -> str:
+    """With escapes for whatever could steer a terminal, reorder a line or fail to encode."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def readable(document: Document, encoding: str = "utf-8") -> Document:
+    """A copy with short paths, whose every string is printable in that encoding."""
+
+    def copy(value: Any, key: str = "") -> Any:
+        if isinstance(value, dict):
+            return {copy(name): copy(item, name) for name, item in value.items()}
+        if isinstance(value, list):
+            return [copy(item) for item in value]
+        if not isinstance(value, str):
+            return value
+        if key == "file":
+            value = _short_path(value)
+        elif key == "code":
+            value = value.strip()
+        return printable(value).encode(encoding, "backslashreplace").decode(encoding)
+
+    return cast(Document, copy(document))
+
+
+def _short_path(file: str) -> str:
+    try:
+        return str(PurePath(file).relative_to(os.getcwd()))
+    except (ValueError, OSError):  # it is elsewhere, or the program removed the working directory
+        return file
+
+
+# Numbers and lists
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {_plural(noun)}"
+
+
+def _plural(noun: str) -> str:
+    return f"{noun}es" if noun.endswith("s") else f"{noun}s"
+
+
+def listed(items: Sequence[str]) -> str:
+    return f"{', '.join(items[:-1])} and {items[-1]}" if len(items) > 1 else "".join(items)
+
+
+def error(value: float) -> str:
+    if value >= NOT_FINITE:
+        return "not finite"
+    if value == 0:
+        return "0"
+    digits, exponent = f"{value:.1e}".split("e")
+    return f"{digits}e{int(exponent)}"
+
+
+def size(count: int) -> str:
+    return _scaled(count, 1024, ("bytes", "KiB", "MiB", "GiB", "TiB"))
+
+
+def work(flops: int) -> str:
+    return _scaled(flops, 1000, [f"{prefix}FLOP" for prefix in ("", *"kMGTPE")])
+
+
+def _scaled(value: float, base: int, units: Sequence[str]) -> str:
+    power = 0
+    while value >= base and power < len(units) - 1:
+        value, power = value / base, power + 1
+    digits = f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+    return f"{digits} {units[power]}"
+
+
+def _span(counts: Sequence[int], noun: str) -> str:
+    least, most = min(counts), max(counts)
+    return counted(most, noun) if least == most else f"{least:,} to {most:,} {_plural(noun)}"
+
+
+def _times(count: int) -> str:
+    return {0: "never", 1: "once", 2: "twice"}.get(count, f"{count:,} times")
+
+
+# The run
+
+
+def versions(document: Document) -> str:
+    return f"Ponte {document['ponte']}, PyTorch {document['torch']}"
+
+
+def prediction(chip: ChipReport) -> str:
+    return f"a prediction for {chip['software']}"
+
+
+def is_incomplete(chip: ChipReport) -> bool:
+    return chip["ending"] == "idle" or chip["ending"] in _CUT_SHORT
+
+
+def ending(chip: ChipReport) -> str:
+    how, unit = chip["ending"], chip["step_unit"]
+    if how == "idle":
+        return "No work reached the device, so nothing was checked."
+    extent = counted(chip["operators"], "operator")
+    if unit:
+        extent = f"{counted(len(chip['steps']), unit)} and {extent}"
+    if how in _CUT_SHORT:
+        return f"The program {_CUT_SHORT[how]} after {extent}. The rest was not checked."
+    if how == "steps":
+        return f"Stopped at the limit on steps, after {extent}."
+    return f"The program finished after {extent}."
+
+
+def activity(chip: ChipReport) -> list[tuple[str, str]]:
+    """For each part of the run, what it is called and how often it held up the device."""
+
+    def tally(steps: Sequence[Step]) -> str:
+        compiles = _span([step["compiles"] for step in steps], "compile")
+        reads = _span([step["host_reads"] for step in steps], "host read")
+        fallbacks = _span([step["fallbacks"] for step in steps], "CPU fallback")
+        return f"{compiles}, {reads}, {fallbacks}"
+
+    if chip["ending"] == "idle":
+        return []
+    parts = [(first_step(chip), chip["steps"][:1]), ("Per step", chip["steps"][1:])]
+    return [(label, tally(steps)) for label, steps in parts if steps]
+
+
+def first_step(chip: ChipReport) -> str:
+    return "Warm-up" if chip["step_unit"] else "Whole run"
+
+
+# Findings
+
+
+def ranked(chip: ChipReport) -> dict[Rank, list[Finding]]:
+    """Those that are not suppressed, under each rank that has any."""
+    active = [finding for finding in chip["findings"] if not finding["is_suppressed"]]
+    groups = {rank: [finding for finding in active if finding["rank"] == rank] for rank in RANKS}
+    return {rank: findings for rank, findings in groups.items() if findings}
+
+
+def suppressed(chip: ChipReport) -> list[Finding]:
+    return [finding for finding in chip["findings"] if finding["is_suppressed"]]
+
+
+def location(finding: Finding) -> str:
+    if not finding["file"]:
+        return "(no source line)"
+    return f"{finding['file']}:{finding['line']}" if finding["line"] else finding["file"]
+
+
+def details(finding: Finding, chip: ChipReport) -> list[tuple[str, str]]:
+    """The labelled lines under a finding's message."""
+    affects = listed(finding["applies_to"])
+    if any(rule["name"] == finding["rule"] and not rule["is_documented"] for rule in chip["rules"]):
+        affects += " (inferred, not documented)"
+    rows = [("Seen", frequency(finding, chip)), ("Affects", affects), ("Fix", finding["fix"])]
+    return [(label, text) for label, text in rows if text]
+
+
+def frequency(finding: Finding, chip: ChipReport) -> str:
+    warm_up, later, afterwards = finding["warm_up"], finding["per_step"], finding["afterwards"]
+    total = warm_up + sum(later) + afterwards
+    if not total:
+        return ""
+    if chip["step_unit"] is None:
+        return f"{_times(total)} in the whole run"
+    parts = [f"{_times(warm_up)} in warm-up"] if warm_up or any(later) else []
+    if any(later):
+        is_steady = min(later) == max(later)
+        rate = f"{_times(later[0]) if is_steady else _span(later, 'time')} per step"
+        if not all(later):
+            rate += f" (in {sum(map(bool, later)):,} of {len(later):,} steps)"
+        parts.append(rate)
+    if afterwards:
+        parts.append(f"{_times(afterwards)} after the last step")
+    if total == warm_up and later:
+        parts.append("never again")
+    return ", then ".join(parts)
+
+
+# Drift
+
+
+def is_over(result: ResultDrift) -> bool:
+    return result["error"] > result["limit"] or result["error"] >= NOT_FINITE
+
+
+def standing(result: ResultDrift) -> Remark:
+    if is_over(result):
+        return Remark("over the limit", "bad")
+    return Remark("within the limit", "good")
+
+
+def negligible_drift(drift: Drift) -> str | None:
+    """All there is to say when every error is tiny, or else None."""
+    errors = [result["error"] for result in drift["results"]]
+    largest = max(errors + [module["error"] for module in drift["modules"]], default=0.0)
+    if largest >= _TINY_ERROR or drift["advice"] or any(map(is_over, drift["results"])):
+        return None
+    if largest == 0:
+        return "none, since every error is 0"
+    return f"negligible, with no relative error above {error(largest)}"
+
+
+def module_name(name: str) -> str:
+    return name or "(the model)"
+
+
+def leaves(drift: Drift) -> list[ModuleDrift]:
+    return [module for module in drift["modules"] if module["is_leaf"]]
+
+
+def worst_modules(drift: Drift) -> list[ModuleDrift]:
+    # Only leaves, since a container's own error repeats its children's.
+    culprits = [module for module in leaves(drift) if module["own"] > 0]
+    return sorted(culprits, key=lambda module: -module["own"])[:_WORST_MODULES]
+
+
+def no_remedy(drift: Drift) -> str | None:
+    if drift["advice"] is None and any(map(is_over, drift["results"])):
+        return "Matmul precision is not the cause, so raising it will not help."
+    return None
+
+
+def remedy(advice: Advice, chip: ChipReport) -> Remedy:
+    level, needed, candidates = advice["precision"], len(advice["modules"]), advice["candidates"]
+    if 2 * needed > candidates or not needed:
+        action = "Run all of the program's matmuls at a higher precision:"
+        code, modules = [f'torch.set_float32_matmul_precision("{level}")'], []
+    else:
+        action = f"Run the matmuls in {'this' if needed == 1 else 'these'} at a higher precision:"
+        code, modules = [f'with torch.ponte.precision("{level}"):'], advice["modules"]
+        if chip["software"].startswith("TorchTPU"):
+            code.append(f"with torch.tpu.precision(torch.tpu.Precision.{level.upper()}):")
+            code = [f"{code[0]}  # on Ponte", f"{code[1]}  # on TorchTPU"]
+    runs = counted(advice["runs"], "run")
+    share = f"{needed:,} of the {counted(candidates, 'place')} with matmuls"
+    errors = ", ".join(f"{name} {error(value)}" for name, value in advice["errors"].items())
+    if advice["is_enough"]:
+        search = f"It is needed in {share}, the fewest found in {runs}."
+        outcome = Remark(f"A run that did so was within the limits: {errors}.", "good")
+    else:
+        action = f"{action.removesuffix(':')}, as a first step:"
+        search = f"It was raised in {share}, after a search of {runs}."
+        outcome = Remark(f"That is not enough. A run that did so was still over: {errors}.", "bad")
+    return Remedy(action, code, modules, search, outcome)
+
+
+# Memory and work
+
+
+def estimates(chip: ChipReport) -> list[tuple[str, str]]:
+    if not chip["steps"] or chip["ending"] == "idle":
+        return []
+    steps = chip["steps"][1:] or chip["steps"]
+    memory = size(max(step["peak_bytes"] for step in steps))
+    if memory != size(_peak_bytes(chip)):
+        memory += f" ({size(_peak_bytes(chip))} in warm-up)"
+    flops = [step["matmul_flops"] for step in steps]
+    least, most = work(min(flops)), work(max(flops))
+    matmuls = most if least == most else f"{least} to {most}"
+    return [("Peak memory", memory), ("Matmul work", matmuls)]
+
+
+def estimates_scope(chip: ChipReport) -> str:
+    if chip["step_unit"] is None:
+        return "estimates for the whole run"
+    return f"estimates for {'a steady' if len(chip['steps']) > 1 else 'the warm-up'} step"
+
+
+def _peak_bytes(chip: ChipReport) -> int:
+    # The warm-up counts: a program that runs out of memory there has no steady step.
+    return max((step["peak_bytes"] for step in chip["steps"]), default=0)
+
+
+def fit(capacity: Capacity, chip: ChipReport) -> Remark:
+    share = _peak_bytes(chip) / capacity["memory_bytes"]
+    if share > 1:
+        return Remark(f"no, {size(_peak_bytes(chip) - capacity['memory_bytes'])} over", "bad")
+    return Remark("yes, under 1% used" if share < 0.01 else f"yes, {share:.0%} used", "good")
+
+
+# The verdict
+
+
+def chip_verdict(chip: ChipReport) -> Remark:
+    if chip["ending"] == "idle" and not ranked(chip):
+        return Remark("nothing was checked", "warning")
+    problems = [
+        Remark(counted(len(findings), _RANK_NOUNS[rank]), RANK_TONES[rank])
+        for rank, findings in ranked(chip).items()
+    ]
+    if chip["drift"] and any(map(is_over, chip["drift"]["results"])):
+        problems.append(Remark("drift over the limit", "bad"))
+    if chip["capacity"] and all(fit(each, chip).tone == "bad" for each in chip["capacity"]):
+        problems.append(Remark("does not fit in memory", "warning"))
+    text = ", ".join(problem.text for problem in problems) or "no problems found"
+    tones = [problem.tone for problem in problems]
+    if chip["ending"] in _CUT_SHORT:
+        text += f" before the program {_CUT_SHORT[chip['ending']]}"
+        tones.append("bad" if chip["ending"] == "crashed" else "warning")
+    return Remark(text, _gravest(tones))
+
+
+def _gravest(tones: Iterable[Tone]) -> Tone:
+    return max(tones, key=("good", "warning", "bad").index, default="good")
