@@ -2,6 +2,7 @@
 
 #include "arguments.h"
 #include "device.h"
+#include "observer.h"
 
 namespace ponte {
 namespace {
@@ -47,6 +48,8 @@ bool CustomCall::pass_to(pn_status (*function)(const pn_custom_call *),
                                  args.data()};
     const pn_status status = function(&call);
     if (status != PN_REFUSED) check(status);
+    for (size_t i = 0; i < parameters.size() && status == PN_OK; i++)
+        if (custom_.written >> i & 1) observe_write(std::get<at::Tensor>(parameters[i]));
     return status == PN_OK;
 }
 

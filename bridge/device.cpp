@@ -112,6 +112,7 @@ pn_precision matmul_precision() {
         at::globalContext().float32Precision(at::Float32Backend::MKLDNN, at::Float32Op::MATMUL);
     return chosen == at::Float32Precision::BF16   ? PN_MEDIUM
            : chosen == at::Float32Precision::TF32 ? PN_HIGH
+           : chosen == at::Float32Precision::NONE ? PN_UNCHOSEN
                                                   : PN_HIGHEST;
 }
 

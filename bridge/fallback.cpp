@@ -10,6 +10,7 @@
 #include <mutex>
 
 #include "device.h"
+#include "emulation.h"
 #include "generator.h"
 #include "transfer.h"
 #include "warnings.h"
@@ -25,20 +26,6 @@ struct Ledger {
 Ledger &ledger() {
     static auto *const instance = new Ledger;
     return *instance;
-}
-
-void account_for(const c10::OperatorHandle &op, const std::string &reason) {
-    const std::string name = c10::toString(op.operator_name());
-    const pn_fallback_policy policy = use_device().fallback;
-    TORCH_CHECK_NOT_IMPLEMENTED(policy != PN_FALLBACK_ERROR, name, " would run on the CPU (",
-                                reason, "), which PONTE_FALLBACK=error forbids");
-    if (policy == PN_FALLBACK_WARN)
-        warn_user(c10::str(name, " ran on the CPU (", reason,
-                           "). torch.ponte.stats() counts these, and PONTE_FALLBACK=allow silences "
-                           "this warning."),
-                  name);
-    const std::scoped_lock lock(ledger().lock);
-    ledger().counts[name]++;
 }
 
 bool is_index_list(const c10::Argument &argument) { return argument.type()->str() == "Tensor?[]"; }
@@ -166,6 +153,21 @@ void check_result(const c10::OperatorHandle &op, const c10::Argument &result,
 
 } // namespace
 
+void account_for_fallback(const c10::OperatorHandle &op, const char *verb,
+                          const std::string &reason) {
+    const std::string name = c10::toString(op.operator_name());
+    const pn_fallback_policy policy = use_device().fallback;
+    TORCH_CHECK_NOT_IMPLEMENTED(policy != PN_FALLBACK_ERROR, name, " would run on the CPU (",
+                                reason, "), which PONTE_FALLBACK=error forbids");
+    if (policy == PN_FALLBACK_WARN)
+        warn_user(c10::str(name, " ", verb, " on the CPU (", reason,
+                           "). torch.ponte.stats() counts these, and PONTE_FALLBACK=allow silences "
+                           "this warning."),
+                  name);
+    const std::scoped_lock lock(ledger().lock);
+    ledger().counts[name]++;
+}
+
 // NOLINTNEXTLINE(performance-unnecessary-value-param): the core's message would not last
 void run_on_cpu(const c10::OperatorHandle &op, torch::jit::Stack &stack, std::string reason) {
     use_device();
@@ -178,7 +180,7 @@ void run_on_cpu(const c10::OperatorHandle &op, torch::jit::Stack &stack, std::st
     op.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), &cpu);
     for (size_t i = 0; i < cpu.size(); i++)
         check_result(op, schema.returns()[i], cpu[i]);
-    account_for(op, reason);
+    if (!claim_fallback()) account_for_fallback(op, "ran", reason);
     mirrors.write_back();
     torch::jit::drop(stack, count);
     for (const c10::IValue &result : cpu)

@@ -12,6 +12,10 @@ namespace ponte {
 // `reason` says why the device did not run it.
 void run_on_cpu(const c10::OperatorHandle &op, torch::jit::Stack &stack, std::string reason);
 
+// Counts one, and warns or throws as PONTE_FALLBACK says. `verb` is "ran" or "would run".
+void account_for_fallback(const c10::OperatorHandle &op, const char *verb,
+                          const std::string &reason);
+
 // As on CUDA, a device tensor may be indexed with CPU tensors. False if there were none.
 bool upload_cpu_indices(const c10::OperatorHandle &op, torch::jit::Stack &stack);
 

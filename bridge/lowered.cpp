@@ -9,6 +9,7 @@
 #include <map>
 
 #include "device.h"
+#include "emulation.h"
 #include "fallback.h"
 #include "generator.h"
 #include "operators.h"
@@ -96,7 +97,7 @@ pn_status Lowered::invoke(pn_invocation &invocation, c10::ArrayRef<c10::IValue> 
     return pn_invoke(lowering_, &invocation);
 }
 
-const char *Lowered::try_lowering(torch::jit::Stack &stack) const {
+const char *Lowered::try_lowering(torch::jit::Stack &stack, pn_emulation *emulation) const {
     const c10::ArrayRef<c10::IValue> values = torch::jit::last(stack, meanings_.size());
     Arguments arguments;
     std::array<pn_arg, 2 * PN_MAX_ARGS> args; // inputs, then out= tensors
@@ -124,6 +125,7 @@ const char *Lowered::try_lowering(torch::jit::Stack &stack) const {
         .is_out = is_out_,
         .is_foreach = is_foreach_,
         .default_dtype = core_dtype(c10::get_default_dtype_as_scalartype()).value_or(PN_F32),
+        .emulation = emulation,
         .results = results.data(),
         .result_count = static_cast<int>(count)};
     const pn_status status = invoke(invocation, values);
@@ -166,16 +168,21 @@ void Lowered::push_results(torch::jit::Stack &stack, c10::ArrayRef<pn_result> re
     }
 }
 
-void Lowered::operator()(const c10::OperatorHandle &op, c10::DispatchKeySet,
-                         torch::jit::Stack *stack) const {
-    use_device();
-    const char *problem = try_lowering(*stack);
-    if (problem && upload_cpu_indices(op, *stack)) problem = try_lowering(*stack);
+void Lowered::run(const c10::OperatorHandle &op, torch::jit::Stack &stack,
+                  pn_emulation *emulation) const {
+    const char *problem = try_lowering(stack, emulation);
+    if (problem && upload_cpu_indices(op, stack)) problem = try_lowering(stack, emulation);
     if (!problem) return;
     if (is_foreach_) // PyTorch's own kernel is a loop, whose every call comes back here
-        op.callBoxedForDispatchKey(c10::DispatchKey::CompositeExplicitAutograd, *stack);
+        op.callBoxedForDispatchKey(c10::DispatchKey::CompositeExplicitAutograd, stack);
     else
-        run_on_cpu(op, *stack, problem);
+        run_on_cpu(op, stack, problem);
+}
+
+void Lowered::operator()(const c10::OperatorHandle &op, c10::DispatchKeySet,
+                         torch::jit::Stack *stack) const {
+    if (!emulated_chip()) return run(op, *stack, nullptr);
+    emulate(op, *stack, [&](pn_emulation &emulation) { run(op, *stack, &emulation); });
 }
 
 } // namespace ponte

@@ -17,8 +17,10 @@ public:
                     torch::jit::Stack *stack) const;
 
 private:
+    void run(const c10::OperatorHandle &op, torch::jit::Stack &stack,
+             pn_emulation *emulation) const;
     // Replaces the arguments with the results; or leaves them, and says why it cannot.
-    const char *try_lowering(torch::jit::Stack &stack) const;
+    const char *try_lowering(torch::jit::Stack &stack, pn_emulation *emulation) const;
     pn_status invoke(pn_invocation &invocation, c10::ArrayRef<c10::IValue> values) const;
     void push_results(torch::jit::Stack &stack, c10::ArrayRef<pn_result> results,
                       c10::DeviceIndex device) const;

@@ -9,8 +9,10 @@
 #include "custom.h"
 #include "device.h"
 #include "distributed/backend.h"
+#include "emulation.h"
 #include "fallback.h"
 #include "generator.h"
+#include "observer.h"
 #include "operators.h"
 #include "ponte/cache.h"
 #include "ponte/export.h"
@@ -143,6 +145,9 @@ PYBIND11_MODULE(_bridge, module) {
     module.def("lowered_overloads", lowered_overloads);
     module.def("executed_operators", executed_operators, py::arg("forgets") = false);
 
+    bind_emulation(module);
+    bind_observer(module);
+
     const py::class_<pn_body> body(module, "Body");
     module.def("entry_body", entry_body, py::return_value_policy::reference);
     module.def("module_body", module_body, py::return_value_policy::reference);
@@ -161,7 +166,10 @@ PYBIND11_MODULE(_bridge, module) {
         .def("run_here", &CustomCall::run_here, waits);
 
     module.def("transfer_count", pn_transfer_count);
-    py::class_<Source>(module, "Source").def_readonly("note", &Source::note);
+    py::class_<Source>(module, "Source")
+        .def_readonly("note", &Source::note)
+        .def_property_readonly(
+            "line", [](const Source &source) { return std::pair(source.at.file, source.at.line); });
     module.def("source_at", source_at, py::return_value_policy::reference);
     module.def("set_source", set_source, py::return_value_policy::reference);
     py::class_<Segment>(module, "Segment")

@@ -8,8 +8,10 @@
 #include <unordered_set>
 
 #include "decomposed.h"
+#include "emulation.h"
 #include "fallback.h"
 #include "lowered.h"
+#include "observer.h"
 #include "transfer.h"
 
 namespace ponte {
@@ -48,7 +50,7 @@ struct Copy final : c10::OperatorKernel {
         const at::Tensor &to = torch::jit::peek(stack, 0, 3).toTensor();
         const at::Tensor &from = torch::jit::peek(stack, 1, 3).toTensor();
         if (to.device() == from.device()) return (*on_device)(op, keys, stack);
-        transfer(to, from);
+        observe_transfer(to, from, [&] { transfer(to, from); });
         torch::jit::drop(stack, 2);
     }
 };
@@ -106,7 +108,11 @@ std::vector<c10::OperatorHandle> named_overloads(const pn_operator *lowering) {
 }
 
 void run_unlowered(const c10::OperatorHandle &op, torch::jit::Stack *stack) {
-    if (!try_decomposition(op, *stack)) run_on_cpu(op, *stack, "it has no lowering");
+    const auto run = [&] {
+        if (!try_decomposition(op, *stack)) run_on_cpu(op, *stack, "it has no lowering");
+    };
+    if (!emulated_chip()) return run();
+    emulate(op, *stack, [&](pn_emulation &) { run(); });
 }
 
 torch::CppFunction fallback_kernel() {

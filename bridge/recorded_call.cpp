@@ -10,6 +10,7 @@
 #include <unordered_map>
 
 #include "device.h"
+#include "emulation.h"
 #include "generator.h"
 
 namespace ponte {
@@ -97,7 +98,8 @@ std::optional<Signature> Signature::of(const py::list &inputs, c10::DeviceIndex 
                                         ? at::autocast::get_autocast_dtype(device_type)
                                         : at::ScalarType::Undefined;
     signature.words.insert(signature.words.end(),
-                           {matmul_precision(), resolve_device(-1), static_cast<int64_t>(autocast),
+                           {matmul_precision(), std::bit_cast<intptr_t>(emulated_chip()),
+                            resolve_device(-1), static_cast<int64_t>(autocast),
                             static_cast<int64_t>(c10::get_default_dtype_as_scalartype())});
     for (const py::handle input : inputs) {
         const at::Tensor *tensor = tensor_in(input);

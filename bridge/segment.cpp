@@ -7,6 +7,8 @@
 #include <c10/util/ScopeExit.h>
 
 #include "device.h"
+#include "emulation.h"
+#include "observer.h"
 
 namespace ponte {
 namespace {
@@ -43,6 +45,8 @@ bool Segment::is_worth_recording(const Signature &signature) {
 }
 
 py::list Segment::run_in_section(const py::handle &interpret, const py::list &inputs) {
+    const CompiledScope compiled;
+    if (observe_graph(this, inputs)) return call_uncached(interpret, inputs);
     std::optional<Signature> signature = Signature::of(inputs, device_);
     // A dispatch mode has asked to see each operator.
     if (!signature || c10::impl::dispatch_mode_enabled()) return call_uncached(interpret, inputs);

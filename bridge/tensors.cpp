@@ -17,6 +17,7 @@
 #include <c10/core/DeviceGuard.h>
 
 #include "device.h"
+#include "observer.h"
 #include "operators.h"
 #include "transfer.h"
 
@@ -92,6 +93,7 @@ at::Tensor &set_empty(at::Tensor &self) {
 at::Scalar item(const at::Tensor &self) {
     TORCH_CHECK(self.numel() > 0, "_local_scalar_dense: Empty tensor not supported");
     use_device();
+    observe_read(self);
     return download(self.numel() == 1 ? self : self.as_strided({}, {})).item();
 }
 

@@ -136,7 +136,8 @@ pn_status pn_start(const pn_surroundings *surroundings, pn_device_info *info) {
                              .compiles_slowly = target->compiles_slowly,
                              .memory_bytes = target->memory_bytes,
                              .eager_mode = devices.settings.eager_mode,
-                             .fallback = devices.settings.fallback};
+                             .fallback = devices.settings.fallback,
+                             .emulated = devices.settings.emulated};
     return pn_unlock(PN_OK);
 }
 
@@ -222,14 +223,18 @@ pn_status pn_flush(int device) {
 }
 
 pn_status pn_unlock_and_read(pn_value *value, void *to) {
+    pn_note_transfer(devices.locked);
+    devices.locked->statistics.host_reads++;
+    return pn_unlock_and_peek(value, to);
+}
+
+pn_status pn_unlock_and_peek(pn_value *value, void *to) {
     pn_stream *stream = devices.locked;
-    pn_note_transfer(stream);
     // An export refuses the flush, so that no value that was read gets fixed in its module.
     bool is_ready = value->buffer && !stream->is_exporting;
     pn_status status = is_ready ? PN_OK : pn_stream_compute(stream, value);
     if (status == PN_OK) {
         pn_buffer *buffer = value->buffer;
-        stream->statistics.host_reads++;
         pthread_mutex_unlock(&devices.lock);
         status = stream->target->download(stream->target, buffer, to);
         pthread_mutex_lock(&devices.lock);

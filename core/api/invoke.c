@@ -8,17 +8,20 @@
 #include "api/lock.h"
 #include "base/status.h"
 #include "base/strides.h"
+#include "emulation/emulator.h"
 #include "ops/composed/composed.h"
 
 static pn_value *load(pn_call *call, const pn_tensor *tensor) {
     pn_stored_tensor room;
     if (pn_is_composed(tensor->dtype)) tensor = pn_as_stored(call->b, tensor, &room);
-    return pn_storage_load(call->context, call->b, tensor);
+    pn_value *value = pn_storage_load(call->context, call->b, tensor);
+    return call->b->rewriter ? pn_as_loaded_by_chip(call->b, value) : value;
 }
 
 static void store(pn_call *call, const pn_tensor *tensor, pn_value *value) {
     pn_stored_tensor room;
     if (pn_is_composed(tensor->dtype)) tensor = pn_as_stored(call->b, tensor, &room);
+    if (call->b->rewriter) value = pn_as_stored_by_chip(call->b, value);
     pn_storage_store(call->context, call->b, tensor, value);
 }
 
@@ -146,15 +149,17 @@ static bool is_well_formed(const pn_invocation *invocation) {
 }
 
 static pn_status record(pn_stream *stream, const pn_operator *op, const pn_invocation *invocation,
-                        pn_reads *reads) {
+                        pn_reads *reads, pn_emulator *emulator) {
     reads->asked = 0;
     reads->question = NULL;
     if (!is_well_formed(invocation)) return pn_fail(PN_REFUSED, "the arguments do not match");
     stream->builder.origin = invocation->name;
     pn_generator before = invocation->generator ? *invocation->generator : (pn_generator){0};
+    if (invocation->emulation) pn_emulator_begin(emulator, &stream->builder, invocation->emulation);
     if (!invocation->is_foreach) lower(stream, op, invocation, reads, 0, invocation->result_count);
     for (int i = 0; invocation->is_foreach && i < invocation->result_count; i++)
         lower(stream, op, invocation, reads, i, 1);
+    if (invocation->emulation) pn_emulator_end(emulator, &stream->builder);
     pn_status status = pn_storages_commit(&stream->storages, &stream->builder);
     if (status == PN_OK)
         stream->statistics.ops++;
@@ -169,23 +174,45 @@ static pn_status prepare_to_use(pn_stream *stream, const pn_arg *arg) {
     return arg->kind == PN_ARG_TENSOR ? pn_stream_prepare_to_use(stream, &arg->tensor) : PN_OK;
 }
 
+// Unlocks, and releases every verdict even if reading one fails.
+static pn_status unlock_and_judge(const pn_invocation *invocation, const pn_emulator *emulator) {
+    pn_status status = pn_unlock_after_operator();
+    for (int i = 0; i < PN_EFFECT_COUNT; i++) {
+        pn_stream *stream;
+        if (!emulator->verdicts[i]) continue;
+        PN_TRY(pn_lock(invocation->device, &stream));
+        if (status == PN_OK) {
+            status = pn_unlock_and_peek(emulator->verdicts[i], &invocation->emulation->changes[i]);
+        } else {
+            pn_value_release(&stream->builder, emulator->verdicts[i]);
+            pn_unlock(status);
+        }
+    }
+    return status;
+}
+
 pn_status pn_invoke(const pn_operator *op, const pn_invocation *invocation) {
     pn_stream *stream;
     for (int i = 0; i < invocation->result_count; i++)
         invocation->results[i].kind = PN_RESULT_ABSENT;
     PN_TRY(pn_lock(invocation->device, &stream));
     pn_reads reads = {0};
+    pn_emulator emulator;
     pn_status status = PN_OK;
     for (int i = 0; stream->promises.count > 0 && i < invocation->arg_count && status == PN_OK; i++)
         status = prepare_to_use(stream, &invocation->args[i]);
-    if (status == PN_OK) status = record(stream, op, invocation, &reads);
+    if (status == PN_OK) status = record(stream, op, invocation, &reads, &emulator);
     while (reads.question && !invocation->is_foreach) {
         PN_TRY(pn_unlock_and_read(reads.question, &reads.answers[reads.answer_count++]));
         PN_TRY(pn_lock(invocation->device, &stream));
-        status = record(stream, op, invocation, &reads);
+        status = record(stream, op, invocation, &reads, &emulator);
     }
     pn_value_release(&stream->builder, reads.question);
-    status = status == PN_OK ? pn_unlock_after_operator() : pn_unlock(status);
+    if (status != PN_OK)
+        pn_unlock(status);
+    else
+        status = invocation->emulation ? unlock_and_judge(invocation, &emulator)
+                                       : pn_unlock_after_operator();
     for (int i = 0; i < invocation->result_count && status != PN_OK; i++)
         if (invocation->results[i].kind == PN_RESULT_NEW) pn_free(invocation->results[i].address);
     return status;

@@ -16,5 +16,7 @@ pn_status pn_unlock_after_operator(void);
 void pn_note_transfer(pn_stream *stream);
 // Unlocks, waits for a value that pn_dense gave, copies it out, and releases the caller's hold.
 pn_status pn_unlock_and_read(pn_value *value, void *to);
+// The same, for a value that the program did not ask for, so it does not count as a read.
+pn_status pn_unlock_and_peek(pn_value *value, void *to);
 
 #endif

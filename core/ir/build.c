@@ -320,7 +320,8 @@ pn_value *pn_pool(pn_builder *b, pn_pooling pooling, pn_value *x, const pn_windo
 }
 
 static pn_precision precision_now(const pn_builder *b) {
-    return b->precision ? b->precision() : PN_HIGHEST;
+    pn_precision chosen = b->precision ? b->precision() : PN_UNCHOSEN;
+    return chosen == PN_UNCHOSEN ? b->default_precision : chosen;
 }
 
 static bool convolution_fits(const pn_convolution *convolution, int rank, const int64_t *input,

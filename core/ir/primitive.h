@@ -108,6 +108,7 @@ enum {
     X(FLOOR, floor, 1, PN_ON_FLOATS)                                                               \
     X(CEIL, ceil, 1, PN_ON_FLOATS)                                                                 \
     X(ROUND, round, 1, PN_ON_FLOATS)                                                               \
+    X(FLUSH_SUBNORMAL, flush_subnormal, 1, PN_ON_FLOATS)                                           \
     X(SQRT, sqrt, 1, PN_ON_FLOATS)                                                                 \
     X(RSQRT, rsqrt, 1, PN_ON_FLOATS)                                                               \
     X(EXP, exp, 1, PN_ON_FLOATS)                                                                   \

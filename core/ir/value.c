@@ -9,6 +9,7 @@
 #include "base/dtype.h"
 #include "base/integer.h"
 #include "base/status.h"
+#include "ir/work.h"
 
 pn_value *pn_placeholder(void) {
     static const int64_t ones[] = {1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1};
@@ -68,19 +69,20 @@ static pn_value *append(pn_builder *b, const pn_value *description, int64_t coun
     return value;
 }
 
-static pn_value *append_empty(pn_builder *b, const pn_value *description) {
+static pn_value *append_zeros(pn_builder *b, const pn_value *description, int64_t count) {
     static const int64_t zeros[PN_MAX_RANK];
     pn_value shell = {.primitive = PN_CONSTANT,
                       .dtype = description->dtype,
                       .attributes = zeros,
                       .attribute_words = 1};
     pn_value *constant = append(b, &shell, 1);
+    if (description->rank == 0) return constant;
     shell.primitive = PN_READ;
     shell.rank = shell.attribute_words = description->rank;
     shell.sizes = description->sizes;
     shell.operands = &constant;
     shell.operand_count = 1;
-    return append(b, &shell, 0);
+    return append(b, &shell, count);
 }
 
 // A number of a missing dtype does no harm until something computes with it.
@@ -95,6 +97,25 @@ static void refuse_missing_dtypes(pn_builder *b, const pn_value *description) {
     }
 }
 
+// A view or a further result is hollow if it is of zeros that stand in for its own operand.
+static bool comes_out_hollow(const pn_builder *b, const pn_value *d, int64_t count) {
+    if (d->primitive == PN_READ) return d->operands[0]->primitive == PN_READ;
+    if (d->primitive == PN_RESULT &&
+        (d->operands[0]->primitive == PN_READ || d->operands[0]->primitive == PN_CONSTANT))
+        return true;
+    for (int i = 0; i < d->operand_count; i++)
+        if (pn_is_hollow(b, d->operands[i]->dtype, d->operands[i]->count)) return true;
+    return pn_is_hollow(b, d->dtype, count);
+}
+
+static pn_value *rewrite(pn_builder *b, const pn_value *description) {
+    pn_rewriter *rewriter = b->rewriter;
+    b->rewriter = NULL;
+    pn_value *value = rewriter->rewrite(rewriter, b, description);
+    b->rewriter = rewriter;
+    return value;
+}
+
 pn_value *pn_record(pn_builder *b, const pn_value *description) {
     if (b->status != PN_OK) return pn_placeholder();
     if (description->rank > PN_MAX_RANK)
@@ -107,7 +128,13 @@ pn_value *pn_record(pn_builder *b, const pn_value *description) {
             return pn_refuse(b, "a size is negative, or the sizes overflow");
         count *= size;
     }
-    if (count == 0) return append_empty(b, description);
+    if (count == 0) return append_zeros(b, description, 0);
+    if (b->rewriter) return rewrite(b, description);
+    b->matmul_flops += pn_product_flops(description, count);
+    // Zeros that stand in for numbers would fail checks that the numbers pass.
+    if (b->is_shapes_only && description->primitive == PN_CHECK) return description->operands[0];
+    if (b->is_shapes_only && comes_out_hollow(b, description, count))
+        return append_zeros(b, description, count);
     if (b->missing_dtypes) refuse_missing_dtypes(b, description);
     if (b->status == PN_OK && description->primitive != PN_READ && bytes > b->largest_bytes)
         b->status = pn_over_memory_limit(bytes, -1, b->largest_bytes);

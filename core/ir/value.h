@@ -9,6 +9,7 @@
 #ifndef PN_IR_VALUE_H
 #define PN_IR_VALUE_H
 
+#include "base/dtype.h"
 #include "base/text.h"
 #include "ir/primitive.h"
 
@@ -37,6 +38,14 @@ typedef struct pn_value {
     struct pn_value *previous, *next; // among the pending values
 } pn_value;
 
+struct pn_builder;
+
+// Records something else in place of a value. What it records is not rewritten again.
+typedef struct pn_rewriter {
+    pn_value *(*rewrite)(struct pn_rewriter *rewriter, struct pn_builder *b,
+                         const pn_value *description);
+} pn_rewriter;
+
 typedef struct pn_builder {
     // Set by the owner.
     void (*release_buffer)(void *context, pn_buffer *buffer);
@@ -44,7 +53,10 @@ typedef struct pn_builder {
     unsigned attention_dtypes;       // for all other dtypes, attention is recorded as its expansion
     unsigned missing_dtypes;         // a value of one of these is refused
     bool cannot_sort;                // so a PN_SORT is refused
-    pn_precision (*precision)(void); // asked at each product; NULL for PN_HIGHEST
+    pn_precision (*precision)(void); // asked at each product; NULL for PN_UNCHOSEN
+    pn_precision default_precision;
+    pn_rewriter *rewriter;   // borrowed; may be NULL
+    bool is_shapes_only;     // see pn_is_hollow
     pn_text *warning;        // for the user, and never added to until it is taken; may be NULL
     int64_t largest_bytes;   // a larger value is out of memory at once
     const char *origin;      // the name of the operator that is being recorded
@@ -54,8 +66,16 @@ typedef struct pn_builder {
     pn_status status;
     pn_value *first, *last; // the pending values, oldest first: all but the inputs
     int pending_count;
-    int fresh_count; // how many of the newest the builder still holds
+    int fresh_count;     // how many of the newest the builder still holds
+    double matmul_flops; // of all that was ever recorded
 } pn_builder;
+
+// Whether so many elements are too many to compute, for a builder that keeps only shapes. Such a
+// value is recorded as zeros, and so is any that has one for an operand. Integers and bools get
+// more room, since masks and positions steer a program.
+static inline bool pn_is_hollow(const pn_builder *b, pn_dtype dtype, int64_t count) {
+    return b->is_shapes_only && count > (pn_is_float(dtype) ? 1 << 18 : 1 << 22);
+}
 
 // Rank 0, but with PN_MAX_RANK sizes of 1 for code that expects more.
 pn_value *pn_placeholder(void);

@@ -90,6 +90,19 @@ static pn_status read_narrowing(unsigned *dtypes) {
     return PN_OK;
 }
 
+static pn_status read_chip(const pn_chip **chip) {
+    variable v;
+    PN_TRY(look_up(&v, "PONTE_EMULATE"));
+    char expected[128] = "unset, or one of: ";
+    for (int i = 0; (*chip = pn_chip_at(i)); i++) {
+        if (strcasecmp(v.value, (*chip)->name) == 0) return PN_OK;
+        size_t length = strlen(expected);
+        (void)snprintf(expected + length, sizeof expected - length, "%s%s", i ? ", " : "",
+                       (*chip)->name);
+    }
+    return v.value[0] ? refuse(&v, expected) : PN_OK;
+}
+
 // A relative folder is fixed now, so that changing directory later does not move it.
 static pn_status make_absolute(const variable *v, const char *suffix, char *folder) {
     char base[PN_PATH_BYTES] = "";
@@ -202,6 +215,7 @@ pn_status pn_settings_read(pn_settings *settings, int default_threads) {
     PN_TRY(pn_settings_cache_folder(settings->cache_folder));
     PN_TRY(read_choice("PONTE_EAGER", "fused, strict, debug", &eager_mode));
     PN_TRY(read_choice("PONTE_FALLBACK", "warn, allow, error", &fallback));
+    PN_TRY(read_chip(&settings->emulated));
     settings->eager_mode = (pn_eager_mode)eager_mode;
     settings->fallback = (pn_fallback_policy)fallback;
     settings->threads = (int)pn_greatest(1, pn_least(default_threads, MOST_THREADS));

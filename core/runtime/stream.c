@@ -157,7 +157,8 @@ pn_status pn_stream_end_section(pn_stream *stream, int operator_count) {
 
 pn_status pn_stream_upload(pn_stream *stream, const pn_tensor *to, const void *from) {
     pn_target *target = stream->target;
-    if (pn_extent(to->rank, to->sizes, to->strides) == 0) return PN_OK;
+    int64_t count = pn_extent(to->rank, to->sizes, to->strides);
+    if (count == 0 || pn_is_hollow(&stream->builder, to->dtype, count)) return PN_OK;
     pn_buffer *buffer;
     pn_status status = target->upload(target, from, to->dtype, to->rank, to->sizes, &buffer);
     if (status == PN_OUT_OF_MEMORY) { // pending work may be all that keeps some inputs alive

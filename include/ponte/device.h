@@ -6,7 +6,7 @@
 #ifndef PONTE_DEVICE_H
 #define PONTE_DEVICE_H
 
-#include "ponte/types.h"
+#include "ponte/emulation.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -40,6 +40,7 @@ typedef struct pn_device_info {
     int64_t memory_bytes;
     pn_eager_mode eager_mode;
     pn_fallback_policy fallback;
+    const pn_chip *emulated; // PONTE_EMULATE's, or NULL
 } pn_device_info;
 
 typedef struct pn_statistics {

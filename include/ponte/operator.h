@@ -86,6 +86,7 @@ typedef struct pn_invocation {
     bool is_foreach;
     pn_dtype default_dtype;
     pn_generator *generator; // for operators that draw
+    pn_emulation *emulation; // or NULL
     pn_result *results;
     int result_count;
 } pn_invocation;

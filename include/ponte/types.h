@@ -53,7 +53,8 @@ typedef enum pn_dtype {
 } pn_dtype;
 
 // How exactly a chip must multiply float32 matrices, as in torch.set_float32_matmul_precision.
-typedef enum pn_precision { PN_HIGHEST, PN_HIGH, PN_MEDIUM } pn_precision;
+// No program has PN_UNCHOSEN, which stands for the default.
+typedef enum pn_precision { PN_HIGHEST, PN_HIGH, PN_MEDIUM, PN_UNCHOSEN } pn_precision;
 
 // A Python number. `dtype` is PN_BOOL or PN_I64 for `integer`, and PN_F64 for `real`. In an
 // argument it may be PN_C128, and `real` is then the real part.

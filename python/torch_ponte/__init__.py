@@ -7,6 +7,7 @@ autoloading stepped aside. The device's functions are in `torch.ponte`.
 import atexit
 import os
 import sys
+from typing import TYPE_CHECKING
 
 import torch
 from torch.utils import backend_registration
@@ -17,7 +18,18 @@ from ._export import export_stablehlo
 from ._kernels import jax_op, kernel
 from ._name import DEVICE_TYPE
 
-__all__ = ["export_stablehlo", "jax_op", "kernel", "pad_to_bucket"]
+if TYPE_CHECKING:
+    from ._check.function import check
+
+__all__ = ["check", "export_stablehlo", "jax_op", "kernel", "pad_to_bucket"]
+
+
+def __getattr__(name: str) -> object:
+    if name != "check":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from ._check.function import check  # too much to load at every `import torch`
+
+    return check
 
 
 def _register() -> None:

@@ -24,11 +24,17 @@ def users_own(lines: list[tuple[str, int]]) -> tuple[str, int] | None:
     return None
 
 
-def user_line() -> tuple[str, int]:
-    """The innermost of the user's lines on the stack."""
+def is_users(file: str) -> bool:
+    return not file.startswith((*_INSTALLED, "<frozen"))
+
+
+def user_line(outside: str | None = None) -> tuple[str, int]:
+    """The innermost of the user's lines on the stack, past any function that is named `outside`."""
     lines = []
     frame = inspect.currentframe()
     while frame is not None:
         lines.append((frame.f_code.co_filename, frame.f_lineno))
+        if frame.f_code.co_name == outside:
+            lines.clear()
         frame = frame.f_back
     return users_own(lines) or ("<unknown>", 0)

@@ -5,27 +5,26 @@ import importlib.metadata
 import os
 import sys
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 
 from . import _bridge, _device, _support
+from ._check import options
+from ._check.wording import printable
 from ._kernels import _compiler
 from ._run import STYLES, launch
 
 _FALLBACK_POLICIES = ("warn", "allow", "error")
 
 
-def _printable(text: str) -> str:
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
-
-
 def _report(text: str) -> None:
-    print(f"ponte: {_printable(text)}", file=sys.stderr)
+    print(f"ponte: {printable(text)}", file=sys.stderr)
 
 
 def _show(rows: dict[str, str]) -> None:
     for label, value in rows.items():
-        print(f"{label:14}{_printable(value)}")
+        print(f"{label:14}{printable(value)}")
 
 
 def _info(arguments: argparse.Namespace) -> None:
@@ -101,6 +100,32 @@ def _ops(arguments: argparse.Namespace) -> None:
             print(f"  {_support.route_of(overload):14}{overload.name()}")
 
 
+def _check(arguments: argparse.Namespace, program: Sequence[str]) -> int:
+    from ._check import command  # which loads rich and Jinja
+
+    try:
+        return command.run(arguments, program, _report)
+    except RuntimeError as error:
+        _report(str(error))
+        return 2  # since 1 is for findings
+
+
+def _add_program_command(commands: Any, name: str, summary: str) -> argparse.ArgumentParser:
+    usage = "%(prog)s [options] (script.py | -m module) [args]"
+    parser: argparse.ArgumentParser = commands.add_parser(
+        name, help=summary, usage=usage, allow_abbrev=False
+    )
+    parser.add_argument(
+        "--as",
+        dest="style",
+        type=lambda word: word.strip().lower(),
+        choices=STYLES,
+        default=STYLES[0],
+        help="what it was written for (default: %(default)s)",
+    )
+    return parser
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="ponte", description="A native PyTorch device.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
@@ -111,28 +136,20 @@ def main(argv: Sequence[str] | None = None) -> int:
     ops = commands.add_parser("ops", help="show what is supported, or how one operator is")
     ops.add_argument("name", nargs="*", metavar="NAME", help="such as sort, aten::sort or nn.LSTM")
     ops.set_defaults(run=_ops)
-    run = commands.add_parser(
-        "run",
-        help="run a script that was written for CUDA, TorchTPU or TorchNeuron",
-        usage=f"%(prog)s [--as {'|'.join(STYLES)}] (script.py | -m module) [args]",
-        allow_abbrev=False,
-    )
-    run.add_argument(
-        "--as",
-        dest="style",
-        type=lambda word: word.strip().lower(),
-        choices=STYLES,
-        default=STYLES[0],
-        help="what it was written for (default: %(default)s)",
-    )
     words = list(sys.argv[1:] if argv is None else argv)
-    if words[:1] == ["run"]:
-        words[1:], program = launch.split(words[1:])
-        run.set_defaults(run=lambda given: launch.launch(given.style, program, _report))
+    program: list[str] = []
+    run = _add_program_command(
+        commands, "run", "run a script that was written for CUDA, TorchTPU or TorchNeuron"
+    )
+    run.set_defaults(run=lambda given: launch.launch(given.style, program, _report))
+    check = _add_program_command(commands, "check", "tell what a chip would do to a script")
+    check.set_defaults(run=lambda given: _check(given, program))
+    options.add_to(check)
+    if words[:1] in (["run"], ["check"]):
+        words[1:], program[:] = launch.split(words[1:], commands.choices[words[0]])
     arguments = parser.parse_args(words)
     try:
-        arguments.run(arguments)
+        return arguments.run(arguments) or 0
     except RuntimeError as error:
         _report(str(error))
         return 1
-    return 0

@@ -207,7 +207,7 @@ def test_the_verdict_claims_no_more_than_was_checked(changes, verdict):
     assert text.splitlines()[-1] == f"Verdict: on Trainium, {verdict}."
 
 
-def test_a_check_of_shapes_says_that_it_computed_no_values():
+def test_a_check_of_shapes_says_what_it_did_not_compute():
     text = shown(sample.document(sample.clean_chip(drift=None), shapes_only=True))
-    assert "no values were computed" in text
+    assert "large tensors were not computed" in text
     assert "Drift" not in text

@@ -1,5 +1,6 @@
 // The tile machine's loops, against scalar references. Runs end at an inaccessible page and follow
 // guard bytes, so a loop that strays either faults or is seen.
+#include <float.h>
 #include <math.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -126,6 +127,9 @@ static bool real_reference(pn_map_op op, pn_dtype dtype, double a, double b, dou
     case PN_FLOOR: *y = floor(a); break;
     case PN_CEIL: *y = ceil(a); break;
     case PN_ROUND: *y = rint(a); break;
+    case PN_FLUSH_SUBNORMAL:
+        *y = fabs(a) < (dtype == PN_F32 ? FLT_MIN : DBL_MIN) ? a * 0 : a;
+        break;
     case PN_SQRT: *y = sqrt(a); break;
     case PN_RSQRT: *y = 1 / (is_single ? sqrtf((float)a) : sqrt(a)); break;
     case PN_ADD: *y = a + b; break;

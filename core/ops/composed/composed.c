@@ -4,6 +4,7 @@
 
 #include <string.h>
 
+#include "base/names.h"
 #include "base/strides.h"
 
 const pn_tensor *pn_as_stored(pn_builder *b, const pn_tensor *tensor, pn_stored_tensor *room) {
@@ -157,20 +158,9 @@ static unsigned traits_of(const pn_arg *args, int64_t count) {
 
 bool pn_is_plain(const pn_arg *arg) { return traits_of(arg, 1) == 0; }
 
-static const char *after(const char *text, const char *prefix) {
-    return strncmp(text, prefix, strlen(prefix)) == 0 ? text + strlen(prefix) : text;
-}
-
 static const pn_rule *rule_among(const pn_rule *rules, const char *name) {
-    name = after(after(name, "aten::"), "_foreach_");
-    size_t length = strlen(name);
-    length -= length > 0 && name[length - 1] == '_';
     for (const pn_rule *rule = rules; rule->names; rule++)
-        for (const char *word = rule->names; *word; word += *word == ' ') {
-            size_t size = strcspn(word, " ");
-            if (size == length && memcmp(word, name, length) == 0) return rule;
-            word += size;
-        }
+        if (pn_names_include(rule->names, name)) return rule;
     return NULL;
 }
 

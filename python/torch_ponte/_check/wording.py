@@ -26,7 +26,7 @@ Tone = Literal["good", "warning", "bad"]
 RANK_TITLES: dict[Rank, str] = {"fails": "Fails", "wrong answer": "Wrong answer", "slow": "Slow"}
 RANK_TONES: dict[Rank, Tone] = {"fails": "bad", "wrong answer": "bad", "slow": "warning"}
 DRIFT_NOTE = "relative errors, beside those of a step run wholly in bfloat16"
-SHAPES_ONLY = "Shapes only: no values were computed."
+SHAPES_ONLY = "Shapes only: large tensors were not computed."
 
 _RANK_NOUNS: dict[Rank, str] = {
     "fails": "failure",

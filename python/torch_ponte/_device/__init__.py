@@ -22,7 +22,7 @@ from ._devices import (
     synchronize,
 )
 from ._modes import _EAGER_MODES as _EAGER_MODES
-from ._modes import eager_mode, precision, reset_stats, stats
+from ._modes import eager_mode, emulate, precision, reset_stats, stats
 from .memory import (
     empty_cache,
     max_memory_allocated,
@@ -70,6 +70,7 @@ __all__ = [
     "device_of",
     "eager_mode",
     "empty_cache",
+    "emulate",
     "get_amp_supported_dtype",
     "get_device_capability",
     "get_device_name",

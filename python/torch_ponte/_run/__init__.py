@@ -13,6 +13,7 @@ from .. import _bridge
 STYLES = ("cuda", "tpu", "neuron")
 STYLE_VARIABLE = "_PONTE_RUN_AS"
 MARK_VARIABLE = "_PONTE_RUN_MARK"
+CHECK_VARIABLE = "_PONTE_CHECK"
 
 
 def _mark_any_work() -> None:
@@ -38,3 +39,7 @@ def set_up_if_asked() -> None:
     integrations.enable()
     atexit.register(_mark_any_work)
     multiprocessing.util.register_after_fork(_mark_any_work, _mark_at_workers_exit)
+    if check := os.environ.get(CHECK_VARIABLE):
+        from .._check import child
+
+        child.set_up(check)

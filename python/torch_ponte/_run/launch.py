@@ -1,5 +1,6 @@
 """Starting a program: what `ponte run` does before it becomes the supervisor."""
 
+import argparse
 import os
 import re
 import sys
@@ -12,15 +13,16 @@ from .. import _device
 from . import MARK_VARIABLE, STYLE_VARIABLE
 
 
-def split(words: Sequence[str]) -> tuple[list[str], list[str]]:
+def split(words: Sequence[str], parser: argparse.ArgumentParser) -> tuple[list[str], list[str]]:
     """The command's own options, and the program with its arguments, which are Python's."""
     start = 0
     while start < len(words) and re.match(r"-(?!m|-$)", words[start]):
-        start += 2 if words[start] == "--as" else 1
+        option = parser._option_string_actions.get(words[start])
+        start += 2 if option and option.nargs != 0 else 1
     return list(words[:start]), list(words[start:])
 
 
-def _check(program: Sequence[str]) -> None:
+def check(program: Sequence[str]) -> None:
     if program in ([], ["-m"], ["--"]):
         raise RuntimeError("name a script, or a module after -m")
     script = program[program[0] == "--"]
@@ -53,13 +55,18 @@ def _announce(style: str, report: Callable[[str], None]) -> None:
         sys.exit(1)
 
 
-def launch(style: str, program: Sequence[str], report: Callable[[str], None]) -> NoReturn:
-    _check(program)
-    _announce(style, report)
+def environment_for(style: str) -> dict[str, str]:
     environment = {**os.environ, STYLE_VARIABLE: style, "TORCH_DEVICE_BACKEND_AUTOLOAD": "1"}
     # With a target named, the device loads even beside a usable GPU.
     environment["PONTE_TARGET"] = environment.get("PONTE_TARGET", "").strip() or "auto"
     if style != "cuda":
         environment["PONTE_DEVICE_NAME"] = style
+    return environment
+
+
+def launch(style: str, program: Sequence[str], report: Callable[[str], None]) -> NoReturn:
+    check(program)
+    _announce(style, report)
+    environment = environment_for(style)
     supervisor = [sys.executable, "-I", "-S", str(Path(__file__).with_name("supervisor.py"))]
     os.execve(sys.executable, [*supervisor, MARK_VARIABLE, sys.executable, *program], environment)

@@ -1,5 +1,7 @@
 // The loops of PN_MAP. Each is one line in a table: a formula over vectors `a` and `b`, which
 // elementwise.h runs along the operands.
+#include <float.h>
+
 #include "ponte/kernel/math.h"
 #include "targets/host/simd/elementwise.h"
 
@@ -11,12 +13,16 @@
     X(LT, T, t, TEST, a < b)                                                                       \
     X(LE, T, t, TEST, a <= b)
 
+#define LEAST_NORMAL_F32 FLT_MIN
+#define LEAST_NORMAL_F64 DBL_MIN
+
 #define FLOAT_LOOPS(X, T, t, libm)                                                                 \
     X(NEG, T, t, VECTORS, -a)                                                                      \
     X(ABS, T, t, VECTORS, pn_abs_##t(a))                                                           \
     X(FLOOR, T, t, VECTORS, pn_floor_##t(a))                                                       \
     X(CEIL, T, t, VECTORS, pn_ceil_##t(a))                                                         \
     X(ROUND, T, t, VECTORS, pn_round_##t(a))                                                       \
+    X(FLUSH_SUBNORMAL, T, t, VECTORS, pn_select(pn_abs_##t(a) < LEAST_NORMAL_##T, a * 0, a))       \
     X(SQRT, T, t, VECTORS, pn_sqrt_##t(a))                                                         \
     X(RSQRT, T, t, VECTORS, 1 / pn_sqrt_##t(a))                                                    \
     X(EXP, T, t, VECTORS, pn_exp_##t(a))                                                           \

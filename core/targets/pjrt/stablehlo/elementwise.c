@@ -1,4 +1,6 @@
 // Maps and conversions, with the corner cases where StableHLO's differ from the IR's.
+#include <float.h>
+
 #include "targets/pjrt/stablehlo/translate.h"
 
 // Comparisons are named by their direction.
@@ -40,10 +42,17 @@ static const char *const names[PN_MAP_OP_COUNT] = {
     [PN_LE] = "LE",
 };
 
+static hlo_term flushed(hlo_writer *w, hlo_term x) {
+    hlo_term least = hlo_constant(w, x.dtype, pn_real(x.dtype == PN_F32 ? FLT_MIN : DBL_MIN));
+    hlo_term is_subnormal = hlo_compare(w, "LT", hlo_unary(w, "abs", x), least);
+    return hlo_select(w, is_subnormal, hlo_with_integer(w, "multiply", x, 0), x);
+}
+
 hlo_term hlo_translate_map(hlo_writer *w, const pn_node *node) {
     pn_map_op op = (pn_map_op)node->variant;
     hlo_term x = hlo_operand(w, node, 0);
     if (op == PN_COPY) return x;
+    if (op == PN_FLUSH_SUBNORMAL) return flushed(w, x);
     if (node->operand_count == 1) return hlo_unary(w, names[op], x);
     hlo_term y = hlo_operand(w, node, 1);
     if (op == PN_SELECT) return hlo_select(w, x, y, hlo_operand(w, node, 2));

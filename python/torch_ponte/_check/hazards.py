@@ -1,0 +1,210 @@
+"""What a check has seen at each line, and the words for it."""
+
+import collections
+import dataclasses
+import linecache
+
+from .chips import PONTE, Chip
+from .recompiles import Site
+from .schema import Finding, Rank, Rule
+from .substitutes import substitute_for
+from .timeline import Counts, Steps
+
+# Below this, a change to a float64 is in bits that few programs could rely on.
+_LEAST_RELATIVE_CHANGE = 2.0**-40
+_MANY_READS = 4
+
+KINDS: dict[str, Rank] = {
+    "crash": "fails",
+    "idle": "fails",
+    "unsupported": "fails",
+    "int64": "wrong answer",
+    "float64": "wrong answer",
+    "integer-sum": "wrong answer",
+    "nan": "wrong answer",
+    "index": "wrong answer",
+    "drift": "wrong answer",
+    "recompile": "slow",
+    "fallback": "slow",
+    "host-read": "slow",
+    "copy": "slow",
+}
+
+
+# These say that the check itself is incomplete.
+NEVER_SUPPRESSED = ("crash", "idle")
+NOWHERE: Site = "<unknown>", 0
+MEND = "Mend this, and check again: nothing after it was checked."
+
+
+@dataclasses.dataclass(frozen=True)
+class Hazard:
+    kind: str
+    # With {what}, {size} and the rule's {statement}.
+    message: str
+    fix: str
+    least_size: float = -1  # it is nothing unless its size passes this
+    holds_for_vendor: bool = True
+    holds_for_ponte: bool = False
+
+
+_FLOAT64 = Hazard(
+    "float64",
+    "{what} gives a number a relative error of {size:.1e}. {statement}",
+    "Do this part on the CPU, or use float32 if that is enough.",
+    _LEAST_RELATIVE_CHANGE,
+)
+_MAKE_CONTIGUOUS = "Keep the tensor in the order that it is used in, or make it contiguous once."
+
+OF_EFFECT = {
+    "raises": Hazard(
+        "unsupported",
+        "{what} cannot run. {statement}",
+        "Write it with other operators or dtypes, or run it on the CPU with .cpu() and move the "
+        "result back.",
+    ),
+    "falls_back": Hazard(
+        "fallback",
+        "{what} runs on the CPU, so the chip waits while its tensors go there and back.",
+        "Write it with operators that have a kernel, or take it out of the step.",
+    ),
+    "narrows_integers": Hazard(
+        "int64",
+        "{what} met an integer of magnitude {size:,.0f}. {statement}",
+        "Keep the numbers below 2**31, for example by taking a remainder first, or use the CPU.",
+        0,
+    ),
+    "narrows_floats": _FLOAT64,
+    "pairs_floats": dataclasses.replace(
+        _FLOAT64,
+        fix="Keep its magnitudes between 1e-30 and 1e38, or do this part on the CPU.",
+        holds_for_ponte=True,
+    ),
+    "sums_integers_as_floats": Hazard(
+        "integer-sum",
+        "{what} rounded a sum of magnitude {size:,.0f}. {statement}",
+        "Keep the sums below 2**24, or do this part on the CPU.",
+        0,
+    ),
+    "drops_nan": Hazard(
+        "nan",
+        "{what} turned a NaN into a number. {statement}",
+        "Test with isnan before it, or keep the NaN with torch.where(x.isnan(), x, result).",
+        0,
+    ),
+    "skips_checks": Hazard(
+        "index",
+        "{what} got an index of magnitude {size:,.0f}, which is out of range. {statement}",
+        "Mend the index. On the CPU, this line raises an error.",
+        0,
+    ),
+}
+STRIDED_INPUT = Hazard(
+    "copy",
+    "{what} takes {size:,.0f} bytes that are not contiguous, and may copy them.",
+    _MAKE_CONTIGUOUS,
+)
+STRIDED_GRAPH_INPUT = Hazard(
+    "copy",
+    "A compiled graph copies an input of {size:,.0f} bytes that is not contiguous.",
+    _MAKE_CONTIGUOUS,
+)
+PONTE_FALLBACK = Hazard(
+    "fallback",
+    "{what} has no lowering in Ponte, and runs on the CPU.",
+    "Write it with operators that `ponte ops` lists as native, or take it out of the step.",
+    holds_for_vendor=False,
+    holds_for_ponte=True,
+)
+HOST_READ = Hazard(
+    "host-read",
+    "Reading a tensor makes Python wait for the chip, and then the chip wait for Python.",
+    "Keep the value on the device, with torch.where or a running total, and read it seldom.",
+    holds_for_ponte=True,
+)
+SHAPE_READ = dataclasses.replace(
+    HOST_READ,
+    message="{what} must read a tensor to learn its result, so Python waits for the chip.",
+    fix="Keep the whole tensor, and mask it with torch.where.",
+)
+
+
+def finding(
+    kind: str,
+    site: Site,
+    message: str,
+    fix: str,
+    applies_to: list[str],
+    counts: Counts | None = None,
+    rule: Rule | None = None,
+) -> Finding:
+    counts = counts or Counts(0, [], 0)
+    return Finding(
+        rank=KINDS[kind],
+        kind=kind,
+        file=site[0],
+        line=site[1],
+        code=linecache.getline(*site).strip() if site[1] else "",
+        message=message,
+        fix=fix,
+        applies_to=applies_to,
+        rule=rule["name"] if rule else None,
+        warm_up=counts.warm_up,
+        per_step=counts.per_step,
+        afterwards=counts.afterwards,
+        is_suppressed=False,
+    )
+
+
+@dataclasses.dataclass
+class _Tally:
+    what: str
+    rule: Rule | None
+    is_in_module: bool
+    size: float = 0
+    by_period: collections.Counter[int] = dataclasses.field(default_factory=collections.Counter)
+
+
+def _matters(kind: str, tally: _Tally, steps: Steps) -> bool:
+    """A read or a copy costs little unless it goes on, or is in the middle of a model."""
+    if kind not in ("host-read", "copy") or len(tally.by_period) > 1 or tally.is_in_module:
+        return True
+    return steps.unit is None and (kind == "copy" or tally.by_period.total() >= _MANY_READS)
+
+
+class HazardLog:
+    def __init__(self) -> None:
+        self._tallies: dict[tuple[Hazard, Site, str], _Tally] = {}
+
+    def note(
+        self,
+        hazard: Hazard,
+        site: Site,
+        period: int,
+        what: str,
+        size: float,
+        rule: Rule | None,
+        is_in_module: bool,
+    ) -> bool:
+        """Whether it is new. A line has one of each hazard, but for missing operators."""
+        key = hazard, site, what if hazard.kind in ("unsupported", "fallback") else ""
+        is_new = key not in self._tallies
+        tally = self._tallies.setdefault(key, _Tally(what, rule, is_in_module))
+        tally.by_period[period] += 1
+        if size > tally.size:
+            tally.what, tally.size = what, size
+        return is_new
+
+    def findings(self, chip: Chip, steps: Steps) -> list[Finding]:
+        found = []
+        for (hazard, site, _), tally in self._tallies.items():
+            if not _matters(hazard.kind, tally, steps):
+                continue
+            counts, fix = steps.count(tally.by_period), hazard.fix
+            if hazard.holds_for_vendor and hazard.kind in ("unsupported", "fallback"):
+                fix = substitute_for(tally.what, tally.rule) or fix
+            statement = tally.rule["statement"] if tally.rule else ""
+            message = hazard.message.format(what=tally.what, size=tally.size, statement=statement)
+            whose = [chip.software] * hazard.holds_for_vendor + [PONTE] * hazard.holds_for_ponte
+            found.append(finding(hazard.kind, site, message, fix, whose, counts, tally.rule))
+        return found

@@ -1,0 +1,212 @@
+"""What the bridge tells of each operator, transfer and compiled graph, turned into evidence."""
+
+import dataclasses
+import functools
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch._ops import OpOverload
+
+from .. import _bridge
+from .._caller import is_users, user_line
+from . import hazards
+from .chips import Chip
+from .hazards import Hazard, HazardLog
+from .recompiles import ShapeLog, Site
+from .schema import Rule
+from .tape import BACKWARD, OUTSIDE, Call, Tape
+from .taping import Taping
+from .tensors import ByStorage, tensors_in
+from .timeline import Timeline
+from .untraced import untraced
+
+_LEAST_COPIED_ELEMENTS = 4096
+_PRODUCTS = ("mm", "bmm", "addmm", "baddbmm", "mv", "addmv")
+# With only shapes, floats are zeros or made from zeros, and say nothing of the real ones.
+_JUDGED_BY_FLOATS = ("float64", "nan")
+
+
+@functools.cache
+def _overload(name: str, overload: str) -> OpOverload:
+    space, _, base = name.partition("::")
+    found: OpOverload = getattr(getattr(getattr(torch.ops, space), base), overload or "default")
+    return found
+
+
+def _site() -> Site:
+    source = _bridge.set_source(None)
+    _bridge.set_source(source)
+    return source.line if source else user_line()
+
+
+def _caller_of_compiled_code() -> Site:
+    return user_line(outside="compile_wrapper")
+
+
+def _strided_bytes(tensors: list[torch.Tensor]) -> int:
+    """A broadcast is no copy, and a chip's compiler lays images out as it likes."""
+    return max(
+        (
+            x.nbytes
+            for x in tensors
+            if not x.is_contiguous()
+            and x.numel() >= _LEAST_COPIED_ELEMENTS
+            and 0 not in x.stride()
+            and not x.is_contiguous(memory_format=torch.channels_last)
+        ),
+        default=0,
+    )
+
+
+@dataclasses.dataclass(slots=True)
+class _Begun:
+    name: str
+    inputs: list[torch.Tensor]
+    is_compiled: bool
+    is_called_directly: bool
+    flops_before: float
+    tape: Tape | None
+    call: Call | None
+
+
+class Observer:
+    def __init__(self, chip: Chip, shapes_only: bool, on_news: Callable[[], None]) -> None:
+        self.timeline, self.hazards, self.shapes = Timeline(), HazardLog(), ShapeLog()
+        self.taping = Taping()
+        self.operators = 0
+        self.has_compiled_graphs = False
+        # Parameters that only shapes-only has put on the device, until a model is first called.
+        self.borrowed: ByStorage[bool] | None = ByStorage() if shapes_only else None
+        self._chip, self._shapes_only, self._on_news = chip, shapes_only, on_news
+
+    def _note(
+        self,
+        hazard: Hazard,
+        what: str,
+        size: float = 0,
+        rule: Rule | None = None,
+        site: Callable[[], Site] = _site,
+    ) -> None:
+        is_unknown = self._shapes_only and hazard.kind in _JUDGED_BY_FLOATS
+        if size <= hazard.least_size or is_unknown:
+            return
+        period, is_in_module = self.timeline.position, self.taping.owner != OUTSIDE
+        is_new = self.hazards.note(hazard, site(), period, what, size, rule, is_in_module)
+        if is_new and hazards.KINDS[hazard.kind] != "slow":
+            self._on_news()
+
+    def _is_borrowed(self, tensors: list[torch.Tensor]) -> bool:
+        return self.borrowed is not None and any(map(self.borrowed.get, tensors))
+
+    def _note_memory(self) -> None:
+        now = self.timeline.now
+        now.peak_bytes = max(now.peak_bytes, _bridge.allocated_bytes() - self.taping.bytes)
+
+    def _note_copies(self, begun: _Begun, rule: Rule) -> None:
+        """Only where the user can do something about it. A product takes a transpose as it is."""
+        if not begun.is_called_directly or self.taping.owner == BACKWARD:
+            return
+        inputs = begun.inputs
+        if begun.name.removeprefix("aten::") in _PRODUCTS:
+            inputs = [x for x in inputs if x.dim() < 2 or not x.mT.is_contiguous()]
+        if size := _strided_bytes(inputs):
+            self._note(hazards.STRIDED_INPUT, begun.name, size, rule)
+
+    def _note_rules(self, begun: _Begun, changes: dict[int, float], fell_back: bool) -> None:
+        for index, change in changes.items():
+            effect, rule = self._chip.effects[index], self._chip.rules[index]
+            self.timeline.now.fallbacks += effect == "falls_back"
+            if effect == "copies_strided_inputs":
+                self._note_copies(begun, rule)
+            elif hazard := hazards.OF_EFFECT.get(effect):
+                if effect == "falls_back" and fell_back:
+                    hazard, fell_back = dataclasses.replace(hazard, holds_for_ponte=True), False
+                self._note(hazard, begun.name, change, rule)
+        if fell_back:
+            self._note(hazards.PONTE_FALLBACK, begun.name)
+
+    # The bridge calls the rest.
+
+    @untraced
+    def begin(self, name: str, overload: str, args: list[Any], is_compiled: bool) -> _Begun | None:
+        inputs = list(tensors_in(args))
+        if self._is_borrowed(inputs):
+            return None
+        tape, owner = self.taping.running, self.taping.owner
+        call = tape.begin(_overload(name, overload), args, owner, is_compiled) if tape else None
+        caller = sys._getframe().f_back  # or its caller, if it is one of torch.nn.functional
+        frames = (caller, caller and caller.f_back)
+        is_direct = any(frame and is_users(frame.f_code.co_filename) for frame in frames)
+        return _Begun(name, inputs, is_compiled, is_direct, _bridge.matmul_flops(), tape, call)
+
+    @untraced
+    def end(
+        self,
+        begun: _Begun | None,
+        results: list[Any],
+        changes: dict[int, float],
+        fell_back: bool,
+        reads: int,
+    ) -> None:
+        if begun is None:
+            return
+        now, outputs = self.timeline.now, list(tensors_in(results))
+        flops = _bridge.matmul_flops() - begun.flops_before
+        now.matmul_flops += flops
+        if begun.tape and begun.call:
+            begun.tape.end(begun.call, outputs, flops, reads > 0)
+            self.taping.trim()
+        self._note_memory()
+        self._note_rules(begun, changes, fell_back)
+        effects = {self._chip.effects[index] for index in changes}
+        if reads and not fell_back and "falls_back" not in effects:
+            now.host_reads += 1
+            self._note(hazards.SHAPE_READ, begun.name)
+        if not begun.is_compiled:
+            compiles = "compiles_each_shape" in effects
+            now.compiles += compiles & self.shapes.note(
+                begun.name,
+                begun.inputs,
+                outputs,
+                self.timeline.position,
+                _site,
+                compiles=compiles,
+                reads_data=reads > 0,
+            )
+        self.operators += 1
+        if self.operators == 1:
+            self._on_news()
+
+    @untraced
+    def graph(self, identity: int, inputs: list[Any]) -> None:
+        tensors = list(tensors_in(inputs))
+        self.has_compiled_graphs = True
+        self.timeline.now.compiles += self.shapes.note(
+            "graph",
+            tensors,
+            [],
+            self.timeline.position,
+            _caller_of_compiled_code,
+            identity=identity,
+        )
+        rule = self._chip.rule_with("copies_graph_inputs")
+        if rule and self.taping.owner != BACKWARD and (size := _strided_bytes(tensors)):
+            self._note(hazards.STRIDED_GRAPH_INPUT, "", size, rule, _caller_of_compiled_code)
+
+    @untraced
+    def read(self, tensor: torch.Tensor) -> None:
+        self.timeline.now.host_reads += 1
+        self._note(hazards.HOST_READ, "")
+
+    @untraced
+    def written(self, tensor: torch.Tensor) -> None:
+        """By an upload or a custom kernel. It compiles nothing, but a shape may start there."""
+        tensors = list(tensors_in(tensor))
+        if not tensors or self._is_borrowed(tensors):
+            return
+        if self.taping.running:
+            self.taping.running.forget(tensor)
+        self._note_memory()
+        self.shapes.note("write", [], tensors, self.timeline.position, _site, compiles=False)

@@ -1,0 +1,92 @@
+"""The finished report: suppressions, the verdict, and its three forms."""
+
+import html
+import importlib.metadata
+import io
+import json
+import re
+from collections.abc import Collection
+
+import torch
+from rich.console import Console
+
+from . import page, terminal
+from .hazards import NEVER_SUPPRESSED, NOWHERE, finding
+from .schema import FORMAT, RANKS, VERSION, ChipReport, Document, Finding, Rank
+from .settings import words_in
+
+_COMMENT = re.compile(r"#\s*ponte:\s*ignore\s*(?:\[([^\]]*)\])?", re.IGNORECASE)
+
+
+def _is_suppressed(found: Finding, ignored: Collection[str]) -> bool:
+    comment = _COMMENT.search(found["code"])
+    is_by_comment = comment is not None and (
+        comment[1] is None or found["kind"] in words_in(comment[1])
+    )
+    return found["kind"] not in NEVER_SUPPRESSED and (is_by_comment or found["kind"] in ignored)
+
+
+def _fail_if_idle(chip: ChipReport) -> None:
+    if chip["operators"] or chip["ending"] in ("crashed", "interrupted"):
+        return
+    fix = 'Move the model and its inputs to the device, with .to("cuda") or .to("ponte").'
+    if chip["ending"] == "timeout":
+        fix = "Give it more time to start."
+    message = "No work reached the device, so nothing was checked."
+    chip["ending"] = "idle"
+    chip["findings"].insert(0, finding("idle", NOWHERE, message, fix, []))
+
+
+class Report:
+    """What a check found. Print it, or let a notebook show it. `data` is the JSON report."""
+
+    def __init__(
+        self,
+        program: str,
+        shapes_only: bool,
+        chips: list[ChipReport],
+        ignored: Collection[str] = (),
+    ) -> None:
+        for chip in chips:
+            _fail_if_idle(chip)
+            for found in chip["findings"]:
+                found["is_suppressed"] = _is_suppressed(found, ignored)
+        self.data = Document(
+            format=FORMAT,
+            version=VERSION,
+            ponte=importlib.metadata.version("torch-ponte"),
+            torch=str(torch.__version__),
+            program=program,
+            shapes_only=shapes_only,
+            chips=chips,
+        )
+
+    def _has(self, rank: Rank) -> bool:
+        """A finding of that rank or a graver one."""
+        return any(
+            not found["is_suppressed"] and RANKS.index(found["rank"]) <= RANKS.index(rank)
+            for chip in self.data["chips"]
+            for found in chip["findings"]
+        )
+
+    @property
+    def passed(self) -> bool:
+        """Whether nothing fails, and no answer is wrong."""
+        return not self._has("wrong answer")
+
+    def json(self) -> str:
+        return json.dumps(self.data, indent=1, allow_nan=False) + "\n"
+
+    def html(self) -> str:
+        """One page that needs no other file."""
+        return page.render(self.data)
+
+    def __repr__(self) -> str:
+        text = io.StringIO()
+        terminal.show(self.data, Console(file=text, width=100, force_jupyter=False))
+        return text.getvalue()
+
+    def _repr_html_(self) -> str:
+        style = "width: 100%; height: 50rem; border: 0"
+        source = html.escape(self.html())
+        return f'<iframe title="ponte check" sandbox style="{style}" srcdoc="{source}"></iframe>'

@@ -1,0 +1,193 @@
+"""Checking one run of a program, for one chip."""
+
+import contextlib
+import time
+import traceback
+from collections.abc import Callable, Iterator
+
+import torch
+
+from .. import _bridge, _device
+from .._caller import users_own
+from . import chips, wording
+from .advice import advise
+from .drift import Measurement
+from .hazards import MEND, NOWHERE, finding
+from .hooks import Hooks
+from .observer import Observer
+from .replay import Lane, replaying
+from .schema import RANKS, ChipReport, Drift, Ending, Finding
+from .settings import Settings
+from .tape import Result, Tape
+from .timeline import Steps
+
+# Drift is a wrong answer from this many times its limit.
+_WRONG_EXCESS = 10
+# The lanes of a replay hold about this many times what the step did.
+_REPLAY_MEMORY = 6
+_SECONDS_BETWEEN_REPORTS = 1
+
+_NEVER_CHECKED = [
+    "Running time, compile time and price.",
+    "Faults in the vendor's compiler, its fusion, and the last bits of exp, log and the like.",
+    "Collectives and custom kernels, and any code that this run did not reach.",
+]
+
+
+class EnoughSteps(SystemExit):
+    """Ends the program quietly, through any `except Exception`."""
+
+
+class Session:
+    def __init__(
+        self, settings: Settings, publish: Callable[[ChipReport], None] | None = None
+    ) -> None:
+        """`publish` gets a report now and then, in case the process dies."""
+        self.ending: Ending | None = None
+        self._settings, self._chip, self._publish = settings, chips.named(settings.chip), publish
+        self._observer = Observer(self._chip, settings.shapes_only, self._publish_now)
+        self._published_at = 0.0
+        self._drift: Drift | None = None
+        self._findings: list[Finding] = []  # that no operator made
+        self._gaps = ["Drift: the run ended before it was measured."]
+        if settings.shapes_only:
+            self._observer.taping.disable()
+            self._gaps = ["Drift, NaN, float64 and bad indices, which need real numbers."]
+
+    def _publish_now(self) -> None:
+        if self._publish:
+            self._publish(self.report())
+            self._published_at = time.monotonic()
+
+    def _on_step(self, is_enough: bool) -> None:
+        if time.monotonic() > self._published_at + _SECONDS_BETWEEN_REPORTS:
+            self._publish_now()
+        if is_enough:
+            self.ending = self.ending or "steps"
+            raise EnoughSteps
+
+    @contextlib.contextmanager
+    def watching(self) -> Iterator[None]:
+        """The program runs inside this."""
+        shapes_only = self._settings.shapes_only
+        hooks = Hooks(self._observer, self._settings.steps, self._on_step)
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(hooks.installed(shapes_only))
+            # So that a bad index is raised at its own line.
+            stack.enter_context(_device.eager_mode("debug"))
+            if shapes_only:
+                _bridge.set_shapes_only(True)
+                stack.callback(_bridge.set_shapes_only, False)
+            _bridge.set_observer(self._observer, self._chip.index)
+            stack.callback(_bridge.set_observer, None, _bridge.NO_CHIP)
+            yield
+
+    def returned(self, value: object) -> None:
+        self._observer.taping.returned(value)
+
+    def raised(self, error: BaseException) -> None:
+        if isinstance(error, KeyboardInterrupt):
+            self.ending = self.ending or "interrupted"
+            return
+        self.ending = "crashed"
+        frames = traceback.extract_tb(error.__traceback__)
+        site = users_own([(x.filename, x.lineno or 0) for x in reversed(frames)]) or NOWHERE
+        text = str(error).strip().partition("\n")[0][:300]
+        fix = MEND
+        if isinstance(error, torch.OutOfMemoryError):
+            fix = "This machine is too small for it. Check its shapes only."
+        self._findings.append(finding("crash", site, f"{type(error).__name__}: {text}", fix, []))
+
+    def _judge_drift(self, measurement: Measurement) -> None:
+        drift, errors = measurement.report(), measurement.errors()
+        excess = measurement.excess(errors)
+        # The program's own dtypes may stray as far with no chip at all.
+        plain = measurement.excess(measurement.errors(Lane(measurement.tape))) if excess > 1 else 0
+        is_chips_doing = excess > max(1, 2 * plain)
+        if excess > 1 >= plain or is_chips_doing:
+            for advice in advise(measurement) if self._chip.rule_with("splits_products") else ():
+                drift["advice"], self._drift = advice, drift
+                self._publish_now()
+        self._drift = drift
+        if is_chips_doing and excess > _WRONG_EXCESS:
+            self._findings.append(self._drift_finding(measurement, drift))
+
+    def _drift_finding(self, measurement: Measurement, drift: Drift) -> Finding:
+        worst = max(drift["results"], key=lambda x: x["error"] / x["limit"])
+        advice = drift["advice"]
+        leaves = [x for x in drift["modules"] if x["is_leaf"]]
+        suspects = [x["name"] for x in sorted(leaves, key=lambda x: -x["own"])]
+        fix = "Look at the modules with the largest own error, and at the other findings."
+        if advice and advice["is_enough"]:
+            suspects = advice["modules"]
+            fix = f'Compute products at "{advice["precision"]}" where the advice on drift says.'
+        return finding(
+            "drift",
+            measurement.site_of(suspects) or NOWHERE,
+            f"The error of the {worst['name']} is {wording.error(worst['error'])} of its size.",
+            fix,
+            [self._chip.software],
+            rule=self._chip.rule_with("splits_products") if advice else None,
+        )
+
+    def _measure(self, tape: Tape) -> list[str]:
+        """Gives what it could not."""
+        peak = self._observer.timeline.divide().steps[0]["peak_bytes"]
+        if _REPLAY_MEMORY * peak > _bridge.info()["memory_bytes"]:
+            return ["Drift: it needs more memory than there is. Try a smaller batch."]
+        try:
+            with replaying():
+                self._judge_drift(Measurement(tape, self._chip.index, self._settings.tolerance))
+        except (RuntimeError, IndexError, ValueError) as error:
+            return [f"Drift: the step could not be replayed ({str(error).splitlines()[0][:200]})."]
+        has_gradients = any(isinstance(x, Result) and x.name == "gradients" for x in tape.items)
+        return [f"Drift after the first {'step' if has_gradients else 'call, and in gradients'}."]
+
+    def finish(self) -> ChipReport:
+        """Call once the watching is over."""
+        self.ending = self.ending or "finished"
+        self._publish_now()
+        taping = self._observer.taping
+        taping.stop()
+        if self.ending != "interrupted" and not self._settings.shapes_only:
+            no_result = ["Drift: no module, loss or function gave a floating-point result."]
+            self._gaps = self._measure(taping.best) if taping.best else no_result
+        self._publish_now()
+        return self.report()
+
+    def _recompiles(self, steps: Steps) -> Iterator[Finding]:
+        rule = self._chip.rule_with("compiles_each_shape")
+        for x in self._observer.shapes.culprits(steps):
+            whose, counts = [self._chip.software, chips.PONTE], steps.count(x.compiles)
+            yield finding("recompile", x.latest.site, x.message(), x.fix(), whose, counts, rule)
+
+    def report(self) -> ChipReport:
+        """Until it has an ending, the run counts as crashed."""
+        observer = self._observer
+        steps = observer.timeline.divide()
+        findings = [
+            *self._findings,
+            *observer.hazards.findings(self._chip, steps),
+            *self._recompiles(steps),
+        ]
+        findings.sort(key=lambda x: (RANKS.index(x["rank"]), -sum(x["per_step"]), -x["warm_up"]))
+        gaps = list(self._gaps)
+        if len(steps.steps) < 3:
+            gaps.append("Recompiles and reads in later steps: the run had too few.")
+        if observer.has_compiled_graphs:
+            gaps.append(
+                "Inside compiled graphs: each module's drift, and the vendor's graph breaks."
+            )
+        return ChipReport(
+            chip=self._chip.name,
+            software=self._chip.software,
+            ending=self.ending or "crashed",
+            operators=observer.operators,
+            step_unit=steps.unit,
+            steps=steps.steps,
+            findings=findings,
+            drift=self._drift,
+            capacity=self._chip.capacity(),
+            rules=self._chip.rules,
+            not_checked=gaps + _NEVER_CHECKED,
+        )
