@@ -67,7 +67,7 @@ def test_a_tpu_sums_products_of_bfloat16_pieces(name, precision):
 
 
 def test_one_pass_gives_the_digits_that_a_real_tpu_printed():
-    """As reported in jax-ml/jax issue 9973. Truncating the operands would be 1% off."""
+    """As reported in jax-ml/jax issue 9973. Truncating the operands would be 0.6% off."""
     x = torch.tensor([[0.3744, 0.1656], [0.4707, 0.1663]])
     y = torch.tensor([[0.3946, 0.1186], [0.1569, 0.3145]])
     printed = torch.tensor([[0.17405128, 0.09669876], [0.21180916, 0.10805416]])

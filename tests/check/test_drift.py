@@ -128,6 +128,21 @@ def test_advice_names_the_fewest_modules_and_holds():
     assert (mended["drift"]["advice"], mended["findings"]) == (None, [])
 
 
+@pytest.mark.parametrize("trains", [False, True])
+def test_the_modules_of_a_compiled_model_are_told_apart(trains):
+    model, x = nn.Sequential(fragile_model()), torch.randn(16, 32, device="ponte")
+
+    def measured(model):
+        with torch.set_grad_enabled(trains):
+            drift = checked(lambda: model(x).sum().backward() if trains else model(x))["drift"]
+        leaves = [x for x in drift["modules"] if x["is_leaf"]]
+        return {x["name"].removeprefix("_orig_mod."): x["own"] for x in leaves}
+
+    eager = measured(model)
+    assert len(eager) == 12
+    assert measured(torch.compile(model, backend="ponte")) == pytest.approx(eager, rel=0.01)
+
+
 def test_a_programs_own_bfloat16_is_not_the_chips_fault():
     model, x = fragile_model().bfloat16(), torch.randn(16, 32, device="ponte").bfloat16()
     report = checked(model, x)

@@ -15,6 +15,7 @@ from torch.optim import Optimizer
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from .. import _bridge
+from .._compiled_modules import followers
 from .._name import DEVICE_TYPE
 from .observer import Observer
 from .tensors import tensors_in
@@ -131,6 +132,8 @@ class Hooks:
                 stack.enter_context(
                     modules.register_module_parameter_registration_hook(self._borrow)
                 )
+            followers.append(self._observer.taping.follow_graph)
+            stack.callback(followers.pop)
             warnings.filterwarnings("ignore", "Using `torch.compile.module.` when there are global")
             torch.autograd.backward = self._around(backward)
             stack.callback(setattr, torch.autograd, "backward", backward)

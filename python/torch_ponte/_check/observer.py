@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import sys
+import traceback
 from collections.abc import Callable
 from typing import Any
 
@@ -24,6 +25,7 @@ from .untraced import untraced
 
 _LEAST_COPIED_ELEMENTS = 4096
 _PRODUCTS = ("mm", "bmm", "addmm", "baddbmm", "mv", "addmv")
+_SAVING_MODULES = {"torch.serialization", "safetensors.torch"}
 # With only shapes, floats are zeros or made from zeros, and say nothing of the real ones.
 _JUDGED_BY_FLOATS = ("float64", "nan")
 
@@ -43,6 +45,14 @@ def _site() -> Site:
 
 def _caller_of_compiled_code() -> Site:
     return user_line(outside="compile_wrapper")
+
+
+def _is_saving() -> bool:
+    """A checkpoint cannot be had without reading."""
+    packages = (
+        frame.f_globals.get("__name__") for frame, _ in traceback.walk_stack(sys._getframe())
+    )
+    return not _SAVING_MODULES.isdisjoint(packages)
 
 
 def _strided_bytes(tensors: list[torch.Tensor]) -> int:
@@ -198,7 +208,8 @@ class Observer:
     @untraced
     def read(self, tensor: torch.Tensor) -> None:
         self.timeline.now.host_reads += 1
-        self._note(hazards.HOST_READ, "")
+        if not _is_saving():
+            self._note(hazards.HOST_READ, "")
 
     @untraced
     def written(self, tensor: torch.Tensor) -> None:

@@ -176,7 +176,7 @@ class Session:
             gaps.append("Recompiles and reads in later steps: the run had too few.")
         if observer.has_compiled_graphs:
             gaps.append(
-                "Inside compiled graphs: each module's drift, and the vendor's graph breaks."
+                "Where the vendor's compiler would break a compiled graph, or fall back in it."
             )
         return ChipReport(
             chip=self._chip.name,

@@ -8,8 +8,11 @@ import torch
 from torch.nn import Module
 
 from .._caller import user_line
-from .tape import BACKWARD, OUTSIDE, Entry, Exit, Item, Result, Tape
+from .._compiled_modules import Modules
+from .recompiles import Site
+from .tape import BACKWARD, OUTSIDE, Call, Entry, Exit, Item, Result, Tape, View
 from .tensors import is_ours, tensors_in
+from .untraced import untraced
 
 _MOST_ITEMS = 50_000
 
@@ -17,6 +20,15 @@ _MOST_ITEMS = 50_000
 def _largest_float(value: Any) -> torch.Tensor | None:
     floats = (x for x in tensors_in(value) if x.is_floating_point())
     return max(floats, key=torch.Tensor.numel, default=None)
+
+
+def _last_float(tape: Tape) -> View | None:
+    for item in reversed(tape.items):
+        if isinstance(item, Call):
+            return next((x for x in item.results if x.dtype.is_floating_point), None)
+        if not isinstance(item, Exit):
+            break
+    return None
 
 
 def _is_output(item: Item) -> bool:
@@ -32,6 +44,7 @@ class Taping:
         self._is_first_call = False
         self._names: dict[int, str] = {}
         self._owners: list[str] = []
+        self._compiled: Modules = ()  # that are open, at the end of the owners
 
     @property
     def bytes(self) -> int:
@@ -82,7 +95,29 @@ class Taping:
         if self.running:
             self.running.items.append(Entry(self.owner, kind, user_line()))
 
+    def _full_name(self, path: str) -> str:
+        """A graph's paths start at whichever module was compiled."""
+        outer = self._owners[: len(self._owners) - len(self._compiled)]
+        names = (x for x in self._names.values() if f".{x}".endswith(f".{path}"))
+        return min(names, key=lambda x: (not x.startswith(tuple(outer[-1:])), len(x)), default=path)
+
+    @untraced
+    def follow_graph(self, modules: Modules, site: Site | None) -> None:
+        """A module's output is taken to be its last operator's."""
+        tape = self.running
+        while self._compiled != modules[: len(self._compiled)]:
+            self._compiled = self._compiled[:-1]
+            self._owners.pop()
+            if tape:
+                tape.items.append(Exit(_last_float(tape)))
+        for path, kind in modules[len(self._compiled) :] if self.owner != BACKWARD else ():
+            self._owners.append(self._full_name(path) if tape else path)
+            self._compiled += ((path, kind),)
+            if tape:
+                tape.items.append(Entry(self.owner, kind, site or user_line()))
+
     def leave(self, output: Any, is_model: bool) -> None:
+        self.follow_graph((), None)  # if one raised
         self._owners.pop()
         if self.running:
             tensor = _largest_float(output)

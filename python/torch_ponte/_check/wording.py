@@ -291,7 +291,7 @@ def remedy(advice: Advice, chip: ChipReport) -> Remedy:
     errors = ", ".join(f"{name} {error(value)}" for name, value in advice["errors"].items())
     if advice["is_enough"]:
         search = f"It is needed in {share}, the fewest found in {runs}."
-        outcome = Remark(f"A run that did so was within the limits: {errors}.", "good")
+        outcome = Remark(f"A run with only those raised was within the limits: {errors}.", "good")
     else:
         action = f"{action.removesuffix(':')}, as a first step:"
         search = f"It was raised in {share}, after a search of {runs}."
@@ -344,7 +344,7 @@ def chip_verdict(chip: ChipReport) -> Remark:
         for rank, findings in ranked(chip).items()
     ]
     if chip["drift"] and any(map(is_over, chip["drift"]["results"])):
-        problems.append(Remark("drift over the limit", "bad"))
+        problems.append(Remark("drift over the limit", "warning"))
     if chip["capacity"] and all(fit(each, chip).tone == "bad" for each in chip["capacity"]):
         problems.append(Remark("does not fit in memory", "warning"))
     text = ", ".join(problem.text for problem in problems) or "no problems found"

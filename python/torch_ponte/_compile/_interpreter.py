@@ -1,11 +1,12 @@
 """Runs steps one at a time, and lets go of each value after its last use."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from torch._ops import OpOverload
 
 from .. import _bridge
+from .._compiled_modules import followers
 from ._steps import Slot, Step, slots_in
 
 _Values = dict[int, Any]
@@ -76,6 +77,14 @@ class Interpreter:
         if _bridge.transfer_count() != start:
             on_transfer()
 
+    def _followed(self, calls: Iterable[Any]) -> Iterator[Any]:
+        for call, step in zip(calls, self._steps, strict=True):
+            for follow in followers:
+                follow(step.modules, step.source)
+            yield call
+        for follow in followers:
+            follow((), None)
+
     def run(self, inputs: list[Any]) -> Any:
         """Empties `inputs`."""
         values = dict(zip(self._inputs, inputs, strict=True))
@@ -87,7 +96,9 @@ class Interpreter:
         source, set_source = None, _bridge.set_source
         outer = set_source(None)
         try:
-            for function, args, kwargs, result, source, dead in calls:
+            for function, args, kwargs, result, source, dead in (
+                self._followed(calls) if followers else calls
+            ):
                 set_source(source)
                 values[result] = function(*args(values), **kwargs(values))
                 for number in dead:

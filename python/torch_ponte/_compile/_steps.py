@@ -6,6 +6,8 @@ from typing import Any
 
 from torch.fx.node import map_aggregate
 
+from .._compiled_modules import Modules
+
 NUMBERS_ONLY = -1
 
 
@@ -31,6 +33,7 @@ class Step:
     source: tuple[str, int] | None
     # The device that it does nothing but record on, or NUMBERS_ONLY. None if it must really run.
     device: int | None
+    modules: Modules = ()
 
 
 @dataclasses.dataclass

@@ -12,6 +12,7 @@ from torch.fx import GraphModule, Node
 from torch.fx.node import map_arg
 
 from .._caller import users_own
+from .._compiled_modules import Modules
 from .._name import DEVICE_TYPE
 from . import _hooks
 from ._judge import devices_of, early_fetches, name_of, replay_device
@@ -51,6 +52,18 @@ def _source(stack_trace: str) -> tuple[str, int] | None:
     return users_own([(file, int(line)) for file, line in reversed(_FRAME.findall(stack_trace))])
 
 
+@functools.lru_cache(maxsize=4096)
+def _module_path(source: str) -> str:
+    """From Dynamo's way to it, such as L['self']._modules['layers'][0]."""
+    return ".".join(word for word in re.findall(r"\w+", source)[2:] if word != "_modules")
+
+
+def _modules(node: Node) -> Modules:
+    stack = (node.meta.get("nn_module_stack") or {}).values()
+    named = ((_module_path(source), getattr(kind, "__name__", str(kind))) for source, kind in stack)
+    return tuple(module for module in named if module[0])
+
+
 def translate(graph: GraphModule, is_functional: bool) -> Listing:
     """In a functional graph nothing is written through a view."""
     slots: dict[Node, Any] = {node: Slot(number) for number, node in enumerate(graph.graph.nodes)}
@@ -71,7 +84,15 @@ def translate(graph: GraphModule, is_functional: bool) -> Listing:
             raise NotImplementedError(f"Ponte cannot run the graph node {node.format_node()}")
         else:
             function, source = _function(node, is_functional), _source(node.stack_trace or "")
-            step = Step(function, args, dict(kwargs), slot.number, source, replay_device(node))
+            step = Step(
+                function,
+                args,
+                dict(kwargs),
+                slot.number,
+                source,
+                replay_device(node),
+                _modules(node),
+            )
             (first_steps if node in early else listing.steps).append(step)
     listing.steps[:0] = first_steps
     return listing

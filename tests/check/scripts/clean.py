@@ -38,4 +38,5 @@ for step in range(1000):
     right += (logits.argmax(-1) == tokens).sum()
     if step % 100 == 0:
         print(f"step {step}: loss {loss.item():.3f}")
+    if step % 2 == 0:
         torch.save(model.state_dict(), sys.argv[1])
