@@ -8,7 +8,7 @@ SOURCES := $(shell find core include bridge python -type f -not -name '*.pyc')
 C_FILES := $(shell find core include bridge tests examples -name '*.[ch]' -o -name '*.cpp')
 INSTALLED := build/installed
 
-.PHONY: demo test test-core test-host test-xla-cpu test-tpu-compile conformance bench bench-distributed bench-emulation fuzz lint format clean
+.PHONY: demo test test-core test-host test-xla-cpu test-slow test-tpu-compile conformance bench bench-distributed bench-emulation fuzz lint format clean
 
 demo: $(INSTALLED)
 	$(BIN)/python examples/demo.py
@@ -23,8 +23,15 @@ test-core: .venv/tools
 	ctest --test-dir $(CORE_BUILD) --output-on-failure -j 2
 
 # One suite, on each target that needs no hardware.
-test-host test-xla-cpu: test-%: $(INSTALLED)
-	PONTE_TARGET=$* $(BIN)/python -m pytest -n auto --maxprocesses 8 --dist worksteal
+PYTEST := $(BIN)/python -m pytest -n auto --maxprocesses 8 --dist worksteal
+test-host: $(INSTALLED)
+	PONTE_TARGET=host $(PYTEST)
+
+test-xla-cpu: $(INSTALLED)
+	PONTE_TARGET=xla-cpu $(PYTEST) -m 'not compiles_long'
+
+test-slow: $(INSTALLED)
+	PONTE_TARGET=xla-cpu $(PYTEST) -m compiles_long
 
 # Compiles the demo's graphs for a TPU v5e, with no chip. It downloads libtpu, which is large.
 test-tpu-compile: test-core $(INSTALLED)

@@ -23,6 +23,7 @@ def pytest_configure(config):
         config.add_cleanup(cache.cleanup)
         os.environ["PONTE_CACHE_DIR"] = os.environ["TORCHINDUCTOR_CACHE_DIR"] = cache.name
     config.addinivalue_line("filterwarnings", "ignore:Ponte keeps compiling")
+    config.addinivalue_line("markers", "compiles_long: on a plugin, it is left to `make test-slow`")
     config.addinivalue_line("markers", "falls_back: the test may run operators on the CPU")
     config.addinivalue_line("filterwarnings", "ignore:aten.* ran on the CPU")
 

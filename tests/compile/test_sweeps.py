@@ -29,6 +29,7 @@ def test_a_random_program(seed):
     assert graphs() > 0
 
 
+@pytest.mark.compiles_long
 def test_a_slice_of_opinfo():
     done = run_python(
         f"""

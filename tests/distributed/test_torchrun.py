@@ -39,6 +39,7 @@ def test_four_ranks_save_and_two_resume(tmp_path):
 
 @pytest.mark.skipif(TARGET == "host", reason="the other tests train both there")
 @pytest.mark.parametrize("kind", ["ddp", "fsdp"])
+@pytest.mark.compiles_long
 def test_data_parallel_training(kind):
     assert torchrun(2, f"--parallel={kind}", "--steps=3") == [1, 2, 3]
 

@@ -61,6 +61,7 @@ def train(model, batch, device, autocast=False):
 
 
 @pytest.mark.parametrize(("build", "batch"), [(gpt2, text_batch), (resnet, image_batch)])
+@pytest.mark.compiles_long
 def test_training_follows_the_cpu(build, batch):
     model, inputs = build(), batch()
     expected = train(model, inputs, "cpu")
@@ -68,6 +69,7 @@ def test_training_follows_the_cpu(build, batch):
     assert_same(train(model, inputs, "ponte"), expected, rtol=1e-4, atol=0)
 
 
+@pytest.mark.compiles_long
 def test_training_under_autocast_follows_the_cpu():
     model, inputs = gpt2(), text_batch()
     expected = train(model, inputs, "cpu", autocast=True)
@@ -75,6 +77,7 @@ def test_training_under_autocast_follows_the_cpu():
 
 
 @host_only
+@pytest.mark.compiles_long
 def test_dropout_follows_the_seed_in_every_mode():
     model, inputs = gpt2(dropout=0.3), text_batch()
 
@@ -87,6 +90,7 @@ def test_dropout_follows_the_seed_in_every_mode():
 
 
 @pytest.mark.parametrize("build", [gpt2, llama])
+@pytest.mark.compiles_long
 def test_greedy_generation_gives_the_cpus_tokens(build):
     model, batch = build().eval(), text_batch()
 

@@ -35,6 +35,7 @@ SMALL = """
     """
 
 
+@pytest.mark.compiles_long
 def test_training_stops_compiling_and_a_second_process_never_starts(tmp_path):
     runs = [run_python(TRAINING, PONTE_CACHE_DIR=str(tmp_path)).stdout for _ in range(2)]
     (cold, cold_loss), (warm, warm_loss) = map(json.loads, runs)
@@ -43,6 +44,7 @@ def test_training_stops_compiling_and_a_second_process_never_starts(tmp_path):
     assert (warm, warm_loss) == ([0] * 6, cold_loss)
 
 
+@pytest.mark.compiles_long
 def test_identical_layers_share_an_executable_in_a_loop_with_no_read(tmp_path):
     done = run_python(
         """
