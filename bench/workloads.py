@@ -163,3 +163,89 @@ def stencil(device: str, wrap: Wrap) -> Step:
         return u.square().sum(0).cpu()
 
     return step
+
+
+@workload("vit", 1e-4)
+def vit(device: str, wrap: Wrap) -> Step:
+    """ViT-S/16 on two images."""
+    config = hf.ViTConfig(
+        hidden_size=384, intermediate_size=1536, num_attention_heads=6, num_labels=1000
+    )
+    forward = wrap(hf.ViTForImageClassification(config).eval().to(device))
+    images = torch.randn(2, 3, 224, 224).to(device)
+    return torch.no_grad()(lambda: forward(pixel_values=images).logits.cpu())
+
+
+@workload("batched-generate", 1e-4)
+def batched_generate(device: str, wrap: Wrap) -> Step:
+    """`generate()` on twelve left-padded prompts, with a Qwen2 of 60M parameters."""
+    config = hf.Qwen2Config(
+        vocab_size=32000, hidden_size=640, intermediate_size=1792, num_hidden_layers=8,
+        num_attention_heads=10, num_key_value_heads=2, tie_word_embeddings=True, pad_token_id=0,
+    )  # fmt: skip
+    model: Any = hf.Qwen2ForCausalLM(config).eval().to(device)
+    model.forward = wrap(model.forward)
+    mask = torch.arange(20) >= torch.arange(12)[:, None]
+    tokens, mask = (torch.randint(1, 32000, (12, 20)) * mask).to(device), mask.long().to(device)
+
+    def step() -> Any:
+        out = model.generate(
+            tokens, attention_mask=mask, max_new_tokens=16, do_sample=False,
+            output_logits=True, return_dict_in_generate=True,
+        )  # fmt: skip
+        return out.logits[-1].cpu()
+
+    return step
+
+
+@workload("cnn-train", 1e-3)
+def cnn_train(device: str, wrap: Wrap) -> Step:
+    """One SGD step on 32 small images: plain, strided, depthwise and pointwise convolutions."""
+    nn = torch.nn
+
+    def layer(inputs: int, outputs: int, size: int, **rest: Any) -> list[Any]:
+        convolution = nn.Conv2d(inputs, outputs, size, padding=size // 2, bias=False, **rest)
+        return [convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True)]
+
+    model = nn.Sequential(
+        *layer(3, 32, 3), *layer(32, 64, 3), nn.MaxPool2d(2),
+        *layer(64, 64, 3), *layer(64, 128, 3, stride=2),
+        *layer(128, 128, 3, groups=128), *layer(128, 256, 1),
+        nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(256, 10),
+    ).to(device)  # fmt: skip
+    forward = wrap(model)
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.01, momentum=0.9, weight_decay=1e-4)
+    images, labels = torch.randn(32, 3, 32, 32).to(device), torch.randint(10, (32,)).to(device)
+
+    def step() -> Any:
+        loss = nn.functional.cross_entropy(forward(images), labels)
+        loss.backward()
+        optimizer.step()
+        optimizer.zero_grad()
+        if device != "cpu":
+            torch.accelerator.synchronize()
+        return loss.detach().cpu()
+
+    return step
+
+
+@workload("mixture-em", 1e-4)
+def mixture_em(device: str, wrap: Wrap) -> Step:
+    """Five rounds of fitting 24 Gaussians to 8,000 points: broadcasts, and sums over each axis."""
+    points = (torch.randn(8000, 20) + 3 * torch.randn(40, 20).repeat(200, 1)).to(device)
+
+    def refit(means: torch.Tensor, variances: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        distances = ((points[:, None] - means) ** 2 / variances).sum(2)
+        shares = torch.softmax(-0.5 * (distances + variances.log().sum(1)), 1)[:, :, None]
+        means = (shares * points[:, None]).sum(0) / shares.sum(0)
+        return means, (shares * (points[:, None] - means) ** 2).sum(0) / shares.sum(0) + 0.1
+
+    wrapped = wrap(refit)
+
+    def step() -> Any:
+        means, variances = points[:24], torch.full((24, 20), 9.0, device=device)
+        for _ in range(5):
+            means, variances = wrapped(means, variances)
+        return torch.cat([means, variances]).cpu()
+
+    return step
