@@ -5,7 +5,7 @@ PIP := $(BIN)/python -m pip --disable-pip-version-check
 export PATH := $(abspath $(BIN)):$(PATH)
 
 SOURCES := $(shell find core include bridge python -type f -not -name '*.pyc')
-C_FILES := $(shell find core include bridge tests examples -name '*.[ch]' -o -name '*.cpp')
+C_FILES := $(shell find core include bridge tests examples bench -name '*.[ch]' -o -name '*.cpp')
 INSTALLED := build/installed
 
 .PHONY: demo test test-core test-host test-xla-cpu test-slow test-tpu-compile conformance bench bench-distributed bench-emulation fuzz lint format clean
