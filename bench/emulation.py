@@ -8,9 +8,8 @@ import copy
 from typing import Any
 
 import torch
-from transformers import AutoTokenizer, T5ForConditionalGeneration
-
 import torch_ponte  # noqa: F401
+from transformers import AutoTokenizer, T5ForConditionalGeneration
 
 Batch = dict[str, torch.Tensor]
 

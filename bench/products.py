@@ -15,7 +15,6 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import torch
-
 import torch_ponte  # noqa: F401
 
 ROUNDS = 15
