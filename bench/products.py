@@ -1,7 +1,7 @@
 """Time the host's matrix products beside PyTorch's, and beside the processor's own limits.
 
-A limit is a loop of bench/limits.c on every thread: multiply-adds in registers, or a read of as many
-bytes as the matrix has. The three take turns, and each share is the median over those turns.
+A limit is a loop of bench/limits.c on every thread: multiply-adds in registers, or a read of as
+many bytes as the matrix has. The three take turns, and each share is the median over those turns.
 """
 
 import ctypes

@@ -219,7 +219,7 @@ def cnn_train(device: str, wrap: Wrap) -> Step:
 
     def step() -> Any:
         loss = nn.functional.cross_entropy(forward(images), labels)
-        loss.backward()
+        loss.backward()  # type: ignore[no-untyped-call]
         optimizer.step()
         optimizer.zero_grad()
         if device != "cpu":

@@ -12,6 +12,6 @@ for step in range(1000):
     logits = model(tokens).flatten(0, 1)
     losses = nn.functional.cross_entropy(logits, tokens.flatten(), reduction="none")
     typical = losses.detach().median()
-    losses.mean().backward()
+    losses.mean().backward()  # type: ignore[no-untyped-call]
     optimizer.step()
     optimizer.zero_grad()
