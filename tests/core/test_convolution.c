@@ -165,6 +165,32 @@ static void test_blocks_and_threads(void) {
         check_case(cases[i]);
 }
 
+static void test_three_by_three(void) {
+    static const convolution_case cases[] = {
+        {PN_F32, 2, 1, 33, 53, 2, {{16, 3, 1, 1, 1}, {18, 3, 1, 1, 1}}},
+        {PN_BF16, 9, 1, 32, 35, 2, {{7, 3, 1, 1, 1}, {7, 3, 1, 1, 1}}},     // odd images
+        {PN_F32, 1, 1, 35, 32, 2, {{5, 3, 1, 1, 0, 1}, {141, 3, 1, 1, 2}}}, // long lines
+    };
+    for (int i = 0; i < PN_LENGTH(cases); i++)
+        check_case(cases[i]);
+}
+
+static void test_infinity_stays_in_its_windows(void) {
+    enum { CHANNELS = 32, SIDE = 24, Y = 5, X = 8 };
+    problem p = make_problem(&(convolution_case){
+        PN_F32, 1, 1, CHANNELS, CHANNELS, 2, {{SIDE, 3, 1, 1, 1}, {SIDE, 3, 1, 1, 1}}});
+    ((float *)p.tensors[INPUT].data)[Y * SIDE + X] = INFINITY;
+    pn_array operands[2], result;
+    run_kernel(pn_host_convolution, launch_of(&p, OUTPUT, operands, &result), &result);
+    for (int i = 0; i < CHANNELS * SIDE * SIDE; i++) {
+        bool is_reached = abs(i / SIDE % SIDE - Y) <= 1 && abs(i % SIDE - X) <= 1;
+        double y = element_at(&result, i).real;
+        CHECK(is_reached ? isinf(y) : isfinite(y));
+    }
+    free(result.data);
+    free_problem(&p);
+}
+
 static void test_empty_operands(void) {
     check_case((convolution_case){PN_F32, 0, 1, 2, 3, 1, {{5, 3, 1, 1, 1}}});
     check_case((convolution_case){PN_BF16, 2, 1, 0, 3, 1, {{5, 3, 1, 1, 1}}});
@@ -204,6 +230,8 @@ static void test_out_of_memory(void) {
 int main(void) {
     on_each_isa(test_random_geometries);
     on_each_isa(test_blocks_and_threads);
+    on_each_isa(test_three_by_three);
+    on_each_isa(test_infinity_stays_in_its_windows);
     on_each_isa(test_empty_operands);
     on_each_isa(test_distant_taps);
     test_out_of_memory();

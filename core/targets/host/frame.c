@@ -87,9 +87,15 @@ static pn_status copy_first_operand(pn_frame *frame, int node) {
 }
 
 pn_status pn_frame_start_update(pn_frame *frame, const pn_step *step) {
-    int base = pn_source_of(frame->plan->graph, node_at(frame, step->root)->operands[0]);
+    const pn_node *root = node_at(frame, step->root);
+    int base = pn_source_of(frame->plan->graph, root->operands[0]);
     if (step->may_overwrite && pn_frame_inherit(frame, step->root, base)) return PN_OK;
-    return copy_first_operand(frame, step->root);
+    if (root->primitive != PN_WRITE || !pn_is_whole_source(frame->plan->graph, root->operands[0]))
+        return copy_first_operand(frame, step->root);
+    PN_TRY(pn_frame_allocate(frame, step->root));
+    return pn_copy_around(pn_frame_address(frame, step->root), pn_frame_address(frame, base),
+                          root->dtype, root->count, step->tiles->destination,
+                          frame->arguments[step->root]);
 }
 
 // For a node with the very bytes of its first operand.

@@ -30,7 +30,8 @@ void pn_frame_array(const pn_frame *frame, int64_t node, pn_array *array);
 pn_status pn_frame_allocate(pn_frame *frame, int node);
 // Gives `node` the block of `donor`, unless something outside the frame shares that block.
 bool pn_frame_inherit(pn_frame *frame, int node, int donor);
-// Gives a step's root the contents of its first operand, to update: in place if possible.
+// Gives a step's root the contents of its first operand, to update: in place if possible. What a
+// write is about to replace may be missing.
 pn_status pn_frame_start_update(pn_frame *frame, const pn_step *step);
 
 #endif

@@ -6,7 +6,8 @@
 static atomic_int current = PN_ISA_COUNT;
 
 const char *pn_isa_name(pn_isa isa) {
-    static const char *const names[PN_ISA_COUNT] = {"portable", "NEON", "AVX2", "AVX-512"};
+    static const char *const names[PN_ISA_COUNT] = {"portable", "NEON", "AVX2", "AVX-512",
+                                                    "AVX-512 BF16"};
     return names[isa];
 }
 
@@ -14,7 +15,7 @@ const char *pn_isa_flags(pn_isa isa) {
     static const char *const flags[PN_ISA_COUNT] = {
         "", "-DPN_BUILD_NEON", "-DPN_BUILD_AVX2 -mavx2 -mfma -mf16c",
         "-DPN_BUILD_AVX512 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma -mf16c"};
-    return flags[isa];
+    return flags[isa == PN_ISA_AVX512_BF16 ? PN_ISA_AVX512 : isa];
 }
 
 bool pn_isa_is_supported(pn_isa isa) {
@@ -24,6 +25,9 @@ bool pn_isa_is_supported(pn_isa isa) {
     if (isa == PN_ISA_AVX512)
         return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
                __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
+    // By published timings, Intel's cores run the instruction no faster than two multiply-adds.
+    if (isa == PN_ISA_AVX512_BF16)
+        return __builtin_cpu_supports("avx512bf16") && __builtin_cpu_is("amd");
 #elif defined(__aarch64__)
     if (isa == PN_ISA_NEON) return true;
 #endif

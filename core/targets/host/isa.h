@@ -8,8 +8,9 @@
 typedef enum pn_isa {
     PN_ISA_PORTABLE,
     PN_ISA_NEON,
-    PN_ISA_AVX2,   // with FMA and F16C
-    PN_ISA_AVX512, // F, BW, DQ and VL
+    PN_ISA_AVX2,        // with FMA and F16C
+    PN_ISA_AVX512,      // F, BW, DQ and VL
+    PN_ISA_AVX512_BF16, // the same tables, and bfloat16 matrices are multiplied in pairs
     PN_ISA_COUNT,
 } pn_isa;
 
@@ -33,7 +34,7 @@ void pn_isa_use(pn_isa isa);
 #if defined(__x86_64__)
 #define PN_ISA_SELECT(name)                                                                        \
     (pn_isa_current() == PN_ISA_AVX2     ? &name##_avx2                                            \
-     : pn_isa_current() == PN_ISA_AVX512 ? &name##_avx512                                          \
+     : pn_isa_current() >= PN_ISA_AVX512 ? &name##_avx512                                          \
                                          : &name##_portable)
 #elif defined(__aarch64__)
 #define PN_ISA_SELECT(name) (pn_isa_current() == PN_ISA_NEON ? &name##_neon : &name##_portable)

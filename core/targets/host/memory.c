@@ -1,4 +1,4 @@
-// A caching allocator. Sizes round up to one of four classes between powers of two, and a released
+// A caching allocator. Sizes round up to one of eight classes between powers of two, and a released
 // block waits on its class's stack, so the next request gets memory that is mapped and still warm.
 // The cache only fills the gap between what is in use and the most that ever was, plus some slack,
 // so a stream of new shapes cannot grow it.
@@ -15,8 +15,14 @@ enum {
     ALIGNMENT = 64,
     SMALLEST_POWER = 8,
     LARGEST_POWER = 48,
-    CLASS_COUNT = 4 * (LARGEST_POWER - SMALLEST_POWER) + 1,
-    MAPPED_BYTES = 1 << 20, // from here up, blocks bypass malloc, which would keep them when freed
+    STEP_BITS = 3,
+    STEPS = 1 << STEP_BITS,
+    CLASS_COUNT = STEPS * (LARGEST_POWER - SMALLEST_POWER) + 1,
+    // From here up, blocks bypass malloc, which would keep them when freed. Each is a whole number
+    // of pages, even of 64 kB.
+    MAPPED_BYTES = STEPS * (64 << 10),
+    HUGE_PAGE_BYTES = 2 << 20,
+    REGION_BYTES = 64 << 20,
     SLACK_BYTES = 32 << 20,
 };
 
@@ -25,27 +31,50 @@ static struct {
     pn_block *free[CLASS_COUNT];
     uint64_t last_used[CLASS_COUNT], clock;
     int64_t in_use, cached, peak, peak_reserved, limit;
+    char *region; // mapped, and not yet given to a block
+    int64_t region_bytes;
 } heap = {.lock = PTHREAD_MUTEX_INITIALIZER, .limit = (int64_t)1 << LARGEST_POWER};
 
 static int64_t class_bytes(int size_class) {
-    return (int64_t)(4 + size_class % 4) << (SMALLEST_POWER - 2 + size_class / 4);
+    return (int64_t)(STEPS + size_class % STEPS)
+           << (SMALLEST_POWER - STEP_BITS + size_class / STEPS);
 }
 
 static int class_for(int64_t bytes) {
     if (bytes <= class_bytes(0)) return 0;
     int power = 63 - __builtin_clzll((uint64_t)bytes - 1);
-    return 4 * (power - SMALLEST_POWER) + (int)((bytes - 1) >> (power - 2)) - 3;
+    return STEPS * (power - SMALLEST_POWER - 1) + (int)((bytes - 1) >> (power - STEP_BITS)) + 1;
 }
 
-static void *system_allocate(int64_t bytes) {
-    if (bytes < MAPPED_BYTES) return aligned_alloc(ALIGNMENT, (size_t)bytes);
-    void *data =
+static void release_unused_region(void) {
+    if (heap.region_bytes > 0) (void)munmap(heap.region, (size_t)heap.region_bytes);
+    heap.region_bytes = 0;
+}
+
+static bool map_region(int64_t bytes) {
+    release_unused_region();
+    bytes = pn_round_up(bytes, HUGE_PAGE_BYTES) + HUGE_PAGE_BYTES;
+    char *data =
         mmap(NULL, (size_t)bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (data == MAP_FAILED) return NULL; // NOLINT(performance-no-int-to-ptr)
+    if (data == MAP_FAILED) return false; // NOLINT(performance-no-int-to-ptr)
 #ifdef MADV_HUGEPAGE
     (void)madvise(data, (size_t)bytes, MADV_HUGEPAGE);
 #endif
-    return data;
+    int64_t skipped = (int64_t)(-(uintptr_t)data % HUGE_PAGE_BYTES);
+    if (skipped > 0) (void)munmap(data, (size_t)skipped);
+    heap.region = data + skipped;
+    heap.region_bytes = bytes - skipped;
+    return true;
+}
+
+// Mapped blocks lie end to end, so that even those smaller than a huge page are made of them.
+static void *system_allocate(int64_t bytes) {
+    if (bytes < MAPPED_BYTES)
+        return aligned_alloc(ALIGNMENT, (size_t)pn_round_up(bytes, ALIGNMENT));
+    if (bytes > heap.region_bytes && !map_region(pn_greatest(bytes, REGION_BYTES))) return NULL;
+    heap.region += bytes;
+    heap.region_bytes -= bytes;
+    return heap.region - bytes;
 }
 
 static void drop_cached(int size_class) {
@@ -143,6 +172,7 @@ void pn_memory_set_limit(int64_t bytes) {
 void pn_memory_empty_cache(void) {
     pthread_mutex_lock(&heap.lock);
     shrink_cache(0);
+    release_unused_region();
     pthread_mutex_unlock(&heap.lock);
 }
 

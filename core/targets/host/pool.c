@@ -17,11 +17,21 @@
 
 enum { CACHE_LINE = 64, SPIN_NANOSECONDS = 200 * 1000, SPINS_BETWEEN_YIELDS = 256 };
 
+enum { MOST_SHARES = 64 };
+
+// A thread starts on the same share of every loop, so what it wrote in one is in its own cache for
+// the next. Then it helps with the other shares.
+typedef struct share {
+    _Alignas(CACHE_LINE) _Atomic int64_t next;
+    int64_t end;
+} share;
+
 typedef struct loop {
     pn_task *task;
     void *context;
-    int64_t count, scratch_bytes;
-    _Atomic int64_t next;
+    int64_t scratch_bytes;
+    int share_count;
+    share *shares;
 } loop;
 
 static struct {
@@ -32,7 +42,7 @@ static struct {
     pthread_t *workers;
     int worker_count;
     atomic_bool is_stopping;
-    atomic_int sleepers, waiters;
+    atomic_int seated, sleepers, waiters;
     _Atomic pn_ticket submitted, finished;
     _Atomic(loop *) open_loop;
     atomic_int helpers;       // threads that may be looking at the open loop
@@ -42,6 +52,7 @@ static struct {
 static pthread_key_t scratch_key;
 static bool has_scratch_key;
 static _Thread_local int64_t scratch_capacity;
+static _Thread_local int seat; // zero, unless the thread is a worker
 
 static void create_scratch_key(void) {
     has_scratch_key = pthread_key_create(&scratch_key, free) == 0;
@@ -96,8 +107,11 @@ static void await_change(uint64_t seen) {
 }
 
 static void run_tasks(loop *shared, void *scratch) {
-    for (int64_t i; (i = shared->next++) < shared->count;)
-        shared->task(shared->context, i, scratch);
+    for (int turn = 0; turn < shared->share_count; turn++) {
+        share *s = &shared->shares[(seat + turn) % shared->share_count];
+        for (int64_t i; s->next < s->end && (i = s->next++) < s->end;)
+            shared->task(shared->context, i, scratch);
+    }
 }
 
 static void help_with_open_loop(void) {
@@ -117,7 +131,13 @@ pn_status pn_parallel_for(int64_t count, int64_t scratch_bytes, pn_task *task, v
             task(context, i, scratch);
         return PN_OK;
     }
-    loop shared = {task, context, count, scratch_bytes, 0};
+    share shares[MOST_SHARES];
+    int share_count = (int)pn_least(pn_least(pn_pool_threads(), MOST_SHARES), count);
+    for (int i = 0; i < share_count; i++) {
+        atomic_init(&shares[i].next, count * i / share_count);
+        shares[i].end = count * (i + 1) / share_count;
+    }
+    loop shared = {task, context, scratch_bytes, share_count, shares};
     pool.open_loop = &shared;
     announce_change();
     run_tasks(&shared, scratch);
@@ -169,6 +189,7 @@ void pn_queue_wait(pn_ticket ticket) {
 }
 
 static void *work(void *unused) {
+    seat = ++pool.seated;
     for (uint64_t seen = pool.changes; !pool.is_stopping; seen = pool.changes)
         take_a_turn(seen);
     return unused;
@@ -204,6 +225,7 @@ static void stop_workers(void) {
     while (pool.worker_count > 0)
         pthread_join(pool.workers[--pool.worker_count], NULL);
     pool.is_stopping = false;
+    pool.seated = 0;
     free(pool.workers);
     pool.workers = NULL;
 }

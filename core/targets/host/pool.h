@@ -9,9 +9,10 @@
 typedef void pn_task(void *context, int64_t index, void *scratch);
 
 // Runs task(context, i, scratch) for each i in [0, count), and returns when all have finished.
-// Tasks are claimed in order by whichever threads are free, and a thread may join at any moment,
-// so a task must not wait for another or start a loop of its own. Sharing a loop costs about a
-// microsecond; a loop of one task stays on the caller. One thread at a time may start loops.
+// Tasks are claimed in any order by whichever threads are free, and a thread may join at any
+// moment, so a task must not wait for another or start a loop of its own. Sharing a loop costs
+// about a microsecond; a loop of one task stays on the caller. One thread at a time may start
+// loops.
 pn_status pn_parallel_for(int64_t count, int64_t scratch_bytes, pn_task *task, void *context);
 
 // How many threads can share a loop. It may shape the tasks, but never a result's bits.

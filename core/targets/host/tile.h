@@ -57,8 +57,9 @@ typedef struct pn_tile_machine {
 } pn_tile_machine;
 
 // Runs the instructions on one tile, and returns the last consumed. `scratch` holds the registers.
+// `destination` is NULL, or takes the place of the result's register.
 pn_span pn_tile_evaluate(const pn_tile_machine *machine, int64_t first, int64_t count,
-                         void *scratch);
+                         void *scratch, void *destination);
 pn_status pn_tile_reduce(const pn_tile_machine *machine, const pn_node *operand);
 
 #endif

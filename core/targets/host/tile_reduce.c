@@ -42,7 +42,7 @@ static int64_t *fresh_accumulators(const reduction *r, void *scratch, int64_t co
 }
 
 static const void *evaluate(const reduction *r, int64_t first, int64_t count, void *scratch) {
-    pn_span run = pn_tile_evaluate(r->machine, first, count, scratch);
+    pn_span run = pn_tile_evaluate(r->machine, first, count, scratch, NULL);
     if (!run.uniform) return run.data;
     PN_ISA_SELECT(pn_map_loops)->map[PN_COPY][r->dtype](spare_tile(r, scratch), &run, count);
     return spare_tile(r, scratch);

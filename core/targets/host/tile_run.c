@@ -9,35 +9,45 @@
 // Instructions times elements: a few microseconds, so that sharing a loop always pays.
 enum { TASK_WORK = 96 << 10 };
 
+static void draw(void *out, const void *seed, const void *counter, int64_t first, int64_t count) {
+    PN_ISA_SELECT(pn_source_loops)
+        ->random_bits(out, (uint64_t)pn_number_decode(seed, PN_I64).integer,
+                      (uint64_t)pn_number_decode(counter, PN_I64).integer, first, count);
+}
+
 pn_span pn_tile_evaluate(const pn_tile_machine *machine, int64_t first, int64_t count,
-                         void *scratch) {
+                         void *scratch, void *destination) {
     const pn_tile_program *program = machine->program;
-    pn_span spans[PN_MAX_INSTRUCTIONS];
+    // Not an array of spans: copying one whole would wait for every earlier store to reach the
+    // cache.
+    const void *data[PN_MAX_INSTRUCTIONS];
+    bool uniform[PN_MAX_INSTRUCTIONS];
     for (int i = 0; i < program->instruction_count; i++) {
         const pn_instruction *instruction = &program->instructions[i];
         char *memory = machine->memory[i];
         void *out = instruction->is_stored ? memory + first * instruction->element_bytes
-                                           : (char *)scratch + instruction->tile * PN_TILE_BYTES;
-        pn_span in[3] = {{NULL}};
+                    : destination && i == program->result
+                        ? destination
+                        : (char *)scratch + instruction->tile * PN_TILE_BYTES;
+        pn_span in[3], result = {out, false};
         for (int j = 0; j < instruction->input_count; j++)
-            in[j] = spans[instruction->inputs[j]];
-        spans[i] = (pn_span){out, false};
+            in[j] = (pn_span){data[instruction->inputs[j]], uniform[instruction->inputs[j]]};
         switch (instruction->opcode) {
-        case PN_LOAD_DENSE: spans[i].data = memory + first * instruction->element_bytes; break;
-        case PN_LOAD_UNIFORM: spans[i] = (pn_span){memory, true}; break;
+        case PN_LOAD_DENSE: result.data = memory + first * instruction->element_bytes; break;
+        case PN_LOAD_UNIFORM: result = (pn_span){memory, true}; break;
         case PN_LOAD_STRIDED:
-            spans[i] = pn_walk_load(instruction->walk, memory, first, count, out);
+            result = pn_walk_load(instruction->walk, memory, first, count, out);
             break;
         case PN_MAKE_IOTA: PN_ISA_SELECT(pn_source_loops)->iota(out, first, count); break;
         case PN_MAKE_RANDOM:
-            PN_ISA_SELECT(pn_source_loops)
-                ->random_bits(out, (uint64_t)pn_number_decode(in[0].data, PN_I64).integer,
-                              (uint64_t)pn_number_decode(in[1].data, PN_I64).integer, first, count);
+            draw(out, data[instruction->inputs[0]], data[instruction->inputs[1]], first, count);
             break;
         case PN_APPLY: instruction->loop(out, in, count); break;
         }
+        data[i] = result.data;
+        uniform[i] = result.uniform;
     }
-    return spans[program->result];
+    return (pn_span){data[program->result], uniform[program->result]};
 }
 
 typedef struct sweep {
@@ -52,9 +62,11 @@ static void run_tiles(void *context, int64_t index, void *scratch) {
     int64_t row_end = (first / program->row_length + 1) * program->row_length;
     while (first < end) {
         int64_t count = pn_least(program->tile_length, pn_least(end, row_end) - first);
-        pn_span result = pn_tile_evaluate(s->machine, first, count, scratch);
-        if (program->destination)
-            pn_walk_store(program->destination, s->machine->result, first, count, result);
+        const pn_walk *walk = program->destination;
+        void *place = walk ? pn_walk_find_dense(walk, s->machine->result, first, count) : NULL;
+        pn_span result = pn_tile_evaluate(s->machine, first, count, scratch, place);
+        if (walk && (result.data != place || result.uniform))
+            pn_walk_store(walk, s->machine->result, first, count, result);
         first += count;
         if (first == row_end) row_end += program->row_length;
     }

@@ -3,10 +3,11 @@
 
 #include "base/dtype.h"
 #include "base/integer.h"
+#include "base/status.h"
 #include "base/strides.h"
 #include "targets/host/pool.h"
 
-enum { COPY_TILE_BYTES = 8 << 10, COPY_TASK_BYTES = 128 << 10 };
+enum { COPY_TILE_BYTES = 8 << 10, COPY_TASK_BYTES = 128 << 10, LEAST_HOLE_BYTES = 256 };
 
 typedef struct cursor {
     int64_t offset, index[PN_MAX_RANK];
@@ -79,6 +80,14 @@ pn_span pn_walk_load(const pn_walk *walk, const void *base, int64_t first, int64
     return gathered;
 }
 
+void *pn_walk_find_dense(const pn_walk *walk, void *base, int64_t first, int64_t count) {
+    cursor at;
+    seek(walk, first, &at);
+    int last = walk->rank - 1;
+    bool is_dense = walk->strides[last] == 1 && at.index[last] + count <= walk->sizes[last];
+    return is_dense ? (char *)base + at.offset * walk->element_bytes : NULL;
+}
+
 void pn_walk_store(const pn_walk *walk, void *base, int64_t first, int64_t count, pn_span from) {
     cursor at;
     seek(walk, first, &at);
@@ -111,4 +120,45 @@ pn_status pn_array_copy(const pn_array *to, const pn_array *from) {
     c.count = pn_product(to->sizes, to->rank);
     c.per_task = COPY_TASK_BYTES / c.to.element_bytes;
     return pn_parallel_for(pn_divide_up(c.count, c.per_task), COPY_TILE_BYTES, copy_part, &c);
+}
+
+// Whether the rows are long, and each axis steps past all that the later ones cover.
+static bool has_plain_gaps(const pn_walk *hole) {
+    int last = hole->rank - 1;
+    for (int axis = 0; axis < last; axis++)
+        if (hole->strides[axis] <
+            pn_extent(last - axis, hole->sizes + axis + 1, hole->strides + axis + 1))
+            return false;
+    return hole->strides[last] == 1 && hole->sizes[last] * hole->element_bytes >= LEAST_HOLE_BYTES;
+}
+
+// `gaps` is a layout that both arrays have, from `offset` on.
+static pn_status copy_gaps(void *to, const void *from, pn_array gaps, int64_t offset) {
+    if (pn_product(gaps.sizes, gaps.rank) == 0) return PN_OK;
+    pn_array source = gaps;
+    gaps.data = (char *)to + offset * pn_dtype_size(gaps.dtype);
+    source.data = (char *)from + offset * pn_dtype_size(gaps.dtype);
+    return pn_array_copy(&gaps, &source);
+}
+
+pn_status pn_copy_around(void *to, const void *from, pn_dtype dtype, int64_t count,
+                         const pn_walk *hole, int64_t offset) {
+    if (!has_plain_gaps(hole))
+        return copy_gaps(to, from, (pn_array){NULL, dtype, 1, {count}, {1}}, 0);
+    int64_t end = offset + pn_extent(hole->rank, hole->sizes, hole->strides);
+    PN_TRY(copy_gaps(to, from, (pn_array){NULL, dtype, 1, {offset}, {1}}, 0));
+    PN_TRY(copy_gaps(to, from, (pn_array){NULL, dtype, 1, {count - end}, {1}}, end));
+    for (int axis = 0; axis < hole->rank - 1; axis++) {
+        pn_array gaps = {NULL, dtype, axis + 2};
+        for (int i = 0; i <= axis; i++) {
+            gaps.sizes[i] = hole->sizes[i] - (i == axis);
+            gaps.strides[i] = hole->strides[i];
+        }
+        int64_t covered =
+            pn_extent(hole->rank - axis - 1, hole->sizes + axis + 1, hole->strides + axis + 1);
+        gaps.sizes[axis + 1] = hole->strides[axis] - covered;
+        gaps.strides[axis + 1] = 1;
+        PN_TRY(copy_gaps(to, from, gaps, offset + covered));
+    }
+    return PN_OK;
 }

@@ -164,6 +164,9 @@ static pn_status convolve_unpacked(forward *f) {
 }
 
 pn_status pn_convolve_widened(const pn_geometry *g, pn_convolution_tensors tensors) {
+    bool is_done;
+    PN_TRY(pn_convolve_winograd(g, tensors, &is_done));
+    if (is_done) return PN_OK;
     forward f = {g};
     PN_TRY(pn_staging_create(g, tensors.input, tensors.dtype, &f.staging));
     f.weight = pn_row_major(tensors.weight, f.staging.dtype, f.staging.depth);

@@ -4,8 +4,11 @@
 // briefly, so `a` stays; and with very few, b is streamed without being packed at all.
 #include "targets/host/kernels/matmul.h"
 
+#include <string.h>
+
 #include "base/integer.h"
 #include "targets/host/kernels/cuts.h"
+#include "targets/host/simd/loops.h"
 
 enum {
     CACHE_LINE = 64,
@@ -33,12 +36,14 @@ static bool fits_first_level(pn_matrix x, int64_t rows, int64_t columns) {
 }
 
 static pn_matmul_method method_for(const pn_matmul *p) {
-    if (p->rows > STREAMED_ROWS) return PN_MATMUL_TILES;
+    bool has_pairs = p->a.dtype == PN_BF16 && pn_isa_current() == PN_ISA_AVX512_BF16;
+    pn_matmul_method tiles = has_pairs ? PN_MATMUL_TILES_OF_PAIRS : PN_MATMUL_TILES;
+    if (p->rows > STREAMED_ROWS) return tiles;
     if (p->b.row_stride == 1 && p->depth >= SHORTEST_STREAM) return PN_MATMUL_DOT_COLUMNS;
     bool is_wide = p->b.column_stride == 1 && p->columns >= SHORTEST_STREAM;
     if (is_wide && (p->rows == 1 || !fits_first_level(p->b, p->depth, p->columns)))
         return PN_MATMUL_SUM_ROWS;
-    return PN_MATMUL_TILES;
+    return tiles;
 }
 
 static void plan_stream(pn_matmul_plan *plan, const pn_matmul *p, int64_t size) {
@@ -68,16 +73,21 @@ static void plan_tiles(pn_matmul_plan *plan, const pn_matmul *p, int64_t size) {
         is_widened || (p->a.column_stride > 1 && !fits_first_level(p->a, p->rows, p->depth));
     plan->packs_b =
         is_widened || p->b.column_stride != 1 || !fits_first_level(p->b, p->depth, p->columns);
-    plan->scratch_bytes = pn_round_up(plan->block_depth * plan->block_columns * size, CACHE_LINE);
+    if (plan->method == PN_MATMUL_TILES_OF_PAIRS)
+        plan->copies_a = p->a.column_stride != 1 || p->depth % 2 != 0;
+    plan->scratch_bytes =
+        pn_round_up(pn_round_up(plan->block_depth, 2) * plan->block_columns * size, CACHE_LINE);
 }
 
 pn_matmul_plan pn_matmul_plan_for(const pn_matmul *product) {
-    int64_t size = pn_dtype_size(product->c.dtype);
     pn_matmul_plan plan = {
         .method = method_for(product),
-        .panel_columns = PN_ISA_SELECT(pn_tile_loops)->panel_bytes / size,
+        .panel_columns =
+            PN_ISA_SELECT(pn_tile_loops)->panel_bytes / pn_dtype_size(product->c.dtype),
     };
-    if (plan.method == PN_MATMUL_TILES)
+    plan.factor_dtype = plan.method == PN_MATMUL_TILES_OF_PAIRS ? PN_BF16 : product->c.dtype;
+    int64_t size = pn_dtype_size(plan.factor_dtype);
+    if (plan.method == PN_MATMUL_TILES || plan.method == PN_MATMUL_TILES_OF_PAIRS)
         plan_tiles(&plan, product, size);
     else
         plan_stream(&plan, product, size);
@@ -126,22 +136,34 @@ static pn_upcoming memory_after(const pn_matmul_plan *plan, const pn_matmul *p, 
     return memory_of(next.b, next.depth, next.columns);
 }
 
+static void copy_left_factor(pn_matrix to, const pn_matmul *block) {
+    pn_matrix a = block->a;
+    if (to.dtype != PN_BF16) {
+        PN_ISA_SELECT(pn_pack_loops)->copy(to.data, to.row_stride, a, block->rows, block->depth);
+        return;
+    }
+    pn_plane from = {a.data, a.row_stride, a.column_stride}, rows = {to.data, to.row_stride, 1};
+    PN_ISA_SELECT(pn_source_loops)->move[2](rows, from, block->rows, block->depth);
+    for (int64_t row = 0; row < block->rows && block->depth % 2 != 0; row++)
+        memset(pn_matrix_from(to, row, block->depth).data, 0, 2);
+}
+
 void pn_matmul_run(const pn_matmul_plan *plan, const pn_matmul *p, void *scratch) {
     const pn_pack_loops *packing = PN_ISA_SELECT(pn_pack_loops);
     const pn_tile_loops *tiles = PN_ISA_SELECT(pn_tile_loops);
     const pn_stream_loops *streams = PN_ISA_SELECT(pn_stream_loops);
-    int64_t size = pn_dtype_size(p->c.dtype), row_bytes = copy_row_bytes(plan->block_depth, size);
-    pn_matrix copy = pn_row_major(scratch, p->c.dtype, row_bytes / size);
+    int64_t size = pn_dtype_size(plan->factor_dtype),
+            row_bytes = copy_row_bytes(plan->block_depth, size);
+    pn_matrix copy = pn_row_major(scratch, plan->factor_dtype, row_bytes / size);
     void *panels = (char *)scratch + (plan->copies_a ? plan->block_rows * row_bytes : 0);
-    bool a_stays = p->rows <= plan->block_rows;
+    bool a_stays = p->rows <= plan->block_rows, pairs = plan->method == PN_MATMUL_TILES_OF_PAIRS;
 
     for (int64_t k = 0; k < p->depth; k += plan->block_depth)
         for (int64_t column = 0; column < p->columns; column += plan->block_columns)
             for (int64_t row = 0; row < p->rows; row += plan->block_rows) {
                 pn_matmul block = block_at(plan, p, row, k, column);
                 if (plan->copies_a) {
-                    if (column == 0 || !a_stays)
-                        packing->copy(copy.data, copy.row_stride, block.a, block.rows, block.depth);
+                    if (column == 0 || !a_stays) copy_left_factor(copy, &block);
                     block.a = copy;
                 }
                 if (plan->method == PN_MATMUL_DOT_COLUMNS) {
@@ -151,10 +173,12 @@ void pn_matmul_run(const pn_matmul_plan *plan, const pn_matmul *p, void *scratch
                 } else if (!plan->packs_b && block.columns % plan->panel_columns == 0) {
                     tiles->multiply_in_place(&block, NULL);
                 } else {
-                    if (row == 0) packing->pack(panels, block.b, block.depth, block.columns);
+                    if (row == 0)
+                        (pairs ? packing->pack_pairs : packing->pack)(panels, block.b, block.depth,
+                                                                      block.columns);
                     block.b.data = panels;
                     pn_upcoming upcoming = memory_after(plan, p, row, k, column);
-                    tiles->multiply_packed(&block, &upcoming);
+                    (pairs ? tiles->multiply_pairs : tiles->multiply_packed)(&block, &upcoming);
                 }
             }
 }

@@ -1,16 +1,18 @@
-// Pooling, one output row at a time. Sums and maxima first combine the window's input rows whole,
+// Pooling, by rows of the output. Sums and maxima first combine the window's input rows whole,
 // and only then its columns, so that nearly all the work is done by the SIMD loops.
 #include "targets/host/kernels/kernels.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "base/dtype.h"
 #include "base/integer.h"
 #include "base/status.h"
 #include "targets/host/pool.h"
 #include "targets/host/simd/loops.h"
+#include "targets/host/simd/matmul.h"
 
-enum { DEPTH, HEIGHT, WIDTH, TASK_ELEMENTS = 8192 };
+enum { DEPTH, HEIGHT, WIDTH, TASK_ELEMENTS = 4096 };
 
 typedef struct axis {
     int64_t input, output, size, stride, dilation, padding;
@@ -25,7 +27,6 @@ typedef struct pooling {
     int64_t padded_width; // of an input row, with all that the windows reach on either side
     int64_t identity;
     pn_map_loop *combine, *copy;
-    pn_move_loop *move;
 } pooling;
 
 // The input positions that one output position's window meets: from `first` to before `end`.
@@ -55,57 +56,77 @@ static row_source source_of(const pooling *p, int64_t row) {
                         taps_of(&a[HEIGHT], row % a[HEIGHT].output)};
 }
 
-static void fold_row(const pooling *p, int64_t row, char *scratch) {
+static void fold_rows(const pooling *p, int64_t first, int64_t rows, char *scratch) {
     const axis *w = &p->axes[WIDTH];
-    int64_t bytes = pn_dtype_size(p->dtype), reach = (w->output - 1) * w->stride + 1;
-    char *line = scratch, *inside = line + w->padding * bytes;
-    char *windows = line + p->padded_width * bytes;
-    row_source from = source_of(p, row);
-    p->copy(line, &(pn_span){&p->identity, true}, p->padded_width);
-    for (int64_t d = from.depths.first; d < from.depths.end; d += from.depths.step)
-        for (int64_t h = from.heights.first; h < from.heights.end; h += from.heights.step) {
-            const char *input = from.image + (d * p->axes[HEIGHT].input + h) * w->input * bytes;
-            p->combine(inside, (pn_span[]){{inside, false}, {input, false}}, w->input);
-        }
-    const char *folded = line;
-    for (int64_t tap = 1; tap < w->size; tap++, folded = windows)
-        p->combine(windows, (pn_span[]){{folded, false}, {line + tap * w->dilation * bytes, false}},
-                   reach);
-    p->move((pn_plane){p->out + row * w->output * bytes, 0, 1},
-            (pn_plane){(void *)folded, 0, w->stride}, 1, w->output);
-}
-
-static int64_t find_maximum(const pooling *p, const row_source *from, taps columns) {
-    double best = -INFINITY;
-    int64_t found = -1;
-    for (int64_t d = from->depths.first; d < from->depths.end; d += from->depths.step)
-        for (int64_t h = from->heights.first; h < from->heights.end; h += from->heights.step)
-            for (int64_t w = columns.first; w < columns.end; w += columns.step) {
-                int64_t at = (d * p->axes[HEIGHT].input + h) * p->axes[WIDTH].input + w;
-                double x = p->dtype == PN_F32 ? ((const float *)from->image)[at]
-                                              : ((const double *)from->image)[at];
-                bool wins = x > best || x != x || found < 0;
-                best = wins ? x : best;
-                found = wins ? at : found;
+    int64_t bytes = pn_dtype_size(p->dtype), count = rows * p->padded_width;
+    char *lines = scratch, *windows = lines + count * bytes;
+    p->copy(lines, &(pn_span){&p->identity, true}, count);
+    for (int64_t row = 0; row < rows; row++) {
+        char *inside = lines + (row * p->padded_width + w->padding) * bytes;
+        row_source from = source_of(p, first + row);
+        for (int64_t d = from.depths.first; d < from.depths.end; d += from.depths.step)
+            for (int64_t h = from.heights.first; h < from.heights.end; h += from.heights.step) {
+                const char *input = from.image + (d * p->axes[HEIGHT].input + h) * w->input * bytes;
+                p->combine(inside, (pn_span[]){{inside, false}, {input, false}}, w->input);
             }
-    return pn_greatest(found, 0);
+    }
+    const char *folded = lines;
+    for (int64_t tap = 1; tap < w->size; tap++, folded = windows)
+        p->combine(windows,
+                   (pn_span[]){{folded, false}, {lines + tap * w->dilation * bytes, false}},
+                   count - (w->size - 1) * w->dilation);
+    PN_ISA_SELECT(pn_pack_loops)
+        ->copy(p->out + first * w->output * bytes, w->output,
+               (pn_matrix){(void *)folded, p->dtype, p->padded_width, w->stride}, rows, w->output);
 }
 
-static void locate_row(const pooling *p, int64_t row) {
+// A key that orders as the floats do, with the two zeros equal and every NaN the greatest.
+static inline int64_t rank_of(const void *image, int64_t at, pn_dtype dtype) {
+    const int64_t infinity = 0x7ff0000000000000;
+    double x = dtype == PN_F32 ? ((const float *)image)[at] : ((const double *)image)[at];
+    int64_t bits;
+    memcpy(&bits, &x, sizeof bits);
+    int64_t magnitude = bits & INT64_MAX, sign = -(int64_t)(bits < 0);
+    return magnitude > infinity ? INT64_MAX : (magnitude ^ sign) - sign;
+}
+
+// One tap of every window in a row. Which of them win is unpredictable, so nothing branches on it.
+static void challenge(const pooling *p, const char *image, int64_t line, int64_t tap,
+                      int64_t *restrict best, int64_t *restrict found) {
+    const axis w = p->axes[WIDTH];
+    int64_t origin = tap * w.dilation - w.padding;
+    int64_t i = origin < 0 ? pn_divide_up(-origin, w.stride) : 0;
+    for (int64_t column = origin + i * w.stride; i < w.output && column < w.input;
+         i++, column += w.stride) {
+        int64_t rank = rank_of(image, line + column, p->dtype);
+        int64_t wins = -(int64_t)((rank > best[i]) | (rank == INT64_MAX));
+        best[i] = pn_greatest(best[i], rank);
+        found[i] ^= (found[i] ^ (line + column)) & wins;
+    }
+}
+
+static void locate_row(const pooling *p, int64_t row, int64_t *best) {
     const axis *w = &p->axes[WIDTH];
+    int64_t *found = (int64_t *)p->out + row * w->output;
+    for (int64_t i = 0; i < w->output; i++) {
+        best[i] = INT64_MIN;
+        found[i] = 0;
+    }
     row_source from = source_of(p, row);
-    for (int64_t i = 0; i < w->output; i++)
-        ((int64_t *)p->out)[row * w->output + i] = find_maximum(p, &from, taps_of(w, i));
+    for (int64_t d = from.depths.first; d < from.depths.end; d += from.depths.step)
+        for (int64_t h = from.heights.first; h < from.heights.end; h += from.heights.step)
+            for (int64_t tap = 0; tap < w->size; tap++)
+                challenge(p, from.image, (d * p->axes[HEIGHT].input + h) * w->input, tap, best,
+                          found);
 }
 
 static void pool_rows(void *context, int64_t task, void *scratch) {
     const pooling *p = context;
-    int64_t end = pn_least((task + 1) * p->rows_per_task, p->row_count);
-    for (int64_t row = task * p->rows_per_task; row < end; row++)
-        if (p->combine)
-            fold_row(p, row, scratch);
-        else
-            locate_row(p, row);
+    int64_t first = task * p->rows_per_task,
+            rows = pn_least(p->rows_per_task, p->row_count - first);
+    if (p->combine) fold_rows(p, first, rows, scratch);
+    for (int64_t row = first; row < first + rows && !p->combine; row++)
+        locate_row(p, row, scratch);
 }
 
 pn_status pn_host_window(const pn_launch *launch) {
@@ -117,8 +138,7 @@ pn_status pn_host_window(const pn_launch *launch) {
                  .out = out->data,
                  .dtype = x->dtype,
                  .identity = pn_number_encode(pn_real(is_sum ? 0 : -INFINITY), x->dtype),
-                 .copy = loops->map[PN_COPY][x->dtype],
-                 .move = PN_ISA_SELECT(pn_source_loops)->move[pn_dtype_size(x->dtype)]};
+                 .copy = loops->map[PN_COPY][x->dtype]};
     if (launch->variant != PN_POOL_ARGMAX)
         p.combine = loops->map[is_sum ? PN_ADD : PN_MAX][x->dtype];
     for (int i = 0, spatial = x->rank - 4; i < 3; i++, spatial++)
@@ -134,5 +154,6 @@ pn_status pn_host_window(const pn_launch *launch) {
     p.row_count = pn_product(out->sizes, out->rank - 1);
     p.rows_per_task = pn_divide_up(TASK_ELEMENTS, p.padded_width);
     return pn_parallel_for(pn_divide_up(p.row_count, p.rows_per_task),
-                           2 * p.padded_width * pn_dtype_size(x->dtype), pool_rows, &p);
+                           2 * p.rows_per_task * p.padded_width * pn_dtype_size(x->dtype),
+                           pool_rows, &p);
 }

@@ -55,6 +55,9 @@ typedef struct pn_pack_loops {
     // Widens b[depth, columns] into panels[ceil(columns / width)][depth][width], where a row of
     // `width` elements has panel_bytes. Zeros fill the last panel.
     void (*pack)(void *panels, pn_matrix b, int64_t depth, int64_t columns);
+    // The same for bfloat16, unwidened: a row of a panel holds two rows of b, interleaved. Zeros
+    // follow an odd depth.
+    void (*pack_pairs)(void *panels, pn_matrix b, int64_t depth, int64_t columns);
 } pn_pack_loops;
 
 // These take factors in c's dtype, `a` with any strides. Each element is summed from zero in order
@@ -66,6 +69,9 @@ typedef struct pn_tile_loops {
     void (*multiply_packed)(const pn_matmul *product, const pn_upcoming *upcoming);
     // b has a column stride of 1, and a whole number of panels.
     void (*multiply_in_place)(const pn_matmul *product, const pn_upcoming *upcoming);
+    // Only with PN_ISA_AVX512_BF16, and for bfloat16 factors. b.data is what `pack_pairs` made. The
+    // rows of `a` are dense, and a zero follows an odd depth. Subnormals count as zero.
+    void (*multiply_pairs)(const pn_matmul *product, const pn_upcoming *upcoming);
 } pn_tile_loops;
 
 enum { PN_SUMS_BYTES = 16 << 10 };

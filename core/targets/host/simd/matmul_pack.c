@@ -2,6 +2,7 @@
 // dense along either axis moves a vector at a time, and so does one that takes every second column,
 // as strided convolutions do; any other moves an element at a time.
 #include "base/integer.h"
+#include "targets/host/simd/lanes.h"
 #include "targets/host/simd/matmul.h"
 #include "targets/host/simd/reals.h"
 
@@ -112,6 +113,18 @@ PN_INLINE void copy_rows(transfer t, int64_t rows, int64_t columns, int step, pn
     }
 }
 
+// The same, for rows of f32 that are shorter than a vector, as those of a small image are.
+PN_INLINE void copy_short_rows(transfer t, int64_t rows, int64_t columns, int step) {
+    int64_t span = (columns - 1) * step + 1, beyond = span - (PN_LANES_F32 - 1);
+    for (int64_t i = 0; i < rows; i++) {
+        const char *from = t.from + i * t.row_stride;
+        pn_vf32 x = (pn_vf32)pn_load_some(from, pn_least(span, PN_LANES_F32), 4), high = {0};
+        if (beyond > 0) high = (pn_vf32)pn_load_some(from + (PN_LANES_F32 - 1) * 4, beyond, 4);
+        if (step == 2) x = __builtin_shufflevector(x, high, EACH_QUAD(ALTERNATES));
+        pn_store_some(t.to + i * t.to_stride, (pn_vbits)x, columns, 4);
+    }
+}
+
 PN_INLINE void copy_dense_columns(transfer t, int64_t rows, int64_t columns, pn_dtype dtype) {
     int64_t size = pn_stored_size(dtype), height = QUAD_BYTES / size;
     int64_t whole_rows = rows - rows % height;
@@ -140,6 +153,10 @@ PN_INLINE void copy_as(void *to, int64_t to_stride, pn_matrix from, int64_t rows
         copy_dense_columns(t, rows, columns, dtype);
     else if (fills_a_vector && from.column_stride == 2 && dtype != PN_F64)
         copy_rows(t, rows, columns, 2, dtype);
+    else if (!fills_a_vector && from.column_stride == 1 && dtype == PN_F32)
+        copy_short_rows(t, rows, columns, 1);
+    else if (!fills_a_vector && from.column_stride == 2 && dtype == PN_F32)
+        copy_short_rows(t, rows, columns, 2);
     else
         copy_elements(t, 0, rows, columns, dtype);
 }
@@ -176,4 +193,44 @@ static void pack(void *panels, pn_matrix b, int64_t depth, int64_t columns) {
     }
 }
 
-const pn_pack_loops PN_ISA_TABLE(pn_pack_loops) = {copy, pack};
+static void pair_dense_rows(transfer t, int64_t pairs, int64_t columns) {
+    for (int64_t i = 0; i < pairs; i++)
+        for (int64_t next = 0; next < columns; next += PN_LANES_F32) {
+            int64_t j = pn_least(next, columns - PN_LANES_F32);
+            const char *from = t.from + 2 * i * t.row_stride + j * t.column_stride;
+            pn_vu32 even = (pn_vu32)pn_load_bf16(from) >> 16;
+            pn_store_u32(t.to + i * t.to_stride + j * 4,
+                         even | (pn_vu32)pn_load_bf16(from + t.row_stride));
+        }
+}
+
+static void pack_panel_of_pairs(char *to, pn_matrix b, int64_t depth, int64_t columns) {
+    transfer t = {to, b.data, PN_PANEL_BYTES, 2 * b.row_stride, 2 * b.column_stride};
+    int64_t pairs = 0;
+    if (columns >= PN_LANES_F32 && b.column_stride == 1) {
+        pairs = depth / 2;
+        pair_dense_rows(t, pairs, columns);
+    } else if (columns >= PN_LANES_F32 && b.row_stride == 1) {
+        pairs = depth / 2; // each is already a word, and moves as a float does
+        copy_dense_columns((transfer){to, t.from, t.to_stride, 4, t.column_stride}, pairs, columns,
+                           PN_F32);
+    }
+    if (depth % 2) memset(to + depth / 2 * t.to_stride, 0, PN_PANEL_BYTES);
+    for (int64_t k = 2 * pairs; k < depth; k++)
+        for (int64_t j = 0; j < columns; j++)
+            memcpy(to + k / 2 * t.to_stride + j * 4 + k % 2 * 2,
+                   t.from + k * t.row_stride + j * t.column_stride, 2);
+}
+
+static void pack_pairs(void *panels, pn_matrix b, int64_t depth, int64_t columns) {
+    int64_t width = PN_PANEL_VECTORS * PN_LANES_F32,
+            bytes = pn_divide_up(depth, 2) * PN_PANEL_BYTES;
+    char *to = panels;
+    for (int64_t column = 0; column < columns; column += width, to += bytes) {
+        int64_t count = pn_least(width, columns - column);
+        if (count < width) memset(to, 0, (size_t)bytes);
+        pack_panel_of_pairs(to, pn_matrix_from(b, 0, column), depth, count);
+    }
+}
+
+const pn_pack_loops PN_ISA_TABLE(pn_pack_loops) = {copy, pack, pack_pairs};

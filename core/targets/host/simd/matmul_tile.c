@@ -58,19 +58,31 @@ typedef struct factors {
     const char *upper, *lower, *b;
 } factors;
 
+// With factors of PN_BF16, each lane of `a` and `b` holds two steps of the depth.
+PN_INLINE pn_reals add_product(pn_reals a, pn_reals b, pn_reals sum, pn_dtype dtype) {
+#if defined(PN_BUILD_AVX512)
+    // Not the intrinsic, which would need a second build of every table for one instruction.
+    if (dtype == PN_BF16) {
+        __asm__("vdpbf16ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+        return sum;
+    }
+#endif
+    return pn_fma_reals(a, b, sum, dtype);
+}
+
 PN_INLINE void step(tile_sums sums, factors *at, const tile *t, int rows, int vectors,
                     pn_dtype dtype) {
     pn_reals b[PN_PANEL_VECTORS];
 #pragma GCC unroll 4
     for (int v = 0; v < vectors; v++)
-        b[v] = pn_load_reals(at->b + v * PN_VECTOR_BYTES, dtype);
+        b[v] = pn_load_reals(at->b + v * PN_VECTOR_BYTES, pn_widened(dtype));
 #pragma GCC unroll 6
     for (int r = 0; r < rows; r++) {
         const char *half = r < HALF_TILE_ROWS ? at->upper : at->lower;
         pn_reals a = pn_broadcast_real(half + r % HALF_TILE_ROWS * t->a_row_stride, dtype);
 #pragma GCC unroll 4
         for (int v = 0; v < vectors; v++)
-            sums[r][v] = pn_fma_reals(a, b[v], sums[r][v], dtype);
+            sums[r][v] = add_product(a, b[v], sums[r][v], dtype);
     }
     at->upper += t->a_step;
     at->lower += t->a_step;
@@ -107,7 +119,8 @@ PN_INLINE void store_sums(char *to, int64_t stride, tile_sums sums, bool adds, i
         }
 }
 
-PN_INLINE void multiply_tile(tile *t, int rows, int vectors, pn_dtype dtype) {
+PN_INLINE void multiply_tile(tile *t, int rows, int vectors, pn_dtype factor_dtype) {
+    const pn_dtype dtype = pn_widened(factor_dtype);
     tile_sums sums;
 #pragma GCC unroll 6
     for (int r = 0; r < rows; r++) {
@@ -124,10 +137,10 @@ PN_INLINE void multiply_tile(tile *t, int rows, int vectors, pn_dtype dtype) {
         prefetch_one_beat(&ahead);
 #pragma GCC unroll 4
         for (int i = 0; i < STEPS_PER_BEAT; i++)
-            step(sums, &at, t, rows, vectors, dtype);
+            step(sums, &at, t, rows, vectors, factor_dtype);
     }
     for (; left > 0; left--)
-        step(sums, &at, t, rows, vectors, dtype);
+        step(sums, &at, t, rows, vectors, factor_dtype);
     t->ahead = ahead;
 
     if (t->columns < vectors * pn_lanes(dtype)) {
@@ -154,11 +167,17 @@ PN_INLINE void multiply_tile(tile *t, int rows, int vectors, pn_dtype dtype) {
 
 EACH_HEIGHT(DEFINE_KERNELS, F32)
 EACH_HEIGHT(DEFINE_KERNELS, F64)
+#if defined(PN_BUILD_AVX512)
+EACH_HEIGHT(DEFINE_KERNELS, BF16)
+#endif
 
-// [is f64][rows - 1][is wider than half a panel]
-static void (*const kernels[2][PN_TILE_ROWS][2])(tile *) = {
-    {EACH_HEIGHT(LIST_KERNELS, F32)},
-    {EACH_HEIGHT(LIST_KERNELS, F64)},
+// [the factors' dtype][rows - 1][is wider than half a panel]
+static void (*const kernels[PN_DTYPE_COUNT][PN_TILE_ROWS][2])(tile *) = {
+    [PN_F32] = {EACH_HEIGHT(LIST_KERNELS, F32)},
+    [PN_F64] = {EACH_HEIGHT(LIST_KERNELS, F64)},
+#if defined(PN_BUILD_AVX512)
+    [PN_BF16] = {EACH_HEIGHT(LIST_KERNELS, BF16)},
+#endif
 };
 
 // The last two tiles share their rows evenly: a very low one has too few sums to hide their
@@ -168,14 +187,13 @@ static int64_t next_height(int64_t rows_left) {
     return rows_left < 2 * PN_TILE_ROWS ? (rows_left + 1) / 2 : PN_TILE_ROWS;
 }
 
-static void multiply(const pn_matmul *p, const pn_upcoming *upcoming, int64_t b_step,
-                     int64_t panel_stride) {
-    bool is_f64 = p->c.dtype == PN_F64;
-    int64_t size = is_f64 ? 8 : 4, width = PN_PANEL_BYTES / size;
+static void multiply(const pn_matmul *p, const pn_upcoming *upcoming, pn_dtype factor_dtype,
+                     int64_t b_step, int64_t panel_stride) {
+    int64_t size = pn_widened_size(factor_dtype), width = PN_PANEL_BYTES / size;
     int64_t panels = pn_divide_up(p->columns * size, PN_PANEL_BYTES);
     int64_t beats = pn_divide_up(p->rows, PN_TILE_ROWS) * panels * (p->depth / STEPS_PER_BEAT);
     tile t = {
-        .a_row_stride = p->a.row_stride * size,
+        .a_row_stride = p->a.row_stride * pn_stored_size(factor_dtype),
         .a_step = p->a.column_stride * size,
         .b_step = b_step,
         .c_stride = p->c.row_stride * size,
@@ -190,18 +208,24 @@ static void multiply(const pn_matmul *p, const pn_upcoming *upcoming, int64_t b_
             t.b = (const char *)p->b.data + panel * panel_stride;
             t.c = (char *)p->c.data + row * t.c_stride + panel * PN_PANEL_BYTES;
             t.columns = pn_least(width, p->columns - panel * width);
-            kernels[is_f64][height - 1][t.columns > width / 2](&t);
+            kernels[factor_dtype][height - 1][t.columns > width / 2](&t);
         }
     }
 }
 
 static void multiply_packed(const pn_matmul *p, const pn_upcoming *upcoming) {
-    multiply(p, upcoming, PN_PANEL_BYTES, p->depth * PN_PANEL_BYTES);
+    multiply(p, upcoming, p->c.dtype, PN_PANEL_BYTES, p->depth * PN_PANEL_BYTES);
 }
 
 static void multiply_in_place(const pn_matmul *p, const pn_upcoming *upcoming) {
-    multiply(p, upcoming, p->b.row_stride * pn_dtype_size(p->c.dtype), PN_PANEL_BYTES);
+    multiply(p, upcoming, p->c.dtype, p->b.row_stride * pn_dtype_size(p->c.dtype), PN_PANEL_BYTES);
+}
+
+static void multiply_pairs(const pn_matmul *p, const pn_upcoming *upcoming) {
+    pn_matmul pairs = *p;
+    pairs.depth = pn_divide_up(p->depth, 2);
+    multiply(&pairs, upcoming, PN_BF16, PN_PANEL_BYTES, pairs.depth * PN_PANEL_BYTES);
 }
 
 const pn_tile_loops PN_ISA_TABLE(pn_tile_loops) = {PN_PANEL_BYTES, multiply_packed,
-                                                   multiply_in_place};
+                                                   multiply_in_place, multiply_pairs};

@@ -32,7 +32,9 @@ PN_INLINE void pn_store_reals(void *to, pn_reals x) { pn_store_f32(to, x); }
 // One element, already widened, in every lane.
 PN_INLINE pn_reals pn_broadcast_real(const void *from, pn_dtype dtype) {
     if (dtype == PN_F64) return (pn_reals)pn_splat_f64(*(const double *)from);
-    return pn_splat_f32(*(const float *)from);
+    float x; // as a pair of bfloat16, it may not be aligned
+    memcpy(&x, from, sizeof x);
+    return pn_splat_f32(x);
 }
 
 PN_INLINE pn_reals pn_add_reals(pn_reals a, pn_reals b, pn_dtype dtype) {
