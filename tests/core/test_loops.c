@@ -180,21 +180,21 @@ static void check_map(pn_map_op op, pn_dtype dtype, int operands, int count, int
         in[k].data = random_run(k, in[k].uniform ? 1 : count, dtypes[k], true);
     }
     char *out = guarded(3, count * pn_dtype_size(result));
-    loop(out, in, count);
+    loop(out, in, count, NULL);
     CHECK(is_guard_intact(out));
     for (int i = 0; i < count; i++) {
         pn_span one[3] = {0};
         for (int k = 0; k < operands; k++)
             one[k].data = (const char *)in[k].data + !in[k].uniform * i * pn_dtype_size(dtypes[k]);
         int64_t alone = 0, expected = 0;
-        loop(&alone, one, 1);
+        loop(&alone, one, 1, NULL);
         if (!map_reference(op, dtype, one, &expected)) expected = alone;
         CHECKF(holds(out, i, result, alone) && holds(out, i, result, expected),
                "op %d on %s, element %d of %d", op, pn_dtype_name(dtype), i, count);
     }
     const pn_span *last = &in[operands - 1];
     if (last->uniform || result != dtype) return;
-    loop((void *)last->data, in, count);
+    loop((void *)last->data, in, count, NULL);
     CHECKF(memcmp(last->data, out, (size_t)(count * pn_dtype_size(dtype))) == 0,
            "op %d on %s in place", op, pn_dtype_name(dtype));
 }
@@ -226,7 +226,7 @@ static int64_t convert_reference(pn_number x, pn_dtype from, pn_dtype to) {
 
 static void check_conversion(pn_dtype to, pn_dtype from, pn_span in, int count) {
     char *out = guarded(1, count * pn_dtype_size(to));
-    PN_ISA_SELECT(pn_convert_loops)->convert[to][from](out, &in, count);
+    PN_ISA_SELECT(pn_convert_loops)->convert[to][from](out, &in, count, NULL);
     CHECK(is_guard_intact(out));
     for (int i = 0; i < count; i++) {
         pn_number x = get(in.data, in.uniform ? 0 : i, from);

@@ -42,13 +42,13 @@ static double ulps_apart(double got, long double exact, pn_dtype dtype) {
 static void apply(pn_map_op op, pn_dtype dtype, double *x, double *y, int count) {
     pn_map_loop *loop = PN_ISA_SELECT(pn_map_loops)->map[op][dtype];
     if (dtype == PN_F64) {
-        loop(y, &(pn_span){x}, count);
+        loop(y, &(pn_span){x}, count, NULL);
         return;
     }
     float singles[RUN] = {0};
     for (int i = 0; i < count; i++)
         x[i] = singles[i] = (float)x[i];
-    loop(singles, &(pn_span){singles}, count);
+    loop(singles, &(pn_span){singles}, count, NULL);
     for (int i = 0; i < count; i++)
         y[i] = singles[i];
 }

@@ -25,7 +25,8 @@ typedef struct pn_instruction {
     int input_count, inputs[3]; // earlier instructions
     int tile;                   // its register, unless it is stored or reads memory where it lies
     bool is_stored;
-    int donor; // a node whose memory the stored result may take over, or PN_NO_NODE
+    int donor;      // a node whose memory the stored result may take over, or PN_NO_NODE
+    int prefetches; // the instruction whose next tile this one's loop asks for, or -1
     union {
         pn_map_loop *loop;
         const pn_walk *walk;

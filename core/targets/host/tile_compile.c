@@ -36,7 +36,8 @@ static pn_instruction *append(compiler *c, pn_opcode opcode, int node) {
         (pn_instruction){.opcode = opcode,
                          .node = node,
                          .element_bytes = (int)pn_dtype_size(node_at(c, node)->dtype),
-                         .donor = PN_NO_NODE};
+                         .donor = PN_NO_NODE,
+                         .prefetches = -1};
     return &c->code[c->count++];
 }
 
@@ -142,6 +143,34 @@ static void assign_donors(compiler *c) {
     }
 }
 
+// Whether an instruction goes through memory in order, and so wants what follows its tile next.
+static bool streams_memory(const pn_instruction *instruction) {
+    if (instruction->opcode != PN_LOAD_STRIDED)
+        return instruction->opcode == PN_LOAD_DENSE ||
+               (instruction->is_stored && instruction->donor == PN_NO_NODE);
+    const pn_walk *walk = instruction->walk;
+    return walk->strides[walk->rank - 1] == 1 &&
+           (walk->rank == 1 || walk->strides[walk->rank - 2] > 0);
+}
+
+// One loop touches few streams, and the rest would wait for their turn to miss the cache. So each
+// loop prefetches for one of them, and memory works all the while that the arithmetic does.
+static void assign_prefetches(compiler *c) {
+    int loops[PN_MAX_INSTRUCTIONS], streams[PN_MAX_INSTRUCTIONS], loop_count = 0, stream_count = 0;
+    for (int i = 0; i < c->count; i++) {
+        if (c->code[i].opcode == PN_APPLY) loops[loop_count++] = i;
+        if (streams_memory(&c->code[i])) streams[stream_count++] = i;
+    }
+    for (int i = 0, next = 0; i < stream_count; i++, next++) {
+        next = (int)pn_greatest(next, i * loop_count / stream_count);
+        // A strided load's address is known only once it has run.
+        bool is_strided = c->code[streams[i]].opcode == PN_LOAD_STRIDED;
+        while (next < loop_count && is_strided && loops[next] < streams[i])
+            next++;
+        if (next < loop_count) c->code[loops[next]].prefetches = streams[i];
+    }
+}
+
 static void consider_rows(pn_tile_program *program, const pn_walk *walk) {
     int64_t length = walk->sizes[walk->rank - 1];
     if (length >= SHORTEST_ROW && length < program->row_length) program->row_length = length;
@@ -159,6 +188,7 @@ static pn_status finish(compiler *c, pn_tile_program *program) {
     program->result = c->result;
     program->instruction_count = c->count;
     assign_donors(c);
+    assign_prefetches(c);
     for (int i = 0; i < c->count; i++) {
         program->instructions[i] = c->code[i];
         if (c->code[i].element_bytes == 8 && c->code[i].opcode != PN_LOAD_UNIFORM)

@@ -44,13 +44,13 @@ static int64_t *fresh_accumulators(const reduction *r, void *scratch, int64_t co
 static const void *evaluate(const reduction *r, int64_t first, int64_t count, void *scratch) {
     pn_span run = pn_tile_evaluate(r->machine, first, count, scratch, NULL);
     if (!run.uniform) return run.data;
-    PN_ISA_SELECT(pn_map_loops)->map[PN_COPY][r->dtype](spare_tile(r, scratch), &run, count);
+    PN_ISA_SELECT(pn_map_loops)->map[PN_COPY][r->dtype](spare_tile(r, scratch), &run, count, NULL);
     return spare_tile(r, scratch);
 }
 
 static void emit(const reduction *r, int64_t first, const int64_t *accumulators, int64_t count) {
     r->narrow((char *)r->machine->result + first * pn_dtype_size(r->dtype),
-              &(pn_span){accumulators, false}, count);
+              &(pn_span){accumulators, false}, count, NULL);
 }
 
 // Rows that fit in a tile. A unit is as many of them as one tile holds.

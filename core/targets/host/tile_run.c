@@ -15,6 +15,16 @@ static void draw(void *out, const void *seed, const void *counter, int64_t first
                       (uint64_t)pn_number_decode(counter, PN_I64).integer, first, count);
 }
 
+// `data` has what the earlier instructions gave, for a tile of `count` that ends at `end`.
+static const void *upcoming_for(const pn_tile_machine *machine, const pn_instruction *loop,
+                                const void *const *data, int64_t end, int64_t count) {
+    if (loop->prefetches < 0) return NULL;
+    const pn_instruction *stream = &machine->program->instructions[loop->prefetches];
+    if (stream->opcode == PN_LOAD_STRIDED)
+        return (const char *)data[loop->prefetches] + count * stream->element_bytes;
+    return (const char *)machine->memory[loop->prefetches] + end * stream->element_bytes;
+}
+
 pn_span pn_tile_evaluate(const pn_tile_machine *machine, int64_t first, int64_t count,
                          void *scratch, void *destination) {
     const pn_tile_program *program = machine->program;
@@ -42,7 +52,10 @@ pn_span pn_tile_evaluate(const pn_tile_machine *machine, int64_t first, int64_t 
         case PN_MAKE_RANDOM:
             draw(out, data[instruction->inputs[0]], data[instruction->inputs[1]], first, count);
             break;
-        case PN_APPLY: instruction->loop(out, in, count); break;
+        case PN_APPLY:
+            instruction->loop(out, in, count,
+                              upcoming_for(machine, instruction, data, first + count, count));
+            break;
         }
         data[i] = result.data;
         uniform[i] = result.uniform;

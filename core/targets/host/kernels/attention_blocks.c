@@ -38,7 +38,7 @@ pn_attention_problem pn_attention_problem_of(const pn_launch *launch, int mask_o
 
 void pn_scale_floats(float *x, int64_t count, float scale) {
     const pn_span operands[] = {{x}, {&scale, .uniform = true}};
-    PN_ISA_SELECT(pn_map_loops)->map[PN_MUL][PN_F32](x, operands, count);
+    PN_ISA_SELECT(pn_map_loops)->map[PN_MUL][PN_F32](x, operands, count, NULL);
 }
 
 void pn_pack_queries(const pn_attention_problem *p, float *panels, pn_matrix x, int64_t queries,

@@ -43,7 +43,7 @@ typedef struct winograd {
 // One panel of patches, in a task's scratch memory.
 typedef struct panel {
     pn_interval columns;
-    int64_t padded; // to half a panel, which is whole vectors
+    int64_t padded; // to whole vectors
     float *points;  // [point][input channel][column]
     float *sums;    // [output channel][point][column]
     float *lines;   // [output channel][2][2 * column]
@@ -148,7 +148,7 @@ static void convolve_part(void *context, int64_t index, void *scratch) {
     for (int64_t done = 0; done < part.columns.count && !w->is_spoiled; done += w->width) {
         p.columns =
             (pn_interval){part.columns.first + done, pn_least(w->width, part.columns.count - done)};
-        p.padded = pn_round_up(p.columns.count, w->width / 2);
+        p.padded = pn_least(pn_round_up(p.columns.count, LINE_FLOATS), w->width);
         transform_patches(w, &p);
         for (int64_t row = 0; row < part.rows.count; row += block) {
             pn_interval channels = {part.rows.first + row, pn_least(block, part.rows.count - row)};

@@ -59,9 +59,9 @@ static void scan_columns(void *context, int64_t task, void *scratch) {
         for (int64_t row = 0; row < s->length; row += rows_per_tile) {
             int64_t rows = pn_least(rows_per_tile, s->length - row);
             int64_t at = ((unit / blocks * s->length + row) * s->inner + column) * s->element_bytes;
-            s->widen(tile, &(pn_span){s->x + at, false}, rows * width);
+            s->widen(tile, &(pn_span){s->x + at, false}, rows * width, NULL);
             carry_down(s, carried, tile, rows, width);
-            s->narrow(s->out + at, &(pn_span){tile, false}, rows * width);
+            s->narrow(s->out + at, &(pn_span){tile, false}, rows * width, NULL);
         }
     }
 }

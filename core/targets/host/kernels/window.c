@@ -60,21 +60,21 @@ static void fold_rows(const pooling *p, int64_t first, int64_t rows, char *scrat
     const axis *w = &p->axes[WIDTH];
     int64_t bytes = pn_dtype_size(p->dtype), count = rows * p->padded_width;
     char *lines = scratch, *windows = lines + count * bytes;
-    p->copy(lines, &(pn_span){&p->identity, true}, count);
+    p->copy(lines, &(pn_span){&p->identity, true}, count, NULL);
     for (int64_t row = 0; row < rows; row++) {
         char *inside = lines + (row * p->padded_width + w->padding) * bytes;
         row_source from = source_of(p, first + row);
         for (int64_t d = from.depths.first; d < from.depths.end; d += from.depths.step)
             for (int64_t h = from.heights.first; h < from.heights.end; h += from.heights.step) {
                 const char *input = from.image + (d * p->axes[HEIGHT].input + h) * w->input * bytes;
-                p->combine(inside, (pn_span[]){{inside, false}, {input, false}}, w->input);
+                p->combine(inside, (pn_span[]){{inside, false}, {input, false}}, w->input, NULL);
             }
     }
     const char *folded = lines;
     for (int64_t tap = 1; tap < w->size; tap++, folded = windows)
         p->combine(windows,
                    (pn_span[]){{folded, false}, {lines + tap * w->dilation * bytes, false}},
-                   count - (w->size - 1) * w->dilation);
+                   count - (w->size - 1) * w->dilation, NULL);
     PN_ISA_SELECT(pn_pack_loops)
         ->copy(p->out + first * w->output * bytes, w->output,
                (pn_matrix){(void *)folded, p->dtype, p->padded_width, w->stride}, rows, w->output);

@@ -141,9 +141,11 @@ PN_INLINE pn_vbits to_float(pn_vbits x, pn_dtype from, int size, pn_dtype to, in
     PN_INLINE pn_vbits step_##TO##_##FROM(pn_vbits a, pn_vbits b, pn_vbits c) {                    \
         return convert(a, PN_##FROM, from_size, PN_##TO, to_size);                                 \
     }                                                                                              \
-    static void loop_##TO##_##FROM(void *out, const pn_span *in, int64_t count) {                  \
+    static void loop_##TO##_##FROM(void *out, const pn_span *in, int64_t count,                    \
+                                   const void *upcoming) {                                         \
         int lanes = PN_VECTOR_BYTES / WIDEST(FROM, from_size, TO, to_size);                        \
-        pn_run_steps(step_##TO##_##FROM, lanes, to_size, from_size, 0, 0, out, in, count);         \
+        pn_run_steps(step_##TO##_##FROM, lanes, to_size, from_size, 0, 0, out, in, count,          \
+                     upcoming);                                                                    \
     }
 SOURCES(DEFINE_LOOP, BOOL, 1, to_bool)
 SOURCES(DEFINE_LOOP, I8, 1, to_integer)

@@ -36,13 +36,19 @@ PN_INLINE pn_vbits pn_read_tail(pn_reader reader, int64_t count, int size) {
 // A step takes `lanes` elements. That and the sizes are constants: an element's bytes, or zero for
 // an operand that is absent.
 PN_INLINE void pn_run_steps(pn_step *step, int lanes, int out_size, int a_size, int b_size,
-                            int c_size, char *out, const pn_span *in, int64_t count) {
+                            int c_size, char *out, const pn_span *in, int64_t count,
+                            const char *upcoming) {
     pn_vbits repeated[3];
     pn_reader a = pn_start_reading(in, 0, &repeated[0], lanes, a_size);
     pn_reader b = pn_start_reading(in, 1, &repeated[1], lanes, b_size);
     pn_reader c = pn_start_reading(in, 2, &repeated[2], lanes, c_size);
     int64_t tail = count & (lanes - 1);
+    const int stride = lanes * (out_size > a_size ? out_size : a_size);
+    if (!upcoming) upcoming = out;
+#pragma GCC unroll 2
     for (char *end = out + (count - tail) * out_size; out != end; out += lanes * out_size) {
+        __builtin_prefetch(upcoming, 0, 2);
+        upcoming += stride;
         pn_vbits x = step(pn_read(&a, lanes, a_size), pn_read(&b, lanes, b_size),
                           pn_read(&c, lanes, c_size));
         pn_store_low(out, x, lanes * out_size);

@@ -15,8 +15,9 @@ typedef struct pn_span {
     bool uniform;
 } pn_span;
 
-// `out` may be the very run that an input of the same element size is.
-typedef void pn_map_loop(void *out, const pn_span *in, int64_t count);
+// `out` may be the very run that an input of the same element size is. `upcoming` is NULL, or
+// memory that is wanted soon: the loop prefetches as much of it as it reads or writes of one run.
+typedef void pn_map_loop(void *out, const pn_span *in, int64_t count, const void *upcoming);
 
 // Folds x[rows][length] into accumulators, which are f64 for floats and i64 for the rest.
 typedef void pn_fold_loop(void *accumulators, const void *x, int64_t rows, int64_t length);

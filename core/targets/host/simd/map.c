@@ -107,9 +107,11 @@ enum { PN_MAP_OPS(COUNT_OPERANDS) };
         (void)b;                                                                                   \
         return KIND##_RESULT(pn_v##t, formula);                                                    \
     }                                                                                              \
-    static void loop_##OP##_##T(void *out, const pn_span *in, int64_t count) {                     \
+    static void loop_##OP##_##T(void *out, const pn_span *in, int64_t count,                       \
+                                const void *upcoming) {                                            \
         const int size = LANE_SIZE(pn_v##t), b_size = OPERANDS_OF_##OP > 1 ? size : 0;             \
-        pn_run_steps(step_##OP##_##T, KIND##_SHAPE(size), size, b_size, 0, out, in, count);        \
+        pn_run_steps(step_##OP##_##T, KIND##_SHAPE(size), size, b_size, 0, out, in, count,         \
+                     upcoming);                                                                    \
     }
 LOOPS(DEFINE_LOOP)
 
@@ -120,11 +122,12 @@ PN_INLINE pn_vbits copy_step(pn_vbits a, pn_vbits b, pn_vbits c) { return a; }
     PN_INLINE pn_vbits select_step_##size(pn_vbits condition, pn_vbits a, pn_vbits b) {            \
         return pn_select(pn_mask_of_false(condition, size), b, a);                                 \
     }                                                                                              \
-    static void select_##size(void *out, const pn_span *in, int64_t count) {                       \
-        pn_run_steps(select_step_##size, VECTORS_SHAPE(size), 1, size, size, out, in, count);      \
+    static void select_##size(void *out, const pn_span *in, int64_t count, const void *upcoming) { \
+        pn_run_steps(select_step_##size, VECTORS_SHAPE(size), 1, size, size, out, in, count,       \
+                     upcoming);                                                                    \
     }                                                                                              \
-    static void copy_##size(void *out, const pn_span *in, int64_t count) {                         \
-        pn_run_steps(copy_step, VECTORS_SHAPE(size), size, 0, 0, out, in, count);                  \
+    static void copy_##size(void *out, const pn_span *in, int64_t count, const void *upcoming) {   \
+        pn_run_steps(copy_step, VECTORS_SHAPE(size), size, 0, 0, out, in, count, upcoming);        \
     }
 DEFINE_MOVING_LOOPS(1)
 DEFINE_MOVING_LOOPS(2)
@@ -135,8 +138,8 @@ PN_INLINE pn_vbits select_step_bool(pn_vbits condition, pn_vbits a, pn_vbits b) 
     return (pn_vbits)pn_truth(select_step_1(condition, a, b));
 }
 
-static void select_bool(void *out, const pn_span *in, int64_t count) {
-    pn_run_steps(select_step_bool, VECTORS_SHAPE(1), 1, 1, 1, out, in, count);
+static void select_bool(void *out, const pn_span *in, int64_t count, const void *upcoming) {
+    pn_run_steps(select_step_bool, VECTORS_SHAPE(1), 1, 1, 1, out, in, count, upcoming);
 }
 
 #define ENTRY(OP, T, t, KIND, formula) [PN_##OP][PN_##T] = loop_##OP##_##T,

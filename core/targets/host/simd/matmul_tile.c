@@ -3,6 +3,7 @@
 // integer and load units half idle, so the same loop also prefetches what the caller wants next,
 // at a pace that spreads it over the whole product, and memory traffic hides behind arithmetic.
 #include "base/integer.h"
+#include "targets/host/simd/lanes.h"
 #include "targets/host/simd/matmul.h"
 #include "targets/host/simd/reals.h"
 
@@ -91,31 +92,24 @@ PN_INLINE void step(tile_sums sums, factors *at, const tile *t, int rows, int ve
     __asm__("" : "+r"(at->upper), "+r"(at->lower), "+r"(at->b));
 }
 
-PN_INLINE void store_partial_rows(const tile *t, const char *sums, int rows, pn_dtype dtype) {
-    int64_t size = pn_stored_size(dtype);
-    for (int r = 0; r < rows; r++)
-        for (int64_t j = 0; j < t->columns; j++)
-            pn_store_or_add_real(t->c + r * t->c_stride + j * size,
-                                 sums + r * PN_PANEL_BYTES + j * size, t->accumulates, dtype);
-}
-
-__attribute__((noinline)) static void store_partial_tile(const tile *t, const void *sums, int rows,
-                                                         pn_dtype dtype) {
-    if (dtype == PN_F64)
-        store_partial_rows(t, sums, rows, PN_F64);
-    else
-        store_partial_rows(t, sums, rows, PN_F32);
-}
-
-PN_INLINE void store_sums(char *to, int64_t stride, tile_sums sums, bool adds, int rows,
+// The last vector of each row may be partial.
+PN_INLINE void store_sums(const tile *t, tile_sums sums, bool adds, bool is_partial, int rows,
                           int vectors, pn_dtype dtype) {
+    const int size = (int)pn_stored_size(dtype);
+    int64_t some = t->columns - (vectors - 1) * pn_lanes(dtype), stride = t->c_stride;
+    char *c = t->c;
 #pragma GCC unroll 6
     for (int r = 0; r < rows; r++)
 #pragma GCC unroll 4
         for (int v = 0; v < vectors; v++) {
-            char *at = to + r * stride + v * PN_VECTOR_BYTES;
+            char *at = c + r * stride + v * PN_VECTOR_BYTES;
             pn_reals sum = sums[r][v];
-            pn_store_reals(at, adds ? pn_add_reals(pn_load_reals(at, dtype), sum, dtype) : sum);
+            if (is_partial && v == vectors - 1) {
+                if (adds) sum = pn_add_reals((pn_reals)pn_load_some(at, some, size), sum, dtype);
+                pn_store_some(at, (pn_vbits)sum, some, size);
+            } else {
+                pn_store_reals(at, adds ? pn_add_reals(pn_load_reals(at, dtype), sum, dtype) : sum);
+            }
         }
 }
 
@@ -124,7 +118,8 @@ PN_INLINE void multiply_tile(tile *t, int rows, int vectors, pn_dtype factor_dty
     tile_sums sums;
 #pragma GCC unroll 6
     for (int r = 0; r < rows; r++) {
-        __builtin_prefetch(t->c + r * t->c_stride + t->columns * pn_stored_size(dtype) - 1, 1);
+        for (int at = 0; at < vectors * PN_VECTOR_BYTES; at += PN_CACHE_LINE)
+            __builtin_prefetch(t->c + r * t->c_stride + at, 1);
 #pragma GCC unroll 4
         for (int v = 0; v < vectors; v++)
             sums[r][v] = (pn_reals){0};
@@ -143,42 +138,40 @@ PN_INLINE void multiply_tile(tile *t, int rows, int vectors, pn_dtype factor_dty
         step(sums, &at, t, rows, vectors, factor_dtype);
     t->ahead = ahead;
 
-    if (t->columns < vectors * pn_lanes(dtype)) {
-        tile_sums spilled;
-        store_sums((char *)spilled, PN_PANEL_BYTES, sums, false, rows, vectors, dtype);
-        store_partial_tile(t, spilled, rows, dtype);
-    } else if (t->accumulates) {
-        store_sums(t->c, t->c_stride, sums, true, rows, vectors, dtype);
-    } else {
-        store_sums(t->c, t->c_stride, sums, false, rows, vectors, dtype);
-    }
+    if (t->columns < vectors * pn_lanes(dtype))
+        store_sums(t, sums, t->accumulates, true, rows, vectors, dtype);
+    else if (t->accumulates)
+        store_sums(t, sums, true, false, rows, vectors, dtype);
+    else
+        store_sums(t, sums, false, false, rows, vectors, dtype);
 }
 
-#define EACH_HEIGHT(X, dtype)                                                                      \
-    X(1, dtype) X(2, dtype) X(3, dtype) X(4, dtype) X(5, dtype) X(6, dtype)
-#define DEFINE_KERNELS(rows, dtype)                                                                \
-    static void narrow_##rows##_##dtype(tile *t) {                                                 \
-        multiply_tile(t, rows, PN_PANEL_VECTORS / 2, PN_##dtype);                                  \
-    }                                                                                              \
-    static void wide_##rows##_##dtype(tile *t) {                                                   \
-        multiply_tile(t, rows, PN_PANEL_VECTORS, PN_##dtype);                                      \
-    }
-#define LIST_KERNELS(rows, dtype) {narrow_##rows##_##dtype, wide_##rows##_##dtype},
-
-EACH_HEIGHT(DEFINE_KERNELS, F32)
-EACH_HEIGHT(DEFINE_KERNELS, F64)
+#if PN_VECTOR_REGISTERS == 32
+#define EACH_WIDTH(X, ...) X(1, __VA_ARGS__) X(2, __VA_ARGS__) X(3, __VA_ARGS__) X(4, __VA_ARGS__)
+#else
+#define EACH_WIDTH(X, ...) X(1, __VA_ARGS__) X(2, __VA_ARGS__)
+#endif
+// clang-format off
+#define EACH_SHAPE(X, T)                                                                           \
+    EACH_WIDTH(X, 1, T) EACH_WIDTH(X, 2, T) EACH_WIDTH(X, 3, T)                                    \
+    EACH_WIDTH(X, 4, T) EACH_WIDTH(X, 5, T) EACH_WIDTH(X, 6, T)
+// clang-format on
 #if defined(PN_BUILD_AVX512)
-EACH_HEIGHT(DEFINE_KERNELS, BF16)
+#define EACH_KERNEL(X) EACH_SHAPE(X, F32) EACH_SHAPE(X, F64) EACH_SHAPE(X, BF16)
+#else
+#define EACH_KERNEL(X) EACH_SHAPE(X, F32) EACH_SHAPE(X, F64)
 #endif
 
-// [the factors' dtype][rows - 1][is wider than half a panel]
-static void (*const kernels[PN_DTYPE_COUNT][PN_TILE_ROWS][2])(tile *) = {
-    [PN_F32] = {EACH_HEIGHT(LIST_KERNELS, F32)},
-    [PN_F64] = {EACH_HEIGHT(LIST_KERNELS, F64)},
-#if defined(PN_BUILD_AVX512)
-    [PN_BF16] = {EACH_HEIGHT(LIST_KERNELS, BF16)},
-#endif
-};
+#define DEFINE_KERNEL(vectors, rows, T)                                                            \
+    static void tile_##rows##x##vectors##_##T(tile *t) { multiply_tile(t, rows, vectors, PN_##T); }
+#define LIST_KERNEL(vectors, rows, T)                                                              \
+    [PN_##T][(rows) - 1][(vectors) - 1] = tile_##rows##x##vectors##_##T,
+
+EACH_KERNEL(DEFINE_KERNEL)
+
+// By the factors' dtype.
+static void (*const kernels[PN_DTYPE_COUNT][PN_TILE_ROWS][PN_PANEL_VECTORS])(tile *) = {
+    EACH_KERNEL(LIST_KERNEL)};
 
 // The last two tiles share their rows evenly: a very low one has too few sums to hide their
 // latency.
@@ -208,7 +201,7 @@ static void multiply(const pn_matmul *p, const pn_upcoming *upcoming, pn_dtype f
             t.b = (const char *)p->b.data + panel * panel_stride;
             t.c = (char *)p->c.data + row * t.c_stride + panel * PN_PANEL_BYTES;
             t.columns = pn_least(width, p->columns - panel * width);
-            kernels[factor_dtype][height - 1][t.columns > width / 2](&t);
+            kernels[factor_dtype][height - 1][(t.columns * size - 1) / PN_VECTOR_BYTES](&t);
         }
     }
 }
