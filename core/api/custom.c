@@ -130,6 +130,7 @@ pn_status pn_custom_try(const pn_custom_call *call) {
     pn_status status = check_call(stream, call, &custom);
     if (status != PN_OK || !target->await_compile) return pn_unlock(status);
     status = make_trial(call, &custom, &b, &graph);
+    pn_builder_close(&b);
     PN_TRY(pn_unlock(status == PN_OK ? target->compile(target, graph, &program) : status));
     status = target->await_compile(target, program);
     PN_TRY(pn_lock(call->device, &stream));

@@ -30,11 +30,45 @@ pn_value *pn_builder_fail(pn_builder *b, pn_status status, const char *format, .
     return pn_placeholder();
 }
 
-static pn_value *allocate(const pn_value *description, int64_t count) {
+// A flush frees values by the hundred, far more than malloc keeps at hand. A sanitizer must see
+// every death.
+enum { USUAL_BYTES = sizeof(pn_value) + 12 * sizeof(int64_t) };
+#if defined(__SANITIZE_ADDRESS__)
+enum { MOST_SPARES = 0 };
+#else
+enum { MOST_SPARES = 4096 };
+#endif
+
+static pn_value *take_memory(pn_builder *b, size_t bytes) {
+    if (bytes > USUAL_BYTES) return malloc(bytes);
+    pn_value *spare = b->spares;
+    if (!spare) return malloc(USUAL_BYTES);
+    b->spares = spare->next;
+    b->spare_count--;
+    return spare;
+}
+
+static void return_memory(pn_builder *b, pn_value *value) {
+    if (!value->is_recyclable || b->spare_count >= MOST_SPARES) {
+        free(value);
+        return;
+    }
+    value->next = b->spares;
+    b->spares = value;
+    b->spare_count++;
+}
+
+void pn_builder_close(pn_builder *b) {
+    while (b->spares)
+        free(take_memory(b, USUAL_BYTES));
+}
+
+static pn_value *allocate(pn_builder *b, const pn_value *description, int64_t count) {
     const pn_value *d = description;
     size_t words = (size_t)d->rank + (size_t)d->attribute_words;
-    pn_value *value = malloc(sizeof *value + words * sizeof(int64_t) +
-                             (size_t)d->operand_count * sizeof(pn_value *));
+    size_t bytes =
+        sizeof *d + words * sizeof(int64_t) + (size_t)d->operand_count * sizeof(pn_value *);
+    pn_value *value = take_memory(b, bytes);
     if (!value) return NULL;
     int64_t *sizes = (int64_t *)(value + 1), *attributes = sizes + d->rank;
     *value = *d;
@@ -43,6 +77,7 @@ static pn_value *allocate(const pn_value *description, int64_t count) {
     value->attributes = attributes;
     value->operands = (pn_value **)(sizes + words);
     value->holders = 1;
+    value->is_recyclable = bytes <= USUAL_BYTES;
     value->position = -1;
     for (int i = 0; i < d->rank; i++)
         sizes[i] = d->sizes[i];
@@ -57,7 +92,7 @@ static pn_value *allocate(const pn_value *description, int64_t count) {
 
 static pn_value *append(pn_builder *b, const pn_value *description, int64_t count) {
     if (b->status != PN_OK) return pn_placeholder();
-    pn_value *value = allocate(description, count);
+    pn_value *value = allocate(b, description, count);
     if (!value) return pn_builder_fail(b, PN_OUT_OF_MEMORY, "out of host memory");
     value->origin = b->origin;
     value->correlation = b->correlation;
@@ -145,7 +180,7 @@ pn_status pn_input_create(pn_builder *b, pn_buffer *buffer, pn_dtype dtype, int 
                           const int64_t *sizes, pn_value **input) {
     pn_value description = {
         .primitive = PN_INPUT, .dtype = dtype, .rank = rank, .sizes = sizes, .buffer = buffer};
-    *input = allocate(&description, pn_product(sizes, rank));
+    *input = allocate(b, &description, pn_product(sizes, rank));
     if (*input) return PN_OK;
     if (buffer) b->release_buffer(b->context, buffer);
     return pn_out_of_memory();
@@ -180,7 +215,7 @@ static void free_dead(pn_builder *b, pn_value *dead) {
         pn_value *value = dead;
         dead = drop_operands(b, value, value->next);
         if (value->buffer) b->release_buffer(b->context, value->buffer);
-        free(value);
+        return_memory(b, value);
     }
 }
 

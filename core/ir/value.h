@@ -33,6 +33,7 @@ typedef struct pn_value {
     uint64_t mark; // for a recorder
 
     int holders, users;
+    bool is_recyclable;               // it is one of the usual size
     bool is_owed;                     // a PN_CHECK that counts as its own user until it has run
     int position;                     // in the graph that is being captured, or else -1
     struct pn_value *previous, *next; // among the pending values
@@ -68,7 +69,12 @@ typedef struct pn_builder {
     int pending_count;
     int fresh_count;     // how many of the newest the builder still holds
     double matmul_flops; // of all that was ever recorded
+    pn_value *spares;    // dead values, kept to be used again
+    int spare_count;
 } pn_builder;
+
+// Frees the spares. Every value has been released.
+void pn_builder_close(pn_builder *b);
 
 // Whether so many elements are too many to compute, for a builder that keeps only shapes. Such a
 // value is recorded as zeros, and so is any that has one for an operand. Integers and bools get

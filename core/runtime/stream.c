@@ -33,6 +33,7 @@ void pn_stream_open(pn_stream *stream, pn_target *target) {
 
 void pn_stream_close(pn_stream *stream) {
     pn_builder_drop_checks(&stream->builder);
+    pn_builder_close(&stream->builder);
     pn_programs_clear(&stream->programs, stream->target);
     pn_capture_free(&stream->capture);
     pn_churn_free(&stream->churn);
