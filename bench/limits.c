@@ -1,4 +1,4 @@
-// What the processor can do at best: the peers for bench/products.py, which compiles this for the
+// What the processor can do at best: the loops of bench/limits.py, which compiles this for the
 // machine at hand and runs each loop on every thread at once.
 #include <stdint.h>
 

@@ -97,6 +97,8 @@ static pn_status cut(pn_stream *stream) {
     if (stream->promises.count > 0) PN_TRY(keep_promises(stream, false));
     if (stream->builder.pending_count > 0) PN_TRY(run_pending(stream));
     pn_events_place(&stream->events, stream->target);
+    stream->launched_operators += stream->pending_operators;
+    stream->launched_flops = stream->builder.matmul_flops;
     stream->pending_operators = stream->pending_upload_bytes = 0;
     return PN_OK;
 }
@@ -107,7 +109,9 @@ pn_status pn_stream_flush(pn_stream *stream) {
                        "a function that is being exported cannot read a value from the device, "
                        "wait for it, or use an operator that falls back to the CPU");
     pn_repeats_restart(&stream->repeats);
-    return cut(stream);
+    PN_TRY(cut(stream));
+    stream->launched_operators = 0;
+    return PN_OK;
 }
 
 pn_status pn_stream_compute(pn_stream *stream, pn_value *value) {
@@ -131,6 +135,16 @@ pn_status pn_stream_prepare_to_use(pn_stream *stream, const pn_tensor *tensor) {
     return value && pn_is_promise(value) && value->users == 0 ? cut(stream) : PN_OK;
 }
 
+// After a read the target is idle, so the first graphs are short, each twice the one before. They
+// end at a product, whose result is stored in any case.
+static bool should_start_early(pn_stream *stream) {
+    double flops = stream->builder.matmul_flops, least = stream->target->early_flops;
+    bool is_product = flops > stream->seen_flops;
+    stream->seen_flops = flops;
+    return least > 0 && is_product && flops - stream->launched_flops >= least &&
+           stream->pending_operators >= stream->launched_operators;
+}
+
 pn_status pn_stream_bound(pn_stream *stream, const char *operator_name) {
     const pn_target *target = stream->target;
     if (stream->uncut_sections > 0) {
@@ -142,7 +156,7 @@ pn_status pn_stream_bound(pn_stream *stream, const char *operator_name) {
     bool is_full = ++stream->pending_operators >= target->operator_bound ||
                    stream->builder.pending_count >= target->node_bound ||
                    stream->pending_upload_bytes >= UPLOAD_BOUND_BYTES;
-    return repeats || is_full ? cut(stream) : PN_OK;
+    return should_start_early(stream) || repeats || is_full ? cut(stream) : PN_OK;
 }
 
 pn_status pn_stream_begin_section(pn_stream *stream, int operator_count) {

@@ -36,6 +36,8 @@ typedef struct pn_stream {
     int uncut_sections; // that are open
     int64_t programs_dumped;
     int64_t pending_operators, pending_upload_bytes;
+    int64_t launched_operators;        // since the last flush that was asked for
+    double launched_flops, seen_flops; // the builder's count at the last cut, and the last operator
 } pn_stream;
 
 void pn_stream_open(pn_stream *stream, pn_target *target);

@@ -42,6 +42,7 @@ struct pn_target {
     // The pending graph is handed over once it reaches either bound; and unless `shortest_repeat`
     // is zero, wherever a sequence of at least that many operators comes round again.
     int operator_bound, node_bound, shortest_repeat;
+    double early_flops;   // products worth launching at once on an idle target; zero for none
     int cached_programs;  // how many to keep
     bool compiles_slowly; // so users are warned of a shape that keeps changing
     int queue_depth;      // how far recording may run ahead, which bounds what queued work keeps

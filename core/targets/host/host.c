@@ -16,6 +16,7 @@
 
 enum {
     OPERATOR_BOUND = 96, // small enough that the kernels run while Python records what follows
+    EARLY_FLOPS = 1 << 20,
     NODE_BOUND = 16384,
     QUEUE_DEPTH = 16,
     // Elements a kernel. Below this, sharing memory with another core costs more than the kernels.
@@ -279,6 +280,7 @@ pn_status pn_host_open(const pn_target_options *options, pn_target **target) {
         .attention_dtypes = 1 << PN_F32 | 1 << PN_BF16 | 1 << PN_F16,
         .runs_entries = true,
         .operator_bound = OPERATOR_BOUND,
+        .early_flops = EARLY_FLOPS,
         .node_bound = NODE_BOUND,
         .cached_programs = CACHED_PROGRAMS,
         .queue_depth = QUEUE_DEPTH,

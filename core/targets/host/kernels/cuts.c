@@ -11,7 +11,8 @@ enum {
     MATRIX_WORK = 2048, // for each product, however small
     SMALLEST_TASK_WORK = 1 << 18,
     AMPLE_TASK_WORK = 1 << 23, // beside this, a task's cold start is nothing
-    TASKS_PER_THREAD = 4,      // lets a thread that joins late still take its share
+    NARROW_TASKS_PER_THREAD = 16,
+    TASKS_PER_THREAD = 4, // lets a thread that joins late still take its share
 };
 
 // A large product is cut more finely than once a thread only if that adds at most this much work.
@@ -61,6 +62,14 @@ int64_t pn_cuts_choose(pn_cuts *cuts, int64_t depth) {
         if (work_of(&finer, depth) <= budget) *cuts = finer;
     }
     return cuts->batch.parts * cuts->rows.parts * cuts->columns.parts;
+}
+
+int64_t pn_cuts_narrow(pn_cuts *cuts, int64_t depth) {
+    double worth = work_of(cuts, depth) / (double)cuts->rows.parts / SMALLEST_TASK_WORK;
+    int64_t most = pn_least(units_in(&cuts->columns), NARROW_TASKS_PER_THREAD * pn_pool_threads());
+    cuts->columns.parts =
+        pn_greatest(cuts->columns.parts, worth < (double)most ? (int64_t)worth : most);
+    return cuts->rows.parts * cuts->columns.parts;
 }
 
 int64_t pn_cuts_for_copies(pn_cuts *cuts, int64_t batch, int64_t elements) {

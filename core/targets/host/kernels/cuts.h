@@ -32,6 +32,10 @@ static inline int64_t pn_even_block(int64_t size, int64_t limit, int64_t unit) {
 // Sets `parts` on each axis, given its size and unit, and returns the number of tasks.
 int64_t pn_cuts_choose(pn_cuts *cuts, int64_t depth);
 
+// Cuts the columns of one product again, more finely, so that threads of unequal speed end
+// together.
+int64_t pn_cuts_narrow(pn_cuts *cuts, int64_t depth);
+
 // The same for a batch of copies, each of `elements`. Only the batch is cut.
 int64_t pn_cuts_for_copies(pn_cuts *cuts, int64_t batch, int64_t elements);
 

@@ -87,6 +87,7 @@ static void run_task(void *context, int64_t index, void *scratch) {
     for (int64_t i = 0; i < part.batch.count; i++) {
         pn_matmul p = product_at(d, part.batch.first + i);
         p.rows = part.rows.count;
+        p.later_columns = p.columns - part.columns.first - part.columns.count;
         p.columns = part.columns.count;
         p.a = pn_matrix_from(p.a, part.rows.first, 0);
         p.b = pn_matrix_from(p.b, 0, part.columns.first);
@@ -104,7 +105,11 @@ static pn_status run_tasks(dot *d, int64_t batch) {
     d->cuts.batch = (pn_cut){batch, 1};
     d->cuts.rows = (pn_cut){d->first.rows, PN_TILE_ROWS};
     d->cuts.columns = (pn_cut){d->first.columns, pn_greatest(d->plan.panel_columns, 1)};
-    int64_t tasks = pn_cuts_choose(&d->cuts, d->first.depth / d->slices);
+    int64_t depth = d->first.depth / d->slices, tasks = pn_cuts_choose(&d->cuts, depth);
+    // Where `a` stays in the cache as it is, a task is as fast for being narrow.
+    if (batch == 1 && d->plan.block_rows == d->first.rows && !d->plan.copies_a && tasks > 1 &&
+        d->plan.method != PN_MATMUL_SUM_ROWS)
+        tasks = pn_cuts_narrow(&d->cuts, depth);
     return pn_parallel_for(tasks, d->plan.scratch_bytes, run_task, d);
 }
 

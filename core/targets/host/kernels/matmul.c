@@ -131,7 +131,10 @@ static pn_upcoming memory_after(const pn_matmul_plan *plan, const pn_matmul *p, 
         column = 0;
         k += plan->block_depth;
     }
-    if (k >= p->depth) return (pn_upcoming){0};
+    if (k >= p->depth && p->later_columns == 0) return (pn_upcoming){0};
+    if (k >= p->depth)
+        return memory_of(pn_matrix_from(p->b, 0, p->columns), pn_least(plan->block_depth, p->depth),
+                         pn_least(plan->block_columns, p->later_columns));
     pn_matmul next = block_at(plan, p, 0, k, column);
     return memory_of(next.b, next.depth, next.columns);
 }

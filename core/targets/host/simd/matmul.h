@@ -38,6 +38,7 @@ typedef struct pn_matmul {
     int64_t rows, depth, columns;
     pn_matrix a, b, c;
     bool accumulates;
+    int64_t later_columns; // of b, beyond these: they may be prefetched
 } pn_matmul;
 
 // Memory that is wanted next: `runs` runs of `run_bytes` each. It is only ever prefetched.
