@@ -1,4 +1,4 @@
-"""The processor's own limits, measured when asked, since a shared machine's change by the second."""
+"""The processor's own limits, measured when asked: on a shared machine they keep changing."""
 
 import ctypes
 import functools
@@ -60,7 +60,7 @@ def memory(size: int) -> Rate:
     return _on_every_thread(read)
 
 
-class _WeightCounter(TorchDispatchMode):
+class _WeightCounter(TorchDispatchMode):  # type: ignore[no-untyped-call]
     size = 0
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -71,7 +71,8 @@ class _WeightCounter(TorchDispatchMode):
 
 def least_seconds_for(step: Callable[[], Any]) -> Callable[[], float]:
     """The time to do a step's products, or to read their right factors, whichever is longer."""
-    with FlopCounterMode(display=False) as products, _WeightCounter() as weights:
+    weights = _WeightCounter()  # type: ignore[no-untyped-call]
+    with FlopCounterMode(display=False) as products, weights:
         step()
     flops, compute, read = products.get_total_flops(), arithmetic(), memory(512 << 20)
 
