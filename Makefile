@@ -8,7 +8,7 @@ SOURCES := $(shell find core include bridge python -type f -not -name '*.pyc')
 C_FILES := $(shell find core include bridge tests examples bench -name '*.[ch]' -o -name '*.cpp')
 INSTALLED := build/installed
 
-.PHONY: demo test test-core test-host test-xla-cpu test-slow test-tpu-compile conformance bench bench-distributed bench-emulation fuzz lint format clean
+.PHONY: demo test test-core test-host test-xla-cpu test-slow test-tpu-compile conformance bench bench-products bench-scaling bench-distributed bench-emulation fuzz lint format clean
 
 demo: $(INSTALLED)
 	$(BIN)/python examples/demo.py
@@ -59,8 +59,8 @@ bench: $(INSTALLED)
 bench-distributed: $(INSTALLED)
 	$(BIN)/torchrun --standalone --local-addr localhost --nproc-per-node 4 bench/distributed.py $(ARGS)
 
-bench-emulation: $(INSTALLED)
-	$(BIN)/python bench/emulation.py
+bench-products bench-scaling bench-emulation: bench-%: $(INSTALLED)
+	$(BIN)/python bench/$*.py
 
 fuzz: $(INSTALLED)
 	RANDOM_PROGRAMS=10000 COMPILED_PROGRAMS=200 COMPILED_ENTRIES=200 \
