@@ -113,12 +113,11 @@ static pn_status run_tasks(dot *d, int64_t batch) {
     return pn_parallel_for(tasks, d->plan.scratch_bytes, run_task, d);
 }
 
-// Streaming a part of each short row of b takes nearly as long as streaming all of it, so such a
+// Streaming a part of each row of b takes nearly as long as streaming all of it, so such a
 // product is shared by depth. That does change bits, and so the slices depend on the shape alone.
 static int64_t slices_for(const pn_matmul *p) {
-    enum { LONG_ROW_BYTES = 64 << 10, LEAST_BYTES = 256 << 10, LEAST_DEPTH = 64, MOST_SLICES = 16 };
+    enum { LEAST_BYTES = 256 << 10, LEAST_DEPTH = 64, MOST_SLICES = 16 };
     int64_t row_bytes = p->columns * pn_dtype_size(p->b.dtype), slices = 1;
-    if (row_bytes >= LONG_ROW_BYTES) return 1;
     int64_t least_depth = pn_greatest(LEAST_DEPTH * p->rows, LEAST_BYTES / row_bytes);
     while (slices < MOST_SLICES && p->depth / (2 * slices) >= least_depth)
         slices *= 2;

@@ -6,7 +6,7 @@
 #include "targets/host/simd/matmul.h"
 #include "targets/host/simd/reals.h"
 
-enum { BAND = 4 };
+enum { BAND = 4, AHEAD_BYTES = 1024 };
 
 // The first `count` lanes, then zeros.
 __attribute__((noinline)) static pn_reals load_partial(const void *from, int64_t count,
@@ -45,6 +45,8 @@ PN_INLINE void dot_band(char *c, const char *a, const char *b, int64_t gap, cons
 #pragma GCC unroll 4
         for (int j = 0; j < count; j++) {
             const char *column = b + j * stride + k * size;
+            for (int at = 0; at < 2 * lanes * size; at += PN_CACHE_LINE)
+                __builtin_prefetch(column + AHEAD_BYTES + at);
 #pragma GCC unroll 2
             for (int v = 0; v < 2; v++) {
                 pn_reals x = pn_load_reals(a + (k + v * lanes) * wide, pn_widened(dtype));
@@ -93,6 +95,7 @@ PN_INLINE void sum_vectors(pn_reals *sums, const char *a, const char *b, int64_t
         for (int v = 0; v < 2 && v * lanes < some; v++) {
             const char *from = b + (k * gap * p->b.row_stride + v * lanes) * size;
             int64_t left = some - v * lanes;
+            __builtin_prefetch(from + AHEAD_BYTES);
             y[k][v] = left < lanes ? load_partial(from, left, dtype) : pn_load_reals(from, dtype);
         }
     }
