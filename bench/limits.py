@@ -80,4 +80,4 @@ def least_seconds_for(step: Callable[[], Any]) -> Callable[[], float]:
         rate()
         return rate()
 
-    return lambda: max(flops / warm(compute), weights.size / warm(read), 1e-9)
+    return lambda: max(flops / warm(compute), weights.size / warm(read))

@@ -11,6 +11,7 @@
 #include "targets/host/pool.h"
 #include "targets/host/simd/loops.h"
 #include "targets/host/simd/matmul.h"
+#include "targets/host/simd/window.h"
 
 enum { DEPTH, HEIGHT, WIDTH, TASK_ELEMENTS = 4096 };
 
@@ -80,53 +81,39 @@ static void fold_rows(const pooling *p, int64_t first, int64_t rows, char *scrat
                (pn_matrix){(void *)folded, p->dtype, p->padded_width, w->stride}, rows, w->output);
 }
 
-// A key that orders as the floats do, with the two zeros equal and every NaN the greatest.
-static inline int64_t rank_of(const void *image, int64_t at, pn_dtype dtype) {
-    const int64_t infinity = 0x7ff0000000000000;
-    double x = dtype == PN_F32 ? ((const float *)image)[at] : ((const double *)image)[at];
-    int64_t bits;
-    memcpy(&bits, &x, sizeof bits);
-    int64_t magnitude = bits & INT64_MAX, sign = -(int64_t)(bits < 0);
-    return magnitude > infinity ? INT64_MAX : (magnitude ^ sign) - sign;
-}
-
-// One tap of every window in a row. Which of them win is unpredictable, so nothing branches on it.
-static void challenge(const pooling *p, const char *image, int64_t line, int64_t tap,
-                      int64_t *restrict best, int64_t *restrict found) {
-    const axis w = p->axes[WIDTH];
-    int64_t origin = tap * w.dilation - w.padding;
-    int64_t i = origin < 0 ? pn_divide_up(-origin, w.stride) : 0;
-    for (int64_t column = origin + i * w.stride; i < w.output && column < w.input;
-         i++, column += w.stride) {
-        int64_t rank = rank_of(image, line + column, p->dtype);
-        int64_t wins = -(int64_t)((rank > best[i]) | (rank == INT64_MAX));
-        best[i] = pn_greatest(best[i], rank);
-        found[i] ^= (found[i] ^ (line + column)) & wins;
-    }
-}
-
-static void locate_row(const pooling *p, int64_t row, int64_t *best) {
+// `best` has room for a number for each window of a row.
+static void locate_rows(const pooling *p, int64_t first, int64_t rows, double *best) {
     const axis *w = &p->axes[WIDTH];
-    int64_t *found = (int64_t *)p->out + row * w->output;
-    for (int64_t i = 0; i < w->output; i++) {
-        best[i] = INT64_MIN;
-        found[i] = 0;
+    pn_challenge_loop *challenge = PN_ISA_SELECT(pn_window_loops)->challenge[p->dtype];
+    for (int64_t row = first; row < first + rows; row++) {
+        int64_t *found = (int64_t *)p->out + row * w->output;
+        memset(found, -1, (size_t)w->output * sizeof *found);
+        row_source from = source_of(p, row);
+        for (int64_t d = from.depths.first; d < from.depths.end; d += from.depths.step)
+            for (int64_t h = from.heights.first; h < from.heights.end; h += from.heights.step)
+                for (int64_t tap = 0; tap < w->size; tap++) {
+                    int64_t line = (d * p->axes[HEIGHT].input + h) * w->input;
+                    int64_t origin = tap * w->dilation - w->padding, end = w->output;
+                    int64_t i = origin < 0 ? pn_divide_up(-origin, w->stride) : 0;
+                    while (end > i && origin + (end - 1) * w->stride >= w->input)
+                        end--;
+                    if (i < end)
+                        challenge(best + i, found + i, from.image, line + origin + i * w->stride,
+                                  w->stride, end - i);
+                }
+        for (int64_t i = 0; i < w->output; i++)
+            found[i] = pn_greatest(found[i], 0);
     }
-    row_source from = source_of(p, row);
-    for (int64_t d = from.depths.first; d < from.depths.end; d += from.depths.step)
-        for (int64_t h = from.heights.first; h < from.heights.end; h += from.heights.step)
-            for (int64_t tap = 0; tap < w->size; tap++)
-                challenge(p, from.image, (d * p->axes[HEIGHT].input + h) * w->input, tap, best,
-                          found);
 }
 
 static void pool_rows(void *context, int64_t task, void *scratch) {
     const pooling *p = context;
     int64_t first = task * p->rows_per_task,
             rows = pn_least(p->rows_per_task, p->row_count - first);
-    if (p->combine) fold_rows(p, first, rows, scratch);
-    for (int64_t row = first; row < first + rows && !p->combine; row++)
-        locate_row(p, row, scratch);
+    if (p->combine)
+        fold_rows(p, first, rows, scratch);
+    else
+        locate_rows(p, first, rows, scratch);
 }
 
 pn_status pn_host_window(const pn_launch *launch) {
