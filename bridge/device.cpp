@@ -12,6 +12,7 @@
 
 #include "generator.h"
 #include "guard.h"
+#include "interrupts.h"
 #include "pinned.h"
 #include "warnings.h"
 
@@ -41,7 +42,7 @@ void show_on_terminal(const char *notice) {
 pn_device_info start() {
     const std::vector<const char *> folders = plugin_folders_for_core();
     const pn_surroundings surroundings = {at::get_num_threads(), folders.data(), matmul_precision,
-                                          show_on_terminal};
+                                          show_on_terminal, is_interrupted};
     pn_device_info info{};
     check(pn_start(&surroundings, &info));
     started_count = static_cast<c10::DeviceIndex>(info.device_count);
@@ -139,6 +140,7 @@ c10::DeviceIndex resolve_device(c10::DeviceIndex index) {
 void set_current_device(c10::DeviceIndex index) noexcept { current_device = index; }
 
 void check(pn_status status) {
+    if (status == PN_INTERRUPTED) throw_interruption();
     if (const std::unique_ptr<char, void (*)(void *)> warning{pn_take_warning(), std::free})
         warn_user(warning.get());
     if (status == PN_OK) return;

@@ -12,6 +12,7 @@
 #include "emulation.h"
 #include "fallback.h"
 #include "generator.h"
+#include "interrupts.h"
 #include "operators.h"
 
 namespace ponte {
@@ -93,6 +94,7 @@ pn_status Lowered::invoke(pn_invocation &invocation, c10::ArrayRef<c10::IValue> 
         is_given ? values[generator_index_].toGenerator()
                  : default_generator(static_cast<c10::DeviceIndex>(invocation.device));
     const std::scoped_lock lock(generator.mutex());
+    const Uninterruptible while_locked;
     invocation.generator = &state_of(generator);
     return pn_invoke(lowering_, &invocation);
 }

@@ -8,6 +8,7 @@
 
 #include "device.h"
 #include "emulation.h"
+#include "interrupts.h"
 #include "observer.h"
 
 namespace ponte {
@@ -76,6 +77,7 @@ py::list Segment::run(const py::handle &interpret, const py::list &inputs) {
     try {
         outputs = run_in_section(interpret, inputs);
     } catch (...) {
+        const Uninterruptible while_unwinding;
         (void)without_gil(end);
         throw;
     }

@@ -5,6 +5,7 @@
 #include <c10/core/InferenceMode.h>
 
 #include "../device.h"
+#include "../interrupts.h"
 #include "../transfer.h"
 
 namespace ponte {
@@ -36,6 +37,7 @@ at::Tensor Exchange::borrow(const at::Tensor &tensor, pn_loan_kind kind, const a
         pn_loan *made = nullptr;
         const Span span(plain);
         const pn_tensor array = span.array();
+        const Uninterruptible until_launched; // the other ranks are waiting for this one
         check(pn_lend(&array, kind, &made, &data));
         loan.reset(made);
     }
@@ -92,6 +94,7 @@ void Exchange::abandon() {
 
 void Exchange::commit() {
     const std::scoped_lock lock(committing_);
+    const Uninterruptible while_locked;
     const at::AutoDispatchBelowADInplaceOrView below_autograd;
     const std::vector<at::Tensor> results = std::exchange(results_, {});
     for (size_t i = 0; i < results.size(); i++) {

@@ -11,6 +11,7 @@
 #include "base/status.h"
 #include "runtime/dump.h"
 #include "runtime/settings.h"
+#include "runtime/waiting.h"
 
 static struct {
     pthread_mutex_t lock;
@@ -117,6 +118,7 @@ static pn_status open_devices(const pn_surroundings *surroundings) {
         stream->await_loan = await_loan;
         stream->builder.precision = surroundings->precision;
     }
+    pn_set_interrupt_check(surroundings->is_interrupted);
     devices.count = targets.count;
     devices.first_target = targets.each[0];
     devices.state = STARTED;
@@ -205,8 +207,7 @@ pn_status pn_unlock_after_operator(void) {
                                          : pn_stream_bound(stream, stream->builder.origin);
     bool has_flushed = stream->pending_operators == 0;
     PN_TRY(pn_unlock(status));
-    if (has_flushed) pn_target_keep_pace(stream->target);
-    return PN_OK;
+    return has_flushed ? pn_target_keep_pace(stream->target) : PN_OK;
 }
 
 pn_status pn_synchronize(int device) {
@@ -236,7 +237,8 @@ pn_status pn_unlock_and_peek(pn_value *value, void *to) {
     if (status == PN_OK) {
         pn_buffer *buffer = value->buffer;
         pthread_mutex_unlock(&devices.lock);
-        status = stream->target->download(stream->target, buffer, to);
+        status = pn_target_await(stream->target, stream->target->ticket_of(buffer));
+        if (status == PN_OK) status = stream->target->download(stream->target, buffer, to);
         pthread_mutex_lock(&devices.lock);
     }
     pn_value_release(&stream->builder, value);

@@ -3,6 +3,7 @@
 
 #include "api/lock.h"
 #include "base/status.h"
+#include "runtime/waiting.h"
 
 static pn_status record(pn_stream *stream, bool is_timed, pn_event **event) {
     pn_target *target = stream->target;
@@ -45,7 +46,7 @@ pn_status pn_event_query(pn_event *event, bool *is_reached) {
 pn_status pn_event_wait(pn_event *event) {
     pn_target *target;
     PN_TRY(place(event, &target));
-    target->wait(target, event->ticket);
+    PN_TRY(pn_target_await(target, event->ticket));
     return pn_fault_ledger_raise(target->ledger);
 }
 

@@ -6,6 +6,7 @@
 #include "api/lock.h"
 #include "base/status.h"
 #include "runtime/recording.h"
+#include "runtime/waiting.h"
 
 static _Thread_local int64_t transfer_count;
 
@@ -88,6 +89,5 @@ pn_status pn_section_end(int device, int operator_count) {
     pn_stream *stream;
     PN_TRY(pn_lock(device, &stream));
     PN_TRY(pn_unlock(pn_stream_end_section(stream, operator_count)));
-    pn_target_keep_pace(stream->target);
-    return PN_OK;
+    return pn_target_keep_pace(stream->target);
 }

@@ -67,6 +67,8 @@ static pn_value *operand(pn_call *c, int i, char role, const geometry *g, pn_dty
                          unsigned flags) {
     pn_builder *b = c->b;
     pn_dtype math = flags & PN_NO_WIDENING ? dtype : pn_math_dtype(dtype);
+    // What takes uint64 gives the same bits for either sign.
+    if (dtype == PN_U64 && !(flags & PN_NO_WIDENING)) math = PN_I64;
     if (role == 'p' || role == 'n') return parameter(c, i, role, dtype, math);
     const pn_arg *arg = &c->args[i];
     bool is_scalar = arg->kind != PN_ARG_TENSOR || arg->tensor.rank == 0;

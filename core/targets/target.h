@@ -83,7 +83,10 @@ struct pn_target {
     pn_ticket (*last_ticket)(pn_target *target);
     // The last ticket that has finished. It does not wait.
     pn_ticket (*progress)(pn_target *target);
-    void (*wait)(pn_target *target, pn_ticket ticket);
+    // False if the deadline came first. It may be overrun by the kernel that is running.
+    bool (*wait)(pn_target *target, pn_ticket ticket, int64_t deadline);
+    // The work that makes a buffer.
+    pn_ticket (*ticket_of)(const pn_buffer *buffer);
 
     // Waits for all work, and goes on with that many threads. NULL if a plugin decides.
     pn_status (*set_threads)(pn_target *target, int threads);
@@ -92,18 +95,7 @@ struct pn_target {
 };
 
 static inline void pn_target_drain(pn_target *target) {
-    target->wait(target, target->last_ticket(target));
-}
-
-// Waits for all work, then raises the earliest fault that nothing has raised yet.
-static inline pn_status pn_target_synchronize(pn_target *target) {
-    pn_target_drain(target);
-    return pn_fault_ledger_raise(target->ledger);
-}
-
-static inline void pn_target_keep_pace(pn_target *target) {
-    pn_ticket last = target->last_ticket(target), depth = (pn_ticket)target->queue_depth;
-    if (last > depth) target->wait(target, last - depth);
+    target->wait(target, target->last_ticket(target), PN_NO_DEADLINE);
 }
 
 typedef struct pn_target_options {

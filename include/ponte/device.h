@@ -69,6 +69,8 @@ typedef struct pn_surroundings {
     const char *const *package_folders; // where plugins are installed; ends with NULL
     pn_precision (*precision)(void);    // asked whenever a product is recorded
     void (*notify)(const char *notice); // of a long wait; it must not use the device
+    // Asked now and then during a long wait, with no lock held. True ends it with PN_INTERRUPTED.
+    bool (*is_interrupted)(void);
 } pn_surroundings;
 
 // Reads the PONTE_* variables and opens the target. It must succeed before anything else is used.

@@ -19,6 +19,7 @@ typedef enum pn_status {
     PN_BAD_INDEX,
     PN_BAD_SETTING,
     PN_FAILED,
+    PN_INTERRUPTED, // a wait was given up; the work goes on
 } pn_status;
 
 // Describes the calling thread's last failure. Valid until that thread fails again.

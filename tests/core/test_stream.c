@@ -4,6 +4,7 @@
 #include "check.h"
 #include "ir/build.h"
 #include "runtime/stream.h"
+#include "runtime/waiting.h"
 
 static pn_stream stream;
 static pn_builder *const b = &stream.builder;

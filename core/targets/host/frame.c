@@ -261,12 +261,13 @@ static void abandon(pn_frame *frame, const pn_step *step, pn_fault *fault) {
     pn_fault_release(fault);
 }
 
-void pn_frame_run(pn_frame *frame) {
+bool pn_frame_run(pn_frame *frame, int64_t deadline) {
     const pn_plan *plan = frame->plan;
     bool has_gaps = false;
     for (int i = 0; i < plan->graph->node_count; i++)
         has_gaps |= frame->faults[i] && !frame->blocks[i];
-    for (const pn_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
+    while (frame->steps_done < plan->step_count) {
+        const pn_step *step = &plan->steps[frame->steps_done++];
         pn_fault *fault = has_gaps ? pn_fault_retain(missing_operand(frame, step)) : NULL;
         int64_t start = frame->times ? pn_now() : 0;
         pn_status status = fault ? PN_OK : run_step(frame, step);
@@ -276,5 +277,7 @@ void pn_frame_run(pn_frame *frame) {
         has_gaps |= fault != NULL;
         for (int n = step->first_release; n != PN_NO_NODE; n = plan->placements[n].next_release)
             release_block(frame, n);
+        if (pn_is_past(deadline)) break;
     }
+    return frame->steps_done == plan->step_count;
 }

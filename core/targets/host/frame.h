@@ -16,11 +16,13 @@ typedef struct pn_frame {
     pn_block **blocks;
     pn_fault **faults;
     pn_interval *times; // one for each step, or NULL
+    int steps_done;
 } pn_frame;
 
 // Runs every step that it can. Each block is released after its last use, which leaves the
 // outputs'. A node that could not be computed has no block, and has a fault instead.
-void pn_frame_run(pn_frame *frame);
+// False if it stopped at the deadline, after at least one step; the next call goes on from there.
+bool pn_frame_run(pn_frame *frame, int64_t deadline);
 
 // The rest is for steps.
 

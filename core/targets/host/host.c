@@ -57,7 +57,11 @@ static pn_ticket last_ticket(pn_target *target) { return pn_queue_last_ticket();
 
 static pn_ticket progress(pn_target *target) { return pn_queue_last_finished(); }
 
-static void wait_for(pn_target *target, pn_ticket ticket) { pn_queue_wait(ticket); }
+static bool wait_for(pn_target *target, pn_ticket ticket, int64_t deadline) {
+    return pn_queue_wait_until(ticket, deadline);
+}
+
+static pn_ticket ticket_of(const pn_buffer *buffer) { return buffer->ready; }
 
 static void empty_cache(pn_target *target) { pn_memory_empty_cache(); }
 
@@ -182,13 +186,14 @@ static void deliver_outputs(host_job *job) {
     }
 }
 
-static void run_job(pn_job *base) {
+static bool run_job(pn_job *base, int64_t deadline) {
     host_job *job = (host_job *)base;
-    take_inputs(job);
-    pn_frame_run(&job->frame);
+    if (job->frame.steps_done == 0) take_inputs(job);
+    if (!pn_frame_run(&job->frame, deadline)) return false;
     deliver_outputs(job);
     release_program(NULL, &job->program->base);
     free(job);
+    return true;
 }
 
 static host_job *create_job(host_program *program, const int64_t *arguments) {
@@ -252,10 +257,11 @@ static int kernel_of(const pn_program *program, int node) {
     return pn_step_of(&((const host_program *)program)->plan, node);
 }
 
-static void run_stamp(pn_job *base) {
+static bool run_stamp(pn_job *base, int64_t deadline) {
     stamp_job *job = (stamp_job *)base;
     job->time->start = job->time->end = pn_now();
     free(job);
+    return true;
 }
 
 static pn_status stamp(pn_target *target, pn_interval *time) {
@@ -298,6 +304,7 @@ pn_status pn_host_open(const pn_target_options *options, pn_target **target) {
         .last_ticket = last_ticket,
         .progress = progress,
         .wait = wait_for,
+        .ticket_of = ticket_of,
         .set_threads = set_threads,
         .empty_cache = empty_cache,
         .measure_memory = measure_memory,

@@ -18,6 +18,8 @@
 enum { CACHE_LINE = 64, SPIN_NANOSECONDS = 200 * 1000, SPINS_BETWEEN_YIELDS = 256 };
 
 enum { MOST_SHARES = 64 };
+// How long a thread works on a job when it was not asked to wait for one.
+enum { TURN_NANOSECONDS = 100 * 1000 * 1000 };
 
 // A thread starts on the same share of every loop, so what it wrote in one is in its own cache for
 // the next. Then it helps with the other shares.
@@ -40,7 +42,7 @@ static struct {
     pn_job *first, *last;
     atomic_bool is_driven;
     pthread_t *workers;
-    int worker_count;
+    atomic_int worker_count;
     atomic_bool is_stopping;
     atomic_int seated, sleepers, waiters;
     _Atomic pn_ticket submitted, finished;
@@ -92,16 +94,20 @@ static void announce_change(void) {
     pthread_mutex_unlock(&pool.lock);
 }
 
-static void await_change(uint64_t seen) {
-    int64_t deadline = pn_now() + SPIN_NANOSECONDS;
-    for (int spins = 1; spins % 64 != 0 || pn_now() < deadline; spins++) {
+static void await_change(uint64_t seen, int64_t deadline) {
+    int64_t bedtime = pn_now() + SPIN_NANOSECONDS;
+    for (int spins = 1; spins % 64 != 0 || pn_now() < bedtime; spins++) {
         if (pool.changes != seen) return;
         relax(spins);
     }
     pthread_mutex_lock(&pool.lock);
     pool.sleepers++;
-    while (pool.changes == seen)
+    while (pool.changes == seen && deadline == PN_NO_DEADLINE)
         pthread_cond_wait(&pool.changed, &pool.lock);
+    if (pool.changes == seen) {
+        struct timespec until = pn_calendar_time(deadline);
+        (void)pthread_cond_timedwait(&pool.changed, &pool.lock, &until);
+    }
     pool.sleepers--;
     pthread_mutex_unlock(&pool.lock);
 }
@@ -148,11 +154,16 @@ pn_status pn_parallel_for(int64_t count, int64_t scratch_bytes, pn_task *task, v
 }
 
 // The caller has set `is_driven`.
-static void drive(pn_job *job) {
-    job->run(job);
+static void drive(pn_job *job, int64_t deadline) {
+    bool has_finished = job->run(job, deadline);
     pthread_mutex_lock(&pool.lock);
+    if (!has_finished) {
+        job->next = pool.first;
+        pool.last = pool.first ? pool.last : job;
+        pool.first = job;
+    }
     pool.is_driven = false;
-    pool.finished++;
+    pool.finished += has_finished;
     pthread_mutex_unlock(&pool.lock);
 }
 
@@ -169,29 +180,31 @@ static pn_job *claim_job(void) {
     return job;
 }
 
-static void take_a_turn(uint64_t seen) {
+static void take_a_turn(uint64_t seen, int64_t deadline) {
     help_with_open_loop();
     pn_job *job = claim_job();
     if (job) {
-        drive(job);
+        drive(job, deadline);
         announce_change();
     } else {
-        await_change(seen);
+        await_change(seen, deadline);
     }
 }
 
-void pn_queue_wait(pn_ticket ticket) {
-    if (pool.finished >= ticket) return;
+bool pn_queue_wait_until(pn_ticket ticket, int64_t deadline) {
+    if (pool.finished >= ticket) return true;
     pool.waiters++;
-    for (uint64_t seen = pool.changes; pool.finished < ticket; seen = pool.changes)
-        take_a_turn(seen);
+    for (uint64_t seen = pool.changes; pool.finished < ticket && !pn_is_past(deadline);
+         seen = pool.changes)
+        take_a_turn(seen, deadline);
     pool.waiters--;
+    return pool.finished >= ticket;
 }
 
 static void *work(void *unused) {
     seat = ++pool.seated;
     for (uint64_t seen = pool.changes; !pool.is_stopping; seen = pool.changes)
-        take_a_turn(seen);
+        take_a_turn(seen, PN_NO_DEADLINE);
     return unused;
 }
 
@@ -207,7 +220,7 @@ pn_ticket pn_queue_submit(pn_job *job, bool is_brief) {
         pool.last = job;
     }
     pthread_mutex_unlock(&pool.lock);
-    if (runs_here) drive(job);
+    if (runs_here) drive(job, is_brief ? PN_NO_DEADLINE : pn_now() + TURN_NANOSECONDS);
     // After a job that ran here, sleeping workers stay asleep unless someone else is affected.
     if (!runs_here || pool.waiters > 0 || pool.finished < pool.submitted) announce_change();
     return ticket;
@@ -215,7 +228,11 @@ pn_ticket pn_queue_submit(pn_job *job, bool is_brief) {
 
 pn_ticket pn_queue_last_ticket(void) { return pool.submitted; }
 
-pn_ticket pn_queue_last_finished(void) { return pool.finished; }
+pn_ticket pn_queue_last_finished(void) {
+    // With no workers, nothing else would move a long job on for a caller that only polls.
+    if (pool.worker_count == 0) pn_queue_wait_until(pool.submitted, pn_now() + TURN_NANOSECONDS);
+    return pool.finished;
+}
 
 int pn_pool_threads(void) { return pool.worker_count + 1; }
 

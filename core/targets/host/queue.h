@@ -4,9 +4,10 @@
 
 #include "targets/target.h"
 
-// Embed one in the job's own state. The queue borrows it until it calls `run`, which may free it.
+// Embed one in the job's own state. The queue borrows it until `run` returns true, and it may free
+// itself by then. A job that passes the deadline may return false, and is run again, on any thread.
 typedef struct pn_job {
-    void (*run)(struct pn_job *job);
+    bool (*run)(struct pn_job *job, int64_t deadline);
     struct pn_job *next;
 } pn_job;
 
@@ -14,7 +15,9 @@ typedef struct pn_job {
 pn_ticket pn_queue_submit(pn_job *job, bool is_brief);
 pn_ticket pn_queue_last_ticket(void);
 pn_ticket pn_queue_last_finished(void);
-// Returns once the ticket's job has finished, working as one of the pool's threads until then.
-void pn_queue_wait(pn_ticket ticket);
+// Works as one of the pool's threads until the ticket's job has finished, or else the deadline.
+bool pn_queue_wait_until(pn_ticket ticket, int64_t deadline);
+
+static inline void pn_queue_wait(pn_ticket ticket) { pn_queue_wait_until(ticket, PN_NO_DEADLINE); }
 
 #endif

@@ -3,7 +3,6 @@
 // device; whoever needs a result finishes the runs up to it.
 #include "targets/pjrt/pjrt.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <time.h>
 
@@ -39,25 +38,30 @@ typedef struct pjrt_target {
     pn_run *first, *unlaunched, *last;
     pthread_mutex_t finishing; // held while the first run is finished
     _Atomic pn_ticket submitted, launched, finished;
-    atomic_bool is_compiling; // whether that is what the launcher waits for
+    atomic_bool is_compiling;     // whether that is what the launcher waits for
+    _Atomic int64_t compile_wait; // nanoseconds, of the wait that is going on
 } pjrt_target;
 
-static void await_launch(pjrt_target *t, pn_ticket ticket) {
-    struct timespec deadline;
-    clock_gettime(CLOCK_REALTIME, &deadline);
-    deadline.tv_sec += NOTICE_SECONDS;
-    bool has_notified = !t->notify;
-    pthread_mutex_lock(&t->lock);
-    while (t->launched < ticket) {
-        if (pthread_cond_timedwait(&t->changed, &t->lock, &deadline) != ETIMEDOUT) continue;
-        deadline.tv_sec += NOTICE_SECONDS;
-        if (has_notified || !t->is_compiling) continue;
-        has_notified = true;
-        pthread_mutex_unlock(&t->lock);
+// Tells of a long compile once, however many short waits it spans.
+static void note_wait(pjrt_target *t, int64_t waited) {
+    const int64_t notice = NOTICE_SECONDS * (int64_t)1000000000;
+    int64_t before = atomic_fetch_add(&t->compile_wait, waited);
+    if (t->notify && before < notice && before + waited >= notice)
         t->notify("compiling new graphs; they are cached for the next time");
+}
+
+static bool await_launch(pjrt_target *t, pn_ticket ticket, int64_t deadline) {
+    while (t->launched < ticket && !pn_is_past(deadline)) {
+        int64_t start = pn_now();
+        struct timespec until = pn_calendar_time(pn_least(deadline, start + 1000000000));
         pthread_mutex_lock(&t->lock);
+        if (t->launched < ticket) (void)pthread_cond_timedwait(&t->changed, &t->lock, &until);
+        pthread_mutex_unlock(&t->lock);
+        if (t->is_compiling) note_wait(t, pn_now() - start);
     }
-    pthread_mutex_unlock(&t->lock);
+    if (t->launched < ticket) return false;
+    t->compile_wait = 0;
+    return true;
 }
 
 // The caller holds `finishing`, and the first run has been launched.
@@ -73,13 +77,19 @@ static bool finish_first(pjrt_target *t, bool may_wait) {
     return true;
 }
 
-static void finish_through(pjrt_target *t, pn_ticket ticket) {
-    if (t->launched < ticket) await_launch(t, ticket);
+static bool finish_by(pjrt_target *t, pn_ticket ticket, int64_t deadline) {
+    if (t->launched < ticket && !await_launch(t, ticket, deadline)) return false;
     while (t->finished < ticket) {
+        if (pn_is_past(deadline)) return false;
         pthread_mutex_lock(&t->finishing);
         if (t->finished < ticket) finish_first(t, true);
         pthread_mutex_unlock(&t->finishing);
     }
+    return true;
+}
+
+static void finish_through(pjrt_target *t, pn_ticket ticket) {
+    finish_by(t, ticket, PN_NO_DEADLINE);
 }
 
 static void *launch_runs(void *context) {
@@ -120,9 +130,11 @@ static pn_ticket progress(pn_target *target) {
     return t->finished;
 }
 
-static void wait_for(pn_target *target, pn_ticket ticket) {
-    finish_through((pjrt_target *)target, ticket);
+static bool wait_for(pn_target *target, pn_ticket ticket, int64_t deadline) {
+    return finish_by((pjrt_target *)target, ticket, deadline);
 }
+
+static pn_ticket ticket_of(const pn_buffer *buffer) { return buffer->ready; }
 
 // A device that is never used gets no threads.
 static pn_status start_threads(pjrt_target *t) {
@@ -261,6 +273,7 @@ static void describe(pjrt_target *t, const pn_vendor *vendor, const pn_target_op
         .last_ticket = last_ticket,
         .progress = progress,
         .wait = wait_for,
+        .ticket_of = ticket_of,
         .measure_memory = measure_memory,
     };
     (void)snprintf(t->base.description, sizeof t->base.description, "%s, PJRT %d.%d",

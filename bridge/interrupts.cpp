@@ -1,0 +1,32 @@
+#include "interrupts.h"
+
+#include <pybind11/pybind11.h>
+
+#include <exception>
+#include <unistd.h>
+#include <utility>
+
+namespace ponte {
+namespace {
+
+thread_local int uninterruptible_scopes = 0;
+thread_local std::exception_ptr interruption;
+
+} // namespace
+
+Uninterruptible::Uninterruptible() { uninterruptible_scopes++; }
+Uninterruptible::~Uninterruptible() { uninterruptible_scopes--; }
+
+bool is_interrupted() noexcept {
+    const bool is_main_thread = gettid() == getpid(); // the only one that Python runs handlers on
+    if (!is_main_thread || uninterruptible_scopes > 0 || !Py_IsInitialized()) return false;
+    const PyGILState_STATE gil = PyGILState_Ensure();
+    const bool has_raised = PyErr_CheckSignals() != 0;
+    if (has_raised) interruption = std::make_exception_ptr(pybind11::error_already_set());
+    PyGILState_Release(gil);
+    return has_raised;
+}
+
+void throw_interruption() { std::rethrow_exception(std::exchange(interruption, nullptr)); }
+
+} // namespace ponte

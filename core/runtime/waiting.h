@@ -1,0 +1,16 @@
+// Waits that the user can interrupt. The caller holds no lock. Nothing here owns memory.
+#ifndef PN_RUNTIME_WAITING_H
+#define PN_RUNTIME_WAITING_H
+
+#include "targets/target.h"
+
+// As in pn_surroundings. It is set before any wait begins.
+void pn_set_interrupt_check(bool (*is_interrupted)(void));
+
+pn_status pn_target_await(pn_target *target, pn_ticket ticket);
+// Waits for all work, then raises the earliest fault that nothing has raised yet.
+pn_status pn_target_synchronize(pn_target *target);
+// Waits until no more is queued than the target allows.
+pn_status pn_target_keep_pace(pn_target *target);
+
+#endif

@@ -1,0 +1,46 @@
+"""Ctrl-C ends a long wait, and the work and the device go on."""
+
+import pytest
+from support import run_python
+
+# Work is queued until a wait is interrupted. If none ever is, the signal arrives only after it.
+PROGRAM = """
+    import os, signal, threading, torch
+
+    torch.ponte.synchronize()
+    identity = torch.eye(1200, device="ponte")
+
+    def interrupt_while_waiting(wait):
+        x = identity * 3
+        for _ in range({products}):
+            x = x @ identity
+        done = torch.ponte.Event()
+        done.record()
+        threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGINT)).start()
+        try:
+            wait(x, done)
+        except KeyboardInterrupt:
+            assert not done.query(), "the wait ran to its end"
+            return x, True
+        return x, False
+
+    waits = [
+        lambda x, done: x.cpu(),
+        lambda x, done: torch.ponte.synchronize(),
+        lambda x, done: done.synchronize(),
+    ]
+    for wait in waits:
+        x, was_interrupted = interrupt_while_waiting(wait)
+        assert was_interrupted
+        assert x.trace().item() == 3600
+
+    seen = []
+    signal.signal(signal.SIGINT, lambda *_: seen.append(identity.sum().item()))
+    x, was_interrupted = interrupt_while_waiting(waits[0])
+    assert not was_interrupted and seen == [1200] and x.trace().item() == 3600
+    """
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_each_kind_of_wait_is_interrupted_and_a_handler_may_use_the_device(threads):
+    run_python(PROGRAM.format(products=90), PONTE_THREADS=str(threads))
