@@ -4,11 +4,12 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip --disable-pip-version-check
 export PATH := $(abspath $(BIN)):$(PATH)
 
-SOURCES := $(shell find core include bridge python -type f -not -name '*.pyc')
+SOURCES := $(shell find core include bridge build_support python -type f -not -name '*.pyc')
 C_FILES := $(shell find core include bridge tests examples bench -name '*.[ch]' -o -name '*.cpp')
 INSTALLED := build/installed
 
-.PHONY: demo test test-core test-host test-xla-cpu test-slow test-tpu-compile conformance bench bench-products bench-scaling bench-distributed bench-emulation fuzz lint format clean
+.PHONY: demo test test-core test-host test-xla-cpu test-slow test-tpu-compile conformance bench bench-products bench-scaling bench-distributed bench-emulation \
+	fuzz fuzz-compiled fuzz-parsers soak test-kills test-install test-arm lint format clean
 
 demo: $(INSTALLED)
 	$(BIN)/python examples/demo.py
@@ -62,9 +63,38 @@ bench-distributed: $(INSTALLED)
 bench-products bench-scaling bench-emulation: bench-%: $(INSTALLED)
 	$(BIN)/python bench/$*.py
 
+ENDURANCE := PYTHONPATH=tests $(BIN)/python -m endurance
 fuzz: $(INSTALLED)
-	RANDOM_PROGRAMS=10000 COMPILED_PROGRAMS=200 COMPILED_ENTRIES=200 \
-		$(BIN)/python -m pytest tests/test_random_programs.py tests/compile/test_sweeps.py
+	$(ENDURANCE).fuzz $(ARGS)
+
+fuzz-compiled: $(INSTALLED)
+	COMPILED_PROGRAMS=200 COMPILED_ENTRIES=200 $(BIN)/python -m pytest tests/compile/test_sweeps.py
+
+# With libFuzzer, so it needs clang.
+fuzz-parsers: .venv/tools
+	CC=clang cmake -S . -B build/fuzz -G Ninja -DPONTE_SANITIZE=address,undefined,fuzzer-no-link
+	cmake --build build/fuzz --target fuzz_settings fuzz_disk_cache
+	for parser in settings disk_cache; do \
+		build/fuzz/tests/core/fuzz_$$parser -max_total_time=$(or $(SECONDS),60) -max_len=5000 \
+			-artifact_prefix=build/fuzz/ || exit; \
+	done
+
+soak: $(INSTALLED)
+	$(ENDURANCE).soak $(ARGS)
+
+test-kills: $(INSTALLED)
+	$(ENDURANCE).kills $(ARGS)
+
+test-install: | $(BIN)/python
+	tests/endurance/install.sh $(or $(TORCH),2.13.0) $(WAYS)
+
+# The NEON and portable kernels, from another architecture.
+test-arm: .venv/tools
+	cmake -S . -B build/arm -G Ninja -DPONTE_WERROR=ON -DCMAKE_SYSTEM_NAME=Linux \
+		-DCMAKE_SYSTEM_PROCESSOR=aarch64 -DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc \
+		"-DCMAKE_CROSSCOMPILING_EMULATOR=qemu-aarch64;-L;/usr/aarch64-linux-gnu"
+	cmake --build build/arm
+	ctest --test-dir build/arm --output-on-failure -j 2
 
 lint: .venv/linters $(INSTALLED)
 	clang-format --dry-run --Werror $(C_FILES)

@@ -7,6 +7,10 @@ execute_process(
           "import importlib.util as u; print(u.find_spec('torch').submodule_search_locations[0])"
   OUTPUT_VARIABLE torch_folder OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 
+file(STRINGS ${torch_folder}/version.py torch_version REGEX "^__version__ = ")
+string(REPLACE "__version__" "TORCH_VERSION" torch_version "${torch_version}")
+file(WRITE ${CMAKE_CURRENT_BINARY_DIR}/_torch_ponte_built.py "${torch_version}\n")
+
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 Python_add_library(_bridge MODULE WITH_SOABI ${sources})
 set_target_properties(_bridge PROPERTIES
@@ -27,4 +31,6 @@ install(TARGETS _bridge DESTINATION torch_ponte)
 # What a custom kernel's C body is compiled against.
 install(FILES ../include/ponte/kernel.h ../include/ponte/types.h DESTINATION torch_ponte/include/ponte)
 install(DIRECTORY ../include/ponte/kernel DESTINATION torch_ponte/include/ponte)
-install(FILES ../python/_torch_ponte_autoload.py DESTINATION .)
+install(FILES ../python/_torch_ponte_autoload.py ${CMAKE_CURRENT_BINARY_DIR}/_torch_ponte_built.py
+              ../python/_torch_ponte_version.py
+        DESTINATION .)

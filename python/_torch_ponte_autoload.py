@@ -20,7 +20,13 @@ def autoload() -> None:
     """Register the device, unless another accelerator has a better claim. Never raises."""
     is_asked_for = bool(os.environ.get("PONTE_TARGET", "").strip())
     try:
-        if is_asked_for or not _has_other_accelerator():
+        if not is_asked_for and _has_other_accelerator():
+            return
+        import _torch_ponte_version
+
+        if problem := _torch_ponte_version.mismatch():
+            _torch_ponte_version.register_refusal(problem)
+        else:
             import torch_ponte  # noqa: F401
     except Exception as error:
         import warnings

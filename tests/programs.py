@@ -5,28 +5,46 @@ running each candidate line on the CPU, and keeping those that succeed and stay 
 Floats only go through continuous functions, so that rounding can never change a branch or an index.
 """
 
+import contextlib
 import hashlib
 import random
+from concurrent.futures import ThreadPoolExecutor
 
 import torch
 
 # Absolute, for values of at most 8 in magnitude after some thirty operators.
-TOLERANCES = {"bfloat16": 0.25, "float32": 1e-4, "float64": 1e-12}
+TOLERANCES = {
+    torch.bfloat16: 0.25,
+    torch.float16: 0.03,
+    torch.float32: 1e-4,
+    torch.complex64: 1e-4,
+    torch.float64: 1e-12,
+    torch.complex128: 1e-12,
+}
+FLOAT_SETS = [
+    *[["float32"], ["float32", "float64"], ["float64"], ["bfloat16"]] * 2,
+    *[["float16"], ["float16", "float32"], ["complex64", "float32"], ["complex128", "float64"]],
+]
+EXACT_DTYPES = ["int64", "int32", "int16", "int8", "uint8", "uint16", "uint32", "uint64", "bool"]
+STORED_FLOATS = ["float8_e4m3fn", "float8_e5m2"]
 
 SIZES = [1, 2, 3, 4, 5, 8, 17, 33, 64, 130, 257, 520, 1030]
 MOST_ELEMENTS = 160_000
 LARGEST_FLOAT = 8
+HELPERS = ThreadPoolExecutor(2)
 
 
 class Writer:
-    def __init__(self, seed):
+    def __init__(self, seed, sizes, scatters):
         self.random = random.Random(seed)
         self.lines = []
         self.names = []
         self.made = 0
         self.scope = scope_for("cpu", [])
-        self.floats = self.pick([["float32"], ["float32", "float64"], ["float64"], ["bfloat16"]])
-        self.sizes = self.random.sample(SIZES, 3)
+        self.floats = self.pick(FLOAT_SETS)
+        self.exact = self.random.sample(EXACT_DTYPES, 3)
+        self.sizes = self.random.sample(sizes, 3)
+        self.scatters = scatters
 
     def pick(self, options):
         return self.random.choice(options)
@@ -47,7 +65,7 @@ class Writer:
             return y.dim() <= x.dim() and all(mine in (1, theirs) for mine, theirs in pairs)
 
         if self.random.random() < 0.2:
-            return self.pick(["2", "-1", "0.375"] if x.is_floating_point() else ["2", "-1"])
+            return self.pick(["2", "-1", "0.375"] if is_rounded(x) else ["2", "-1"])
         return self.tensor(fits)[0]
 
     def window(self, x, length=None, dim=None):
@@ -62,7 +80,7 @@ class Writer:
         shape = [self.pick(self.sizes) for _ in range(self.random.randint(1, 3))]
         while torch.Size(shape).numel() > MOST_ELEMENTS:
             shape.pop()
-        dtype = self.pick([*self.floats * 4, "int64", "int32", "uint8"])
+        dtype = self.pick([*self.floats * 4, *self.exact])
         if self.random.random() < 0.15:
             return f"torch.full({shape}, 1, dtype=torch.{dtype}, device=device)"
         return f"data({self.random.randrange(10**6)}, {shape}, torch.{dtype})"
@@ -92,13 +110,20 @@ class Writer:
         name, x = self.tensor()
         y = self.partner(x)
         options = [f"{name} + {y}", f"{name} * {y}", f"{y} - {name}", f"-{name}", f"{name}.abs()"]
-        if x.is_floating_point():
+        if x.is_complex():
+            options += [f"{name}.real", f"{name}.imag", f"{name}.conj()"]
+        elif x.is_floating_point():
             options += [f"{name}.{f}()" for f in ("tanh", "sin", "sigmoid", "relu", "erf")]
             options += [f"({name} * {y} + {name}).tanh()", f"{name} / ({name} * {name} + 1)"]
             options += [f"{name}.to(torch.{self.pick(self.floats)})"]
         else:
             options += [f"{name} % 5", f"({name} % 3).to(torch.{self.pick(self.floats)})"]
-            options += [f"torch.where({name} > 1, {y}, {name})"]
+            options += [f"torch.where({name} > 1, {y}, {name})", f"{name} ^ {y}", f"{name} > 1"]
+            options += [f"{name}.to(torch.{self.pick(self.exact)})"]
+            stored = f"({name} % 7).to(torch.{self.pick(STORED_FLOATS)})"
+            options += [f"{stored}.to(torch.{self.pick(self.floats)})"]
+        if self.scatters:
+            options += [f"({name}.to(other, copy=True) * 2).to(device, non_blocking=True)"]
         return self.pick(options)
 
     def reduction(self):
@@ -113,7 +138,7 @@ class Writer:
         )
 
     def product(self):
-        name, x = self.tensor(lambda x: x.dim() >= 2 and x.is_floating_point())
+        name, x = self.tensor(lambda x: x.dim() >= 2 and is_rounded(x))
         other, y = self.tensor(lambda y: y.dtype == x.dtype and x.shape[-1] in y.shape[-2:])
         right = other if y.dim() < 2 or y.shape[-2] == x.shape[-1] else f"{other}.mT"
         if x.numel() * y.numel() // x.shape[-1] > 200 * MOST_ELEMENTS:
@@ -145,9 +170,10 @@ class Writer:
                 f"{name}.add_({y})",
                 f"{name}.mul_({y})",
                 f"{name}.copy_({y})",
-                f"{name}.tanh_()",
+                squash(name, x),
                 f"{to}.fill_(2)",
                 f"{to}.neg_()",
+                f"{name}.data = {name} * 1",
                 f"{to} = {source} * 2 - 1",
                 f"{to} = {source}.clone()",
                 f"{to} -= {source}.clone()",
@@ -168,18 +194,20 @@ class Writer:
         self.lines.append(f"{name} = {expression}")
 
     def is_tame(self, x):
-        if not x.is_floating_point():
+        if not is_rounded(x):
             return True
         return str(x.dtype)[6:] in self.floats and bool(x.abs().max() <= LARGEST_FLOAT)
 
     def update(self):
         line = self.write()
         exec(line, self.scope)
+        if self.scatters:
+            line = self.pick([line] * 6 + [f"on_thread({line!r})", f"with stream(): {line}"])
         self.lines.append(line)
         for name in self.names:
             if not self.is_tame(self.scope[name]) and not overlaps_itself(self.scope[name]):
-                self.scope[name].tanh_()
-                self.lines.append(f"{name}.tanh_()")
+                self.lines.append(squash(name, self.scope[name]))
+                exec(self.lines[-1], self.scope)
 
     def step(self):
         roll = self.random.random()
@@ -195,6 +223,15 @@ class Writer:
             self.define(self.pick(makers + [self.view, self.elementwise, self.reduction] * 3))
 
 
+def squash(name, x):
+    """A line that makes x smaller. The complex tanh has poles, which would magnify rounding."""
+    return f"{name}.mul_(0.0625)" if x.is_complex() else f"{name}.tanh_()"
+
+
+def is_rounded(x):
+    return x.is_floating_point() or x.is_complex()
+
+
 def overlaps_itself(x):
     reach = 0
     for stride, size in sorted(zip(x.stride(), x.shape, strict=True)):
@@ -204,19 +241,39 @@ def overlaps_itself(x):
     return False
 
 
+@contextlib.contextmanager
+def on_new_stream(device):
+    usual, own = torch.accelerator.current_stream(device), torch.Stream(device)
+    own.wait_stream(usual)
+    with own:
+        yield
+    usual.wait_stream(own)
+
+
 def scope_for(device, reads):
     def data(seed, shape, dtype):
-        x = torch.rand(shape, generator=torch.Generator().manual_seed(seed))
-        return (x * 2 - 1 if dtype.is_floating_point else x * 4).to(dtype).to(device)
+        drawn = torch.complex64 if dtype.is_complex else torch.float32
+        x = torch.rand(shape, dtype=drawn, generator=torch.Generator().manual_seed(seed))
+        return (x * 2 - 1 if dtype in TOLERANCES else (x * 4).int()).to(dtype).to(device)
 
     def read(x):
         reads.append(x.to("cpu", copy=True))
 
-    return {"torch": torch, "device": device, "data": data, "read": read}
+    def on_thread(line):
+        HELPERS.submit(exec, line, scope).result()
+
+    scope = {"torch": torch, "device": device, "data": data, "read": read, "on_thread": on_thread}
+    if device == "cpu":
+        scope.update(other="cpu", stream=contextlib.nullcontext)
+    else:
+        other = f"ponte:{torch.ponte.device_count() - 1}"
+        scope.update(other=other, stream=lambda: on_new_stream(device))
+    return scope
 
 
-def write_program(seed, length=60):
-    writer = Writer(seed)
+def write_program(seed, length=60, sizes=SIZES, scatters=False):
+    """If it `scatters`, some of its lines run on another thread, stream or device."""
+    writer = Writer(seed, sizes, scatters)
     while len(writer.names) < 2:
         writer.define(writer.new)
     while len(writer.lines) < length:
@@ -230,21 +287,54 @@ def write_program(seed, length=60):
 def run_program(source, device):
     """Everything that the program reads, as CPU tensors."""
     reads = []
-    exec(source, scope_for(device, reads))
+    scope = scope_for(device, reads)
+    exec(source, scope)
+    scope.clear()  # it refers to itself
     return reads
+
+
+def difference(reads, expected, source):
+    """How they differ, or None."""
+    tolerance = max((t for dtype, t in TOLERANCES.items() if str(dtype) in source), default=1e-4)
+    for i, (got, wanted) in enumerate(zip(reads, expected, strict=True)):
+        if (got.dtype, got.shape) != (wanted.dtype, wanted.shape):
+            return f"read {i} is {got.dtype} {got.shape}, not {wanted.dtype} {wanted.shape}"
+        if torch.equal(got, wanted):
+            continue
+        if not is_rounded(wanted):
+            return f"read {i} has other integers"
+        if not (error := (got - wanted).abs().max().item()) <= tolerance:
+            return f"read {i} is off by {error:.3g}"
+    return None
 
 
 def assert_same_reads(reads, source):
     """They are what the program reads on the CPU."""
-    tolerance = max((t for name, t in TOLERANCES.items() if name in source), default=1e-4)
-    for got, wanted in zip(reads, run_program(source, "cpu"), strict=True):
-        torch.testing.assert_close(
-            got,
-            wanted,
-            rtol=0,
-            atol=tolerance if wanted.is_floating_point() else 0,
-            msg=lambda problem: f"{problem}\n{source}",
-        )
+    problem = difference(reads, run_program(source, "cpu"), source)
+    assert problem is None, f"{problem}\n{source}"
+
+
+def problem_with(source):
+    """What the device gets wrong, or None. A program that the CPU refuses has no problem."""
+    try:
+        expected = run_program(source, "cpu")
+    except (NameError, RuntimeError, IndexError):
+        return None
+    try:
+        return difference(run_program(source, "ponte"), expected, source)
+    except Exception as error:
+        return f"raises {error!r}"
+
+
+def shrink(source, fails=problem_with):
+    """A program that still fails, and from which no one line can go."""
+    lines, before = source.splitlines(), None
+    while lines != before:
+        before = lines
+        for i in reversed(range(len(lines))):
+            fewer = lines[:i] + lines[i + 1 :]
+            lines = fewer if fails("\n".join(fewer)) else lines
+    return "\n".join(lines)
 
 
 def fingerprint(source):

@@ -1,24 +1,32 @@
 """The device matches the CPU, and neither fusion nor threads change a bit."""
 
 import json
-import os
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from programs import assert_same_reads, fingerprint, run_program, write_program
+from programs import fingerprint, problem_with, shrink, write_program
 from support import TARGET, host_only, run_python
 
-# Elsewhere each read is a compile. `make fuzz` raises this.
-PROGRAMS = int(os.environ.get("RANDOM_PROGRAMS", "300" if TARGET == "host" else "25"))
+PROGRAMS = 300 if TARGET == "host" else 25  # elsewhere each read is a compile
 
 
 @pytest.fixture(scope="module")
 def sources():
-    return [write_program(seed) for seed in range(PROGRAMS)]
+    return [write_program(seed, scatters=True) for seed in range(PROGRAMS)]
 
 
-def test_the_device_matches_the_cpu(sources):
-    for source in sources:
-        assert_same_reads(run_program(source, "ponte"), source)
+def test_the_device_matches_the_cpu_on_three_threads_at_once(sources):
+    with ThreadPoolExecutor(3) as threads:
+        for source, problem in zip(sources, threads.map(problem_with, sources), strict=True):
+            assert problem is None, shrink(source)
+
+
+def test_a_wrong_answer_is_found_and_shrunk():
+    planted = ["wrong = torch.tensor([device != 'cpu'], device=device)", "read(wrong)"]
+    lines = write_program(0, length=10, sizes=[1, 2, 3]).splitlines()
+    source = "\n".join([*lines[:5], planted[0], *lines[5:], planted[1]])
+    assert "other integers" in problem_with(source)
+    assert shrink(source).splitlines() == planted
 
 
 @pytest.fixture(scope="module")

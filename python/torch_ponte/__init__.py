@@ -5,34 +5,51 @@ autoloading stepped aside. The device's functions are in `torch.ponte`.
 """
 
 import atexit
+import importlib
 import os
 import sys
 from typing import TYPE_CHECKING
 
+import _torch_ponte_version
 import torch
 from torch.utils import backend_registration
 
-from . import _bridge, _device, _distributed, _run
-from ._buckets import pad_to_bucket
-from ._export import export_stablehlo
-from ._kernels import jax_op, kernel
-from ._name import DEVICE_TYPE
-
 if TYPE_CHECKING:
+    from ._buckets import pad_to_bucket
     from ._check.function import check
+    from ._export import export_stablehlo
+    from ._kernels import jax_op, kernel
 
 __all__ = ["check", "export_stablehlo", "jax_op", "kernel", "pad_to_bucket"]
 
+# Each is loaded at its first use, and so costs `import torch` nothing.
+_HOMES = {
+    "check": "_check.function",
+    "export_stablehlo": "_export",
+    "jax_op": "_kernels",
+    "kernel": "_kernels",
+    "pad_to_bucket": "_buckets",
+}
 
-def __getattr__(name: str) -> object:
-    if name != "check":
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from ._check.function import check  # too much to load at every `import torch`
+if not TYPE_CHECKING:  # a checker would take any name for one of these
 
-    return check
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        globals()[name] = getattr(importlib.import_module(f".{_HOMES[name]}", __name__), name)
+        return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
 
 
 def _register() -> None:
+    if problem := _torch_ponte_version.mismatch():
+        raise ImportError(problem)
+    from . import _bridge, _device, _distributed, _run
+    from ._name import DEVICE_TYPE
+
     holder = torch._C._get_privateuse1_backend_name()
     if holder != "privateuseone":
         raise ImportError(f"PyTorch has one slot for a device like Ponte, and {holder!r} holds it")

@@ -9,7 +9,7 @@ from compiling import CALLS, compiled, graphs
 from programs import assert_same_reads, scope_for, write_program
 from support import TARGET, run_python
 
-# `make fuzz` raises both.
+# `make fuzz-compiled` raises both.
 PROGRAMS = int(os.environ.get("COMPILED_PROGRAMS", "6" if TARGET == "host" else "2"))
 ENTRIES = int(os.environ.get("COMPILED_ENTRIES", "16" if TARGET == "host" else "4"))
 

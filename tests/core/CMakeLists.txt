@@ -6,6 +6,20 @@ foreach(source ${tests})
   add_test(NAME ${name} COMMAND ${name})
 endforeach()
 
+target_link_options(test_out_of_memory PRIVATE
+  LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=aligned_alloc,--wrap=mmap)
+
+# Only `make fuzz-parsers` can link these; other builds keep them under the warnings and the linter.
+foreach(name fuzz_settings fuzz_disk_cache)
+  if(PONTE_SANITIZE MATCHES fuzzer)
+    add_executable(${name} ${name}.c)
+    target_link_options(${name} PRIVATE -fsanitize=fuzzer)
+  else()
+    add_library(${name} OBJECT ${name}.c)
+  endif()
+  target_link_libraries(${name} PRIVATE ponte_core ponte_c_settings)
+endforeach()
+
 add_executable(compile_ahead ../pjrt/compile_ahead.c)
 target_link_libraries(compile_ahead PRIVATE ponte_core ponte_c_settings)
 

@@ -1,0 +1,2 @@
+# The build writes this module.
+TORCH_VERSION: str

@@ -1,0 +1,52 @@
+"""Run many random programs, and print each failure shrunk. PONTE_TARGET chooses the target.
+
+Most are short and small, since the order of operations hides more faults than sizes do. One in
+fifty is as large as those of `make test`.
+"""
+
+import argparse
+import multiprocessing
+import os
+import tempfile
+from concurrent.futures import ProcessPoolExecutor
+
+BATCH = 100
+SMALL_SIZES = [1, 2, 3, 4, 5, 8, 17]
+
+
+def run_batch(seeds):
+    from programs import problem_with, shrink, write_program
+
+    failures = []
+    for seed in seeds:
+        shape = {} if seed % 50 == 0 else {"length": 16, "sizes": SMALL_SIZES}
+        source = write_program(seed, scatters=True, **shape)
+        if problem := problem_with(source):
+            failures.append(f"# seed {seed}: {problem}\n{shrink(source)}\n")
+    return failures
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--programs", type=int, default=100_000)
+    parser.add_argument("--first", type=int, default=0, help="the first seed")
+    parser.add_argument("--processes", type=int, default=os.cpu_count())
+    args = parser.parse_args()
+    seeds = range(args.first, args.first + args.programs)
+    batches = [seeds[i : i + BATCH] for i in range(0, len(seeds), BATCH)]
+    failed = 0
+    with tempfile.TemporaryDirectory() as cache:
+        os.environ.update(PONTE_CACHE_DIR=cache, PONTE_DEVICE_COUNT="2", PONTE_THREADS="2")
+        os.environ.update(OMP_NUM_THREADS="1", PONTE_FALLBACK="error", PYTHONWARNINGS="ignore")
+        with ProcessPoolExecutor(args.processes, multiprocessing.get_context("spawn")) as workers:
+            for batch, failures in zip(batches, workers.map(run_batch, batches), strict=True):
+                failed += len(failures)
+                print(*failures, sep="\n", end="")
+                if batch.stop % (100 * BATCH) == 0:
+                    print(f"# up to seed {batch.stop}", flush=True)
+    print(f"{len(seeds)} programs, {failed} failed")
+    raise SystemExit(failed > 0)
+
+
+if __name__ == "__main__":
+    main()
