@@ -22,9 +22,9 @@ def flush(x):
 
 
 @case
-def adam_on_strided_parameters(device):
+def adam_on_strided_parameters(device, kinds=({"foreach": False}, {"fused": True})):
     results = []
-    for options in ({"foreach": False}, {"foreach": True}, {"fused": True}):
+    for options in kinds:
         weight = counting(device, 4, 6).T.requires_grad_()
         optimizer = torch.optim.Adam([weight], lr=0.1, **options)
         for _ in range(2):
@@ -188,6 +188,12 @@ def test_the_answer_is_the_cpus(function, is_compiled):
     for _ in range(3 if is_compiled else 1):  # interpreted, recorded, replayed
         got = torch.utils._pytree.tree_map(lambda x: x.cpu(), function("ponte"))
         torch.testing.assert_close(got, expected, equal_nan=True)
+
+
+def test_foreach_adam_on_strided_parameters():
+    """Only eagerly: Dynamo cannot trace a second such optimizer, even on the CPU."""
+    kinds = [{"foreach": True}]
+    assert_same(*(adam_on_strided_parameters(device, kinds) for device in ("ponte", "cpu")))
 
 
 @pytest.mark.falls_back

@@ -147,15 +147,16 @@ PN_INLINE void copy_as(void *to, int64_t to_stride, pn_matrix from, int64_t rows
     transfer t = {to, from.data, to_stride * pn_widened_size(dtype), from.row_stride * size,
                   from.column_stride * size};
     bool fills_a_vector = columns >= pn_lanes(dtype);
+    bool is_short = columns > 0 && !fills_a_vector && dtype == PN_F32;
     if (fills_a_vector && from.column_stride == 1)
         copy_rows(t, rows, columns, 1, dtype);
     else if (fills_a_vector && from.row_stride == 1 && dtype != PN_F64)
         copy_dense_columns(t, rows, columns, dtype);
     else if (fills_a_vector && from.column_stride == 2 && dtype != PN_F64)
         copy_rows(t, rows, columns, 2, dtype);
-    else if (!fills_a_vector && from.column_stride == 1 && dtype == PN_F32)
+    else if (is_short && from.column_stride == 1)
         copy_short_rows(t, rows, columns, 1);
-    else if (!fills_a_vector && from.column_stride == 2 && dtype == PN_F32)
+    else if (is_short && from.column_stride == 2)
         copy_short_rows(t, rows, columns, 2);
     else
         copy_elements(t, 0, rows, columns, dtype);
