@@ -37,6 +37,7 @@ def _source() -> str:
 def register_refusal(problem: str) -> None:
     """Take the device's name, only to say at its first use why it cannot work."""
     import torch
+    from torch.utils.backend_registration import rename_privateuse1_backend
 
     def refuse(*arguments: object) -> NoReturn:
         raise RuntimeError(problem)
@@ -56,5 +57,5 @@ def register_refusal(problem: str) -> None:
         device_count=lambda: 0,
         manual_seed_all=lambda seed: None,
     )
-    torch.utils.rename_privateuse1_backend("ponte")
+    rename_privateuse1_backend("ponte")
     vars(torch)["ponte"] = sys.modules["torch.ponte"] = module
