@@ -9,7 +9,7 @@ C_FILES := $(shell find core include bridge tests examples bench -name '*.[ch]' 
 INSTALLED := build/installed
 
 .PHONY: demo test test-core test-host test-xla-cpu test-slow test-tpu-compile conformance bench bench-products bench-scaling bench-distributed bench-emulation \
-	fuzz fuzz-compiled fuzz-parsers soak test-kills test-install test-arm lint format clean
+	bench-importing fuzz fuzz-compiled fuzz-parsers soak test-kills test-install test-arm lint format clean
 
 demo: $(INSTALLED)
 	$(BIN)/python examples/demo.py
@@ -60,7 +60,7 @@ bench: $(INSTALLED)
 bench-distributed: $(INSTALLED)
 	$(BIN)/torchrun --standalone --local-addr localhost --nproc-per-node 4 bench/distributed.py $(ARGS)
 
-bench-products bench-scaling bench-emulation: bench-%: $(INSTALLED)
+bench-products bench-scaling bench-emulation bench-importing: bench-%: $(INSTALLED)
 	$(BIN)/python bench/$*.py
 
 ENDURANCE := PYTHONPATH=tests $(BIN)/python -m endurance

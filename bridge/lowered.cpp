@@ -30,6 +30,11 @@ bool is_written(const c10::Argument &argument) {
     return argument.alias_info() && argument.alias_info()->isWrite();
 }
 
+bool is_generator(const c10::Argument &argument) {
+    const auto *optional = argument.type()->castRaw<c10::OptionalType>();
+    return optional && optional->getElementType()->kind() == c10::TypeKind::GeneratorType;
+}
+
 at::Tensor make_tensor(const pn_result &result, c10::DeviceIndex device) {
     if (result.kind == PN_RESULT_ABSENT) return {};
     at::Tensor tensor = at::detail::make_tensor<c10::TensorImpl>(
@@ -71,8 +76,7 @@ Lowered::Lowered(const pn_operator *lowering, const c10::OperatorHandle &op)
       has_run_(&operators_that_ran()[c10::toString(op.operator_name())]) {
     const c10::FunctionSchema &schema = op.schema();
     for (const c10::Argument &argument : schema.arguments()) {
-        if (argument.real_type()->str() == "Generator?")
-            generator_index_ = static_cast<int>(meanings_.size());
+        if (is_generator(argument)) generator_index_ = static_cast<int>(meanings_.size());
         if (is_written(argument) && argument.type()->kind() == c10::TypeKind::ListType)
             written_lists_.push_back(meanings_.size());
         meanings_.push_back(meaning_of(argument));

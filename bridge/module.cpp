@@ -124,6 +124,7 @@ std::string end_export(const std::vector<at::Tensor> &results) {
 PYBIND11_MODULE(_bridge, module) {
     using namespace ponte;
     module.def("register", register_all);
+    module.def("refuse_other_layouts", refuse_other_layouts);
     const py::call_guard<py::gil_scoped_release> waits;
     module.def("prepare_for_exit", prepare_for_exit, waits);
     module.def("serve_device", serve_device);

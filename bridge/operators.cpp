@@ -132,14 +132,13 @@ void send_structured_operators_to_cpu(torch::Library &aten, const Overloads &all
     for (const std::string &name : registered())
         has_lowering.insert(name.substr(0, name.find('.')));
     for (const auto &[base, name] : all) {
+        if (has_lowering.contains(base.substr(0, base.size() - base.ends_with('_')))) continue;
         const auto op = c10::Dispatcher::singleton().findSchema(name);
-        const std::string functional = base.substr(0, base.size() - base.ends_with('_'));
         if (op &&
             op->hasKernelForDispatchKey(c10::DispatchKey::CompositeExplicitAutogradNonFunctional) &&
             op->hasKernelForDispatchKey(c10::DispatchKey::CPU) &&
             !op->hasKernelForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd) &&
-            !op->hasKernelForDispatchKey(c10::DispatchKey::PrivateUse1) &&
-            !has_lowering.contains(functional))
+            !op->hasKernelForDispatchKey(c10::DispatchKey::PrivateUse1))
             aten.impl(c10::toString(name).c_str(), fallback_kernel());
     }
 }
@@ -159,8 +158,10 @@ void send_false_composites_to_cpu(torch::Library &aten) {
 
 void register_lowerings(torch::Library &aten) {
     Overloads all;
-    for (const c10::OperatorName &name : c10::Dispatcher::singleton().getAllOpNames())
-        all.emplace(name.name, name);
+    std::vector<c10::OperatorName> names = c10::Dispatcher::singleton().getAllOpNames();
+    all.reserve(names.size());
+    for (c10::OperatorName &name : names)
+        all.emplace(std::string(name.name), std::move(name));
     // An overload that a lowering names outranks one that it only resembles.
     std::vector<std::pair<const pn_operator *, c10::OperatorHandle>> named;
     for (int i = 0; const pn_operator *lowering = pn_operator_at(i); i++)
@@ -183,14 +184,17 @@ void register_lowerings(torch::Library &aten) {
 
 void register_fallback(torch::Library &all_namespaces) {
     all_namespaces.fallback(fallback_kernel());
+}
+
+void refuse_other_layouts() {
+    // Never destroyed, since that would undo their registrations.
+    static auto *const libraries = new std::vector<torch::Library>;
+    if (!libraries->empty()) return;
     using enum c10::DispatchKey;
     for (const c10::DispatchKey key :
-         {SparsePrivateUse1, SparseCsrPrivateUse1, NestedTensorPrivateUse1, QuantizedPrivateUse1}) {
-        // Never destroyed, since that would undo its registration.
-        static auto *const libraries = new std::vector<torch::Library>;
+         {SparsePrivateUse1, SparseCsrPrivateUse1, NestedTensorPrivateUse1, QuantizedPrivateUse1})
         libraries->emplace_back(torch::Library::IMPL, "_", key, __FILE__, __LINE__)
             .fallback(torch::CppFunction::makeFromBoxedFunction<refuse_layout>());
-    }
 }
 
 const std::vector<std::string> &lowered_overloads() { return registered(); }

@@ -14,6 +14,8 @@ void register_lowerings(torch::Library &aten);
 void register_tensor_basics(torch::Library &aten);
 
 void register_fallback(torch::Library &all_namespaces);
+// Each layout takes a pass over every operator, so this waits for the device's first use.
+void refuse_other_layouts();
 void register_autocast(torch::Library &aten, torch::Library &all_namespaces);
 
 // The overloads that lowerings serve, such as "aten::add.Tensor".

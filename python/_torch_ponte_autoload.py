@@ -1,7 +1,9 @@
 """What `import torch` runs. It stands outside the package, because importing that is a request."""
 
 import os
-from importlib.metadata import entry_points
+from importlib.metadata import distributions
+
+_GROUP = "torch.backends"
 
 
 def _has_other_accelerator() -> bool:
@@ -10,8 +12,11 @@ def _has_other_accelerator() -> bool:
     if torch._C._get_privateuse1_backend_name() != "privateuseone":
         return True
     # A backend that loads after this one would fail, and take `import torch` with it.
-    if any(entry.module != __name__ for entry in entry_points(group="torch.backends")):
-        return True
+    for package in distributions():  # entry_points() would take twice as long, parsing them all
+        if _GROUP in (package.read_text("entry_points.txt") or "") and any(
+            entry.module != __name__ for entry in package.entry_points.select(group=_GROUP)
+        ):
+            return True
     # Unlike is_available(), counting does not start CUDA, which would break forked children.
     return torch.accelerator.device_count() > 0
 

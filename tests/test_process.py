@@ -5,7 +5,7 @@ import re
 
 import pytest
 import torch
-from support import run_python
+from support import host_only, run_python
 
 COMMAND = "import sys; from torch_ponte._cli import main; sys.exit(main(['info']))"
 without_gpu = pytest.mark.skipif(torch.cuda.device_count() > 0, reason="autoload steps aside")
@@ -25,6 +25,24 @@ def test_importing_torch_loads_the_device_and_starts_nothing():
         threads,
         "False",
     ]
+
+
+@without_gpu
+@host_only
+def test_a_cpu_program_runs_as_it_does_without_ponte(tmp_path):
+    with_ponte, without = (
+        run_python(
+            f"import cpu_only_program; cpu_only_program.main({str(tmp_path / autoload)!r})",
+            PONTE_TARGET="",
+            TORCH_DEVICE_BACKEND_AUTOLOAD=autoload,
+            TORCHINDUCTOR_CACHE_DIR=str(tmp_path / "inductor"),
+            TORCHINDUCTOR_COMPILE_THREADS="1",
+            GLOO_SOCKET_IFNAME="lo",
+        )
+        for autoload in "10"
+    )
+    assert "inductor" in without.stdout
+    assert (with_ponte.stdout, with_ponte.stderr) == (without.stdout, without.stderr)
 
 
 def test_importing_the_package_works_without_autoload():
@@ -162,14 +180,40 @@ def test_the_memory_limit_raises_and_the_device_goes_on():
         kept = torch.arange(1000.0).to("ponte")
         large = [torch.full((5 << 20,), float(i), device="ponte") for i in range(3)]
         torch.ponte.synchronize()
-        large.append(large[0] + 1)
-        with pytest.raises(torch.OutOfMemoryError, match=r"209715\\d\\d bytes were needed"):
-            large[-1].sum().item()
+        with pytest.raises(torch.OutOfMemoryError, match=r"20971520 bytes were needed"):
+            large[0] + 1
         assert large[0].sum().item() == 0
         del large
         assert (kept + torch.ones(5 << 20, device="ponte")[:1000]).sum().item() == 500500
         """,
         PONTE_MEMORY_LIMIT="64M",
+    )
+
+
+def test_a_training_step_that_does_not_fit_leaves_the_weights_as_they_were():
+    run_python(
+        """
+        import os, torch
+        from torch import nn
+
+        model = nn.Sequential(nn.Linear(64, 512), nn.BatchNorm1d(512), nn.Softmax(1))
+        model.append(nn.Linear(512, 1)).to("ponte")
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+        fitted = []
+        # On the host, some of these fit as tensors but not with their kernels' working memory.
+        for rows in range(4000, 500, -50 if os.environ.get("PONTE_TARGET") != "xla-cpu" else -3000):
+            before = [p.detach().cpu() for p in model.parameters()]
+            try:
+                model(torch.randn(rows, 64, device="ponte")).square().mean().backward()
+                optimizer.step()
+                fitted.append(rows)
+            except torch.OutOfMemoryError:
+                assert all(torch.equal(p.cpu(), q) for p, q in zip(model.parameters(), before))
+            optimizer.zero_grad()
+            assert all(x.isfinite().all() for x in model.state_dict().values())
+        assert 1000 in fitted and 4000 not in fitted, fitted
+        """,
+        PONTE_MEMORY_LIMIT="16M",
     )
 
 

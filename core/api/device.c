@@ -202,7 +202,10 @@ pn_status pn_unlock_after_operator(void) {
     pn_eager_mode mode = thread_mode == PN_DEFAULT_MODE ? devices.settings.eager_mode : thread_mode;
     pn_stream *stream = devices.locked;
     if (stream->is_exporting) return pn_unlock(PN_OK);
-    if (mode == PN_DEBUG) return unlock_and_wait(stream);
+    // Where a cut costs no compile, an operator that may run out of memory finds out at once.
+    bool is_at_risk = stream->storages.is_crowded && !stream->target->compiles_slowly;
+    stream->storages.is_crowded = false;
+    if (mode == PN_DEBUG || is_at_risk) return unlock_and_wait(stream);
     pn_status status = mode == PN_STRICT ? pn_stream_flush(stream)
                                          : pn_stream_bound(stream, stream->builder.origin);
     bool has_flushed = stream->pending_operators == 0;

@@ -9,6 +9,8 @@
 #include "runtime/recording.h"
 
 enum { OFFSET_BITS = 38, SLOT_BITS = 24 }; // the device takes some of the slot's
+// What a target may need beyond its tensors: a share of them all, and copies of the newest.
+enum { ROUNDING_SHARE = 8, TEMPORARIES = 3 };
 static const uint64_t tag = (uint64_t)1 << (OFFSET_BITS + SLOT_BITS);
 static const int64_t offset_mask = ((int64_t)1 << OFFSET_BITS) - 1;
 
@@ -37,6 +39,11 @@ pn_status pn_storage_create(pn_storages *table, pn_builder *b, int64_t bytes, vo
     if (bytes == 0) return PN_OK;
     int64_t limit = pn_least(b->largest_bytes, offset_mask);
     if (bytes < 0 || bytes > limit) return pn_over_memory_limit(bytes, -1, limit);
+    // Counted now, as on CUDA, though fusion may never give it memory: the program then stops
+    // before it has overwritten anything with the results of work that cannot run.
+    int64_t in_use = table->bytes.current, room = b->largest_bytes - in_use - bytes;
+    if (room < 0) return pn_over_memory_limit(bytes, in_use, b->largest_bytes);
+    table->is_crowded |= room < in_use / ROUNDING_SHARE + TEMPORARIES * bytes;
     int64_t slot = table->first_free - 1;
     if (slot >= 0) {
         table->first_free = table->slots.items[slot].next_free;

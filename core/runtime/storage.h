@@ -26,6 +26,7 @@ typedef struct pn_storages {
     PN_LIST(pn_undo) journal;
     int device, device_bits;
     pn_tally count, bytes;
+    bool is_crowded; // set when a new storage leaves so little room that its work may not fit
     struct pn_recording *recorder; // borrowed; it is told of each commit
     uint64_t last_mark;
 } pn_storages;

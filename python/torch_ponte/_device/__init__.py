@@ -108,6 +108,11 @@ __all__ = [
 ]
 
 
+def _lazy_init() -> None:
+    """PyTorch calls this when a program first names the device."""
+    _bridge.refuse_other_layouts()
+
+
 def __getattr__(name: str) -> Any:
     if name == "default_generators":
         return tuple(map(_bridge.default_generator, range(device_count())))
