@@ -17,6 +17,7 @@ thread_local std::exception_ptr interruption;
 Uninterruptible::Uninterruptible() { uninterruptible_scopes++; }
 Uninterruptible::~Uninterruptible() { uninterruptible_scopes--; }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): pybind11 throws only if Python has no error set
 bool is_interrupted() noexcept {
     const bool is_main_thread = gettid() == getpid(); // the only one that Python runs handlers on
     if (!is_main_thread || uninterruptible_scopes > 0 || !Py_IsInitialized()) return false;

@@ -22,6 +22,9 @@ function(ponte_add_isa isa)
   target_link_libraries(ponte_${isa} PRIVATE ponte_c_settings)
   target_compile_definitions(ponte_${isa} PRIVATE PN_ISA=${isa} PN_BUILD_${upper})
   target_compile_options(ponte_${isa} PRIVATE ${ARGN})
+  if(PONTE_SANITIZE MATCHES fuzzer) # no parser is here, and clang takes many minutes to instrument it
+    target_compile_options(ponte_${isa} PRIVATE -fno-sanitize=all -g0)
+  endif()
   target_sources(ponte_core PRIVATE $<TARGET_OBJECTS:ponte_${isa}>)
 endfunction()
 

@@ -6,6 +6,7 @@ Floats only go through continuous functions, so that rounding can never change a
 """
 
 import contextlib
+import functools
 import hashlib
 import random
 from concurrent.futures import ThreadPoolExecutor
@@ -196,7 +197,7 @@ class Writer:
     def is_tame(self, x):
         if not is_rounded(x):
             return True
-        return str(x.dtype)[6:] in self.floats and bool(x.abs().max() <= LARGEST_FLOAT)
+        return str(x.dtype)[6:] in self.floats and x.abs().max().item() <= LARGEST_FLOAT
 
     def update(self):
         line = self.write()
@@ -284,11 +285,16 @@ def write_program(seed, length=60, sizes=SIZES, scatters=False):
     return "\n".join(writer.lines + [f"read({name})" for name in writer.names])
 
 
+@functools.lru_cache(8)
+def code_of(source):
+    return compile(source, "<program>", "exec")
+
+
 def run_program(source, device):
     """Everything that the program reads, as CPU tensors."""
     reads = []
     scope = scope_for(device, reads)
-    exec(source, scope)
+    exec(code_of(source), scope)
     scope.clear()  # it refers to itself
     return reads
 

@@ -71,7 +71,7 @@ static pn_value *allocate(pn_builder *b, const pn_value *description, int64_t co
     pn_value *value = take_memory(b, bytes);
     if (!value) return NULL;
     int64_t *sizes = (int64_t *)(value + 1), *attributes = sizes + d->rank;
-    *value = *d;
+    memcpy(value, d, sizeof *d); // assigned, the analyser would think that d's arrays escape
     value->count = count;
     value->sizes = sizes;
     value->attributes = attributes;

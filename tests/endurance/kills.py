@@ -10,6 +10,7 @@ import signal
 import tempfile
 import time
 import traceback
+import warnings
 from pathlib import Path
 
 GRAPHS = 6
@@ -38,6 +39,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kills", type=int, default=100)
     wanted = parser.parse_args().kills
+    warnings.filterwarnings("ignore", "Ponte keeps compiling")
     with tempfile.TemporaryDirectory() as cache:
         os.environ.update(PONTE_TARGET="xla-cpu", PONTE_CACHE_DIR=cache, OMP_NUM_THREADS="1")
         import torch  # noqa: F401  (once, before the forks)

@@ -115,8 +115,10 @@ static void await_change(uint64_t seen, int64_t deadline) {
 static void run_tasks(loop *shared, void *scratch) {
     for (int turn = 0; turn < shared->share_count; turn++) {
         share *s = &shared->shares[(seat + turn) % shared->share_count];
-        for (int64_t i; s->next < s->end && (i = s->next++) < s->end;)
-            shared->task(shared->context, i, scratch);
+        while (s->next < s->end) { // looking first spares a finished share's cache line
+            int64_t i = s->next++;
+            if (i < s->end) shared->task(shared->context, i, scratch);
+        }
     }
 }
 

@@ -44,7 +44,8 @@ pn_status pn_device_memory_admit(const pn_device_memory *device, int64_t bytes) 
 
 void pn_buffer_fill(pn_device_memory *device, pn_buffer *buffer, pjrt_buffer *memory) {
     buffer->memory = memory;
-    int64_t in_use = device->in_use += buffer->bytes, peak = device->peak;
+    int64_t in_use = atomic_fetch_add(&device->in_use, buffer->bytes) + buffer->bytes;
+    int64_t peak = device->peak;
     while (peak < in_use && !atomic_compare_exchange_weak(&device->peak, &peak, in_use))
         continue;
 }

@@ -127,7 +127,7 @@ void pn_disk_cache_store(pn_disk_cache *cache, const pn_text *key, const pn_text
     if (folder < 0) return;
     write_entry(folder, key, payload);
     close(folder);
-    if ((cache->allowance -= bytes) >= 0) return;
+    if (atomic_fetch_sub(&cache->allowance, bytes) >= bytes) return;
     cache->allowance = margin;
     (void)pn_disk_cache_trim(cache, cache->limit_bytes - margin, &(pn_cache_usage){0});
 }
