@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/hash.h"
 #include "base/integer.h"
 #include "base/status.h"
 #include "base/strides.h"
@@ -123,6 +124,17 @@ pn_status pn_graph_decode(const pn_capture *capture, pn_graph **graph) {
 }
 
 void pn_graph_free(pn_graph *graph) { free(graph); }
+
+uint64_t pn_graph_outline(const pn_graph *graph) {
+    uint64_t hash = 0;
+    for (const pn_node *node = graph->nodes; node < graph->nodes + graph->node_count; node++) {
+        int traits[] = {node->primitive, node->variant, node->dtype, node->rank};
+        for (int i = 0; i < 4; i++)
+            hash = pn_hash_add(hash, (uint64_t)traits[i]);
+        hash = pn_hash_add(hash, pn_hash_bytes(node->operands, (int64_t)node->operand_count * 8));
+    }
+    return hash;
+}
 
 bool pn_node_is_reshape(const pn_graph *graph, const pn_node *node) {
     return node->primitive == PN_READ && node->count == graph->nodes[node->operands[0]].count &&

@@ -48,6 +48,9 @@ void pn_capture_free(pn_capture *capture);
 pn_status pn_graph_decode(const pn_capture *capture, pn_graph **graph);
 void pn_graph_free(pn_graph *graph);
 
+// A hash that graphs share if they differ only in their sizes.
+uint64_t pn_graph_outline(const pn_graph *graph);
+
 // A PN_READ that only gives its base another shape.
 bool pn_node_is_reshape(const pn_graph *graph, const pn_node *node);
 

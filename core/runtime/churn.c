@@ -3,22 +3,9 @@
 #include "runtime/churn.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/dtype.h"
-#include "base/hash.h"
-
-static uint64_t outline_of(const pn_graph *graph, int64_t *size_count) {
-    uint64_t hash = 0;
-    *size_count = 0;
-    for (const pn_node *node = graph->nodes; node < graph->nodes + graph->node_count; node++) {
-        int traits[] = {node->primitive, node->variant, node->dtype, node->rank};
-        for (int i = 0; i < 4; i++)
-            hash = pn_hash_add(hash, (uint64_t)traits[i]);
-        hash = pn_hash_add(hash, pn_hash_bytes(node->operands, (int64_t)node->operand_count * 8));
-        *size_count += node->rank;
-    }
-    return hash;
-}
 
 static void explain(const struct pn_churn_slot *slot, const pn_node *node, int axis,
                     pn_text *warning) {
@@ -49,8 +36,10 @@ static void blame(pn_churn *churn, struct pn_churn_slot *slot, int64_t at, const
 }
 
 void pn_churn_observe(pn_churn *churn, const pn_graph *graph, pn_text *warning) {
-    int64_t size_count, at = 0;
-    uint64_t outline = outline_of(graph, &size_count);
+    int64_t size_count = 0, at = 0;
+    for (int64_t i = 0; i < graph->node_count; i++)
+        size_count += graph->nodes[i].rank;
+    uint64_t outline = pn_graph_outline(graph);
     struct pn_churn_slot *slot = &churn->slots[(outline >> 32) % PN_CHURN_SLOTS];
     bool is_known = slot->sizes && slot->outline == outline && slot->size_count == size_count;
     if (!is_known) {

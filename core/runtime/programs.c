@@ -4,19 +4,25 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/integer.h"
 #include "base/status.h"
 
-enum { MOST_NODES = 128 * 1024 }; // at about 300 bytes each
+enum {
+    MOST_NODES = 128 * 1024, // on the host, at about 300 bytes each
+    // An executable takes megabytes, so one graph at ever new sizes may not pass both of these.
+    MOST_VARIANTS = 32,
+    MOST_VARIANT_NODES = 8 * 1024,
+};
 
 typedef struct pn_program_entry {
     pn_program *program;
-    uint64_t hash;
+    uint64_t hash, outline;
     struct pn_program_entry *chained, *newer, *older;
 } entry;
 
 static void unlink_entry(pn_programs *cache, entry *e) {
     *(e->newer ? &e->newer->older : &cache->newest) = e->older;
-    *(e->older ? &e->older->newer : &cache->oldest) = e->newer;
+    *(e == cache->oldest ? &cache->oldest : &e->older->newer) = e->newer;
 }
 
 static void link_as_newest(pn_programs *cache, entry *e) {
@@ -39,17 +45,27 @@ pn_program *pn_programs_find(pn_programs *cache, const pn_capture *capture, uint
     return NULL;
 }
 
-static void drop_oldest(pn_programs *cache, pn_target *target) {
-    entry *e = cache->oldest, **link = &cache->buckets[e->hash % PN_PROGRAM_BUCKETS];
+static void drop(pn_programs *cache, pn_target *target, entry *e) {
+    entry **link = &cache->buckets[e->hash % PN_PROGRAM_BUCKETS];
     while (*link != e)
         link = &(*link)->chained;
     *link = e->chained;
-    cache->oldest = e->newer;
-    *(e->newer ? &e->newer->older : &cache->newest) = NULL;
+    unlink_entry(cache, e);
     cache->count--;
     cache->node_count -= e->program->graph->node_count;
     target->release_program(target, e->program);
     free(e);
+}
+
+static void make_room_among_variants(pn_programs *cache, pn_target *target, entry *added) {
+    const pn_graph *graph = added->program->graph;
+    int64_t room = pn_greatest(MOST_VARIANTS, MOST_VARIANT_NODES / (graph->node_count + 1));
+    added->outline = pn_graph_outline(graph);
+    for (entry *e = cache->newest; e; e = e->older) {
+        if (e->outline != added->outline || --room > 0) continue;
+        drop(cache, target, e);
+        return;
+    }
 }
 
 pn_status pn_programs_add(pn_programs *cache, pn_target *target, pn_program *program,
@@ -60,11 +76,12 @@ pn_status pn_programs_add(pn_programs *cache, pn_target *target, pn_program *pro
         return pn_out_of_memory();
     }
     *e = (entry){.program = program, .hash = hash};
+    if (target->compiles_slowly) make_room_among_variants(cache, target, e);
     cache->count++;
     cache->node_count += program->graph->node_count;
     while (cache->oldest &&
            (cache->count > target->cached_programs || cache->node_count > MOST_NODES))
-        drop_oldest(cache, target);
+        drop(cache, target, cache->oldest);
     e->chained = *bucket;
     *bucket = e;
     link_as_newest(cache, e);
@@ -73,5 +90,5 @@ pn_status pn_programs_add(pn_programs *cache, pn_target *target, pn_program *pro
 
 void pn_programs_clear(pn_programs *cache, pn_target *target) {
     while (cache->oldest)
-        drop_oldest(cache, target);
+        drop(cache, target, cache->oldest);
 }

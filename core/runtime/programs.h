@@ -1,5 +1,6 @@
 // The compiled programs, by graph. The cache owns them, and drops the least recently used when
-// they are too many or too large together. Zeroed, it is empty.
+// they are too many or too large together, or when too many executables differ only in their sizes.
+// Zeroed, it is empty.
 #ifndef PN_RUNTIME_PROGRAMS_H
 #define PN_RUNTIME_PROGRAMS_H
 

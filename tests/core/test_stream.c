@@ -171,6 +171,37 @@ static void test_the_program_cache_is_bounded(void) {
     CHECK(stream.programs.count == stream.target->cached_programs);
 }
 
+static void run_chain(int length, int64_t columns) {
+    matrix m;
+    create(&m, 1, columns);
+    pn_value *x = counting(1, columns);
+    for (int i = 0; i < length; i++)
+        x = pn_neg(b, x);
+    CHECK_OK(store(&m.tensor, x));
+    CHECK_OK(pn_stream_flush(&stream));
+    destroy(&m);
+}
+
+static void test_a_changing_size_keeps_few_executables_and_evicts_no_other(void) {
+    pn_programs_clear(&stream.programs, stream.target);
+    stream.target->compiles_slowly = true;
+    run_chain(301, 2);
+    for (int columns = 2; columns < 100; columns++)
+        run_chain(300, columns);
+    CHECK(stream.programs.count == 1 + 32);
+    int64_t compilations = stream.target->compilations;
+    run_chain(301, 2);
+    run_chain(300, 100 - 32);
+    CHECK(stream.target->compilations == compilations);
+    run_chain(300, 2);
+    CHECK(stream.target->compilations == compilations + 1);
+    // Small graphs are cheap, and one operator may well meet a hundred shapes in every step.
+    for (int columns = 2; columns < 102; columns++)
+        run_chain(1, columns);
+    CHECK(stream.programs.count == 1 + 32 + 100);
+    stream.target->compiles_slowly = false;
+}
+
 int main(void) {
     for (int threads = 1; threads <= 5; threads += 2) {
         pn_target *target = NULL;
@@ -184,6 +215,7 @@ int main(void) {
         test_a_fault_reaches_only_what_depends_on_it();
         test_a_long_chain_dies_without_recursion();
         test_the_program_cache_is_bounded();
+        test_a_changing_size_keeps_few_executables_and_evicts_no_other();
         CHECK_OK(pn_target_synchronize(target));
         pn_stream_close(&stream);
         pn_memory_usage usage;
