@@ -9,7 +9,8 @@ C_FILES := $(shell find core include bridge tests examples bench -name '*.[ch]' 
 INSTALLED := build/installed
 
 .PHONY: demo test test-core test-host test-xla-cpu test-slow test-tpu-compile conformance bench bench-products bench-scaling bench-distributed bench-emulation \
-	bench-importing fuzz fuzz-compiled fuzz-parsers soak test-kills test-install test-arm lint format clean
+	bench-importing fuzz fuzz-sanitized fuzz-compiled fuzz-parsers soak test-kills test-install \
+	test-arm lint format clean
 
 demo: $(INSTALLED)
 	$(BIN)/python examples/demo.py
@@ -66,6 +67,15 @@ bench-products bench-scaling bench-emulation bench-importing: bench-%: $(INSTALL
 ENDURANCE := PYTHONPATH=tests $(BIN)/python -m endurance
 fuzz: $(INSTALLED)
 	$(ENDURANCE).fuzz $(ARGS)
+
+# Python itself is not instrumented, so ASan is preloaded, with the C++ library whose throw it wraps.
+fuzz-sanitized: .venv/torch .venv/tools
+	$(PIP) install --quiet --no-build-isolation --no-deps --upgrade --target build/sanitized/site . \
+		--config-settings=build-dir=build/sanitized --config-settings=install.strip=false \
+		--config-settings=cmake.define.PONTE_SANITIZE=address,undefined
+	LD_PRELOAD="$$(cc -print-file-name=libasan.so) $$(cc -print-file-name=libstdc++.so)" \
+		ASAN_OPTIONS=detect_leaks=0 PYTHONPATH=build/sanitized/site:tests \
+		$(BIN)/python -m endurance.fuzz $(ARGS)
 
 fuzz-compiled: $(INSTALLED)
 	COMPILED_PROGRAMS=200 COMPILED_ENTRIES=200 $(BIN)/python -m pytest tests/compile/test_sweeps.py

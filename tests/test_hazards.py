@@ -229,3 +229,12 @@ def test_absurd_sizes_and_ranks_are_refused_at_once():
     with pytest.raises(RuntimeError, match="overflow"):
         torch.zeros(2**40, 2**40, device="ponte")
     assert x.item() == 1
+
+
+@pytest.mark.falls_back
+def test_a_tensor_of_too_many_dimensions_falls_back():
+    def flip(device):
+        return counting(device, *[2] * 13).permute(*reversed(range(13))) + 1
+
+    assert_same(flip("ponte"), flip("cpu"))
+    assert "aten::add.Tensor" in torch.ponte.stats()["fallbacks"]
