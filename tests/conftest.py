@@ -1,6 +1,7 @@
 """Every test starts with fresh seeds and counts, and fails on an unexpected fallback."""
 
 import os
+import signal
 import tempfile
 
 # Also for child processes. Naming a target loads the device even on a machine with a GPU.
@@ -22,6 +23,8 @@ def pytest_configure(config):
         cache = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
         config.add_cleanup(cache.cleanup)
         os.environ["PONTE_CACHE_DIR"] = os.environ["TORCHINDUCTOR_CACHE_DIR"] = cache.name
+        # A shell's background job ignores Ctrl-C, and the programs under test would inherit that.
+        signal.signal(signal.SIGINT, signal.default_int_handler)
     config.addinivalue_line("filterwarnings", "ignore:Ponte keeps compiling")
     config.addinivalue_line("markers", "compiles_long: on a plugin, it is left to `make test-slow`")
     config.addinivalue_line("markers", "falls_back: the test may run operators on the CPU")
