@@ -10,6 +10,8 @@ execute_process(
 file(STRINGS ${torch_folder}/version.py torch_version REGEX "^__version__ = ")
 string(REPLACE "__version__" "TORCH_VERSION" torch_version "${torch_version}")
 file(WRITE ${CMAKE_CURRENT_BINARY_DIR}/_torch_ponte_built.py "${torch_version}\n")
+string(REGEX MATCH "2\\.([0-9]+)" _ "${torch_version}")
+target_compile_definitions(ponte_core PRIVATE PN_TORCH_MINOR=${CMAKE_MATCH_1})
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 Python_add_library(_bridge MODULE WITH_SOABI ${sources})

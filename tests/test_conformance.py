@@ -5,9 +5,12 @@ import json
 import types
 
 import pytest
+import torch
 from conformance import claims, features, page, record
 from support import host_only, run_python
 from torch_ponte import _support
+
+RECORDED = json.loads(record.DATA.read_text())
 
 
 def run_module(name):
@@ -35,6 +38,9 @@ def data():
     return data
 
 
+@pytest.mark.skipif(
+    torch.__version__ >= "2.14", reason="the record is of 2.13's databases, whose samples differ"
+)
 def test_a_slice_of_the_databases_comes_out_as_recorded():
     run_module("conformance.recheck")
 
@@ -59,7 +65,7 @@ def test_each_misbehaviour_gets_its_verdict():
 
 
 def test_the_page_is_what_the_data_generates():
-    assert page.PAGE.read_text() == page.render(record.load()), "python -m conformance.page"
+    assert page.PAGE.read_text() == page.render(RECORDED), "python -m conformance.page"
 
 
 def test_the_package_ships_the_data():

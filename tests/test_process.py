@@ -42,7 +42,9 @@ def test_a_cpu_program_runs_as_it_does_without_ponte(tmp_path):
         for autoload in "10"
     )
     assert "inductor" in without.stdout
-    assert (with_ponte.stdout, with_ponte.stderr) == (without.stdout, without.stderr)
+    assert with_ponte.stdout == without.stdout
+    log_stamp = re.compile(r"^[A-Z]\d{4} [\d:.]+ +\d+ ", re.MULTILINE)  # a time and a process
+    assert log_stamp.sub("", with_ponte.stderr) == log_stamp.sub("", without.stderr)
 
 
 def test_importing_the_package_works_without_autoload():

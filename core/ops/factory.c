@@ -5,6 +5,7 @@
 #include "ops/factory.h"
 #include "ops/formulas.h"
 #include "ops/indexing/indices.h"
+#include "ops/pytorch_version.h"
 
 static bool is_real(const pn_arg *number) { return number->number.dtype == PN_F64; }
 
@@ -24,12 +25,12 @@ static void return_sequence(pn_call *c, pn_value *x) {
     pn_return(c, pn_convert(c->b, x, out->dtype));
 }
 
-// Negative if the arguments make no range. For int64, the CPU truncates them first, and is exact.
-static int64_t range_length(pn_call *c, bool is_int64) {
+// Negative if the arguments make no range. Counting in integers truncates them first, and is exact.
+static int64_t range_length(pn_call *c, bool in_integers) {
     double start = pn_real_at(c, 0, 0), end = pn_real_at(c, 1, 0), step = pn_real_at(c, 2, 1);
     if (!isfinite(start) || !isfinite(end) || !(step > 0 ? end >= start : step < 0 && end <= start))
         return -1;
-    if (!is_int64) return pn_real_to_integer(ceil((end - start) / step));
+    if (!in_integers) return pn_real_to_integer(ceil((end - start) / step));
     int64_t span, stride = pn_integer_at(c, 2, 1);
     if (__builtin_sub_overflow(pn_integer_at(c, 1, 0), pn_integer_at(c, 0, 0), &span) ||
         span == INT64_MIN || stride == 0)
@@ -54,8 +55,10 @@ static void arange(pn_call *c) {
     pn_dtype dtype = sequence_dtype(c);
     if (!pn_is_given(c, 2)) c->args[2] = (pn_arg){.kind = PN_ARG_NUMBER, .number = pn_integer(1)};
     bool has_whole_steps = !is_real(&c->args[0]) && !is_real(&c->args[2]);
+    bool is_whole = has_whole_steps && !is_real(&c->args[1]);
+    bool in_integers = dtype == PN_I64 && (is_whole || !PN_SINCE_TORCH_2_14);
     int64_t count =
-        c->op->flags == OPEN ? range_length(c, dtype == PN_I64) : closed_range_length(c, dtype);
+        c->op->flags == OPEN ? range_length(c, in_integers) : closed_range_length(c, dtype);
     if (count < 0) pn_refuse(b, "the bounds and the step make no range");
     pn_dtype wide = has_whole_steps || !pn_is_float(dtype) ? PN_I64
                     : pn_is_half(dtype)                    ? PN_F32

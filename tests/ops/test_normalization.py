@@ -105,7 +105,11 @@ def test_errors():
     check_raises(F.batch_norm, x, *running(torch.float64))
     check_raises(torch.native_batch_norm, x[:0], None, None, None, None, True, 0.1, 1e-5)
     check_raises(torch.native_group_norm, x, None, None, 3, 6, 4, 4, 1e-5)
-    check_raises(torch.native_group_norm, x[..., ::2], None, None, 3, 6, 2, 2, 1e-5)
+
+
+def test_native_group_norm_takes_any_strides_if_the_cpu_does():
+    compare = check if torch.__version__ >= "2.14" else check_raises
+    compare(torch.native_group_norm, torch.randn(3, 6, 4)[..., ::2], None, None, 3, 6, 2, 2, 1e-5)
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])

@@ -102,6 +102,7 @@ def check_factory(factory, *args, **kwargs):
 def test_factories(dtype):
     for bounds in [(0,), (5,), (2, 11, 3), (9, 1, -4), (0.5, 4), (1, 4.5), (0, 6, 1.5)]:
         check_factory(torch.arange, *bounds, dtype=dtype)
+    check_factory(torch.arange, 0, 10, 2.5, dtype=dtype)
     for count in (0, 1, 2, 7):
         check_factory(torch.linspace, 1, 20, count, dtype=dtype)
     check_factory(torch.eye, 3, dtype=dtype)

@@ -4,6 +4,7 @@
 #include "base/strides.h"
 #include "ops/formulas.h"
 #include "ops/layers/normalization.h"
+#include "ops/pytorch_version.h"
 
 static pn_value *sum_for_parameters(const pn_normalization *n, pn_value *x) {
     pn_folding across = n->folding;
@@ -140,7 +141,8 @@ static bool is_packed(const pn_arg *arg) {
 
 static void group_norm(pn_call *c) {
     pn_normalization n = groups_of(c, 0, 3);
-    if (c->b->status == PN_OK && n.input->count > 0 && !is_packed(&c->args[0]))
+    if (!PN_SINCE_TORCH_2_14 && c->b->status == PN_OK && n.input->count > 0 &&
+        !is_packed(&c->args[0]))
         pn_refuse(c->b, "the input is not contiguous");
     const pn_folding *f = &n.folding;
     for (int i = 1; i <= 2; i++)
