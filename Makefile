@@ -27,13 +27,14 @@ test-core: .venv/tools
 # One suite, on each target that needs no hardware.
 PYTEST := $(BIN)/python -m pytest -n auto --maxprocesses 8 --dist worksteal
 test-host: $(INSTALLED)
-	PONTE_TARGET=host $(PYTEST)
+	PONTE_TARGET=host $(PYTEST) -m 'not slow'
 
 test-xla-cpu: $(INSTALLED)
-	PONTE_TARGET=xla-cpu $(PYTEST) -m 'not compiles_long'
+	PONTE_TARGET=xla-cpu $(PYTEST) -m 'not slow and not compiles_long'
 
 test-slow: $(INSTALLED)
-	PONTE_TARGET=xla-cpu $(PYTEST) -m compiles_long
+	PONTE_TARGET=host $(PYTEST) -m slow
+	PONTE_TARGET=xla-cpu $(PYTEST) -m 'slow or compiles_long'
 
 # Compiles the demo's graphs for a TPU v5e, with no chip. It downloads libtpu, which is large.
 test-tpu-compile: test-core $(INSTALLED)

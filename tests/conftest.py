@@ -26,6 +26,7 @@ def pytest_configure(config):
         # A shell's background job ignores Ctrl-C, and the programs under test would inherit that.
         signal.signal(signal.SIGINT, signal.default_int_handler)
     config.addinivalue_line("filterwarnings", "ignore:Ponte keeps compiling")
+    config.addinivalue_line("markers", "slow: it is left to `make test-slow`")
     config.addinivalue_line("markers", "compiles_long: on a plugin, it is left to `make test-slow`")
     config.addinivalue_line("markers", "falls_back: the test may run operators on the CPU")
     config.addinivalue_line("filterwarnings", "ignore:aten.* ran on the CPU")

@@ -29,6 +29,7 @@ def test_importing_torch_loads_the_device_and_starts_nothing():
 
 @without_gpu
 @host_only
+@pytest.mark.slow
 def test_a_cpu_program_runs_as_it_does_without_ponte(tmp_path):
     with_ponte, without = (
         run_python(

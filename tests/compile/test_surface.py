@@ -47,6 +47,7 @@ def test_modes_and_options_say_that_they_do_nothing(setting):
         assert compiled(torch.neg, **setting)(torch.ones(1).to("ponte")).item() == -1
 
 
+@pytest.mark.slow
 def test_a_second_process_finds_both_caches(tmp_path):
     program = """
         import torch

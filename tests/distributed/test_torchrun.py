@@ -31,6 +31,7 @@ def torchrun(ranks, *arguments, script=EXAMPLE, restarts=0):
 
 
 @host_only
+@pytest.mark.slow
 def test_four_ranks_save_and_two_resume(tmp_path):
     saving = f"--checkpoints={tmp_path}"
     assert torchrun(4, "--parallel=tp-fsdp", "--steps=3", saving) == [1, 2, 3]
@@ -45,6 +46,7 @@ def test_data_parallel_training(kind):
 
 
 @host_only
+@pytest.mark.slow
 def test_a_restart_resumes_from_the_last_checkpoint(tmp_path):
     (script := tmp_path / "sabotage.py").write_text(
         """
@@ -91,6 +93,7 @@ def two_hosts():
 
 
 @host_only
+@pytest.mark.slow
 def test_two_hosts(two_hosts, tmp_path):
     (script := tmp_path / "program.py").write_text(
         """

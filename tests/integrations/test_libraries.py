@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 from support import host_only
 
 pytestmark = host_only
@@ -29,6 +30,7 @@ def assert_passes(program, folder, *, ranks=None, **variables):
     assert "Ponte was tested with" not in done.stderr
 
 
+@pytest.mark.slow
 def test_accelerate_and_trainer_on_two_ranks(tmp_path):
     assert_passes("two_ranks.py", tmp_path, ranks=2)
 
@@ -37,6 +39,7 @@ def test_a_lora_fine_tune_with_trainer(tmp_path):
     assert_passes("fine_tuning.py", tmp_path)
 
 
+@pytest.mark.slow
 def test_a_text_generation_pipeline_under_a_name_that_accelerate_takes_for_aws(tmp_path):
     assert_passes("generating.py", tmp_path, PONTE_DEVICE_NAME="neuron")
 
@@ -45,5 +48,6 @@ def test_a_lightning_fit(tmp_path):
     assert_passes("fitting.py", tmp_path)
 
 
+@pytest.mark.slow
 def test_a_lightning_fit_on_two_ranks_under_a_name_that_it_takes_for_xla(tmp_path):
     assert_passes("fitting.py", tmp_path, ranks=2, PONTE_DEVICE_NAME="tpu")

@@ -119,6 +119,7 @@ def test_moving_a_module_keeps_its_parameters_and_ties():
 
 
 @host_only
+@pytest.mark.slow
 def test_the_demo_says_when_it_has_no_network(tmp_path, monkeypatch):
     monkeypatch.setenv("HF_HOME", str(tmp_path))
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")

@@ -64,6 +64,7 @@ def test_identical_layers_share_an_executable_in_a_loop_with_no_read(tmp_path):
     assert flushes > 100
 
 
+@pytest.mark.slow
 def test_a_damaged_or_unwritable_cache_costs_only_a_compile(tmp_path):
     def run(folder):
         done = run_python(SMALL, PONTE_CACHE_DIR=str(folder))

@@ -57,6 +57,7 @@ def test_a_vendors_script(run, style):
 
 @host_only
 @pytest.mark.parametrize(("style", "backend"), [("cuda", "nccl"), ("tpu", "tpu_dist")])
+@pytest.mark.slow
 def test_torchruns_workers(run, style, backend):
     script = SCRIPTS / "ranks_style.py"
     out, err = run(f"--as={style}", *TORCHRUN, "--nproc-per-node=2", script, style, backend)
