@@ -96,6 +96,7 @@ def test_lazy_conjugates_and_negations():
         read += torch.vdot(z[0].conj(), w[1]), z.conj().imag.double()
         w[0].conj().copy_(z[1])
         w[1].conj().imag.copy_(z[0].real)
+        w.conj().imag[1:].neg_()
         z.conj().mul_(1j)
         return read
 

@@ -166,7 +166,7 @@ static const pn_rule *rule_among(const pn_rule *rules, const char *name) {
 
 static const pn_rule *rule_for(const char *name, unsigned traits) {
     static const pn_rule casts[] = {{"copy", pn_copy_composed}, {0}};
-    static const pn_rule lazy_reals[] = {{"clone", pn_lower_real_parts, "v"}, {0}};
+    static const pn_rule lazy_reals[] = {{"clone neg", pn_lower_real_parts, "v"}, {0}};
     const pn_rule *rule = rule_among(casts, name);
     if (rule) return rule;
     if (traits == HAS_LAZY) return rule_among(lazy_reals, name);
