@@ -63,7 +63,9 @@ class Writer:
 
         def fits(y):
             pairs = zip(reversed(y.shape), reversed(x.shape), strict=False)
-            return y.dim() <= x.dim() and all(mine in (1, theirs) for mine, theirs in pairs)
+            if y.dim() > x.dim() or any(mine not in (1, theirs) for mine, theirs in pairs):
+                return False
+            return is_rounded(x) == is_rounded(y) or is_small(y if is_rounded(x) else x)
 
         if self.random.random() < 0.2:
             return self.pick(["2", "-1", "0.375"] if is_rounded(x) else ["2", "-1"])
@@ -165,12 +167,13 @@ class Writer:
         y = self.partner(x)
         shares = y in self.names and self.scope[y].untyped_storage() is x.untyped_storage()
         # Reading what the same operator overwrites has no defined answer, even on the CPU.
+        truncates = y in self.names and is_rounded(self.scope[y]) and not is_rounded(x)
         y = f"{y}.clone()" if shares and y != name else y
         return self.pick(
             [
                 f"{name}.add_({y})",
                 f"{name}.mul_({y})",
-                f"{name}.copy_({y})",
+                f"{name}.copy_({name if truncates else y})",
                 squash(name, x),
                 f"{to}.fill_(2)",
                 f"{to}.neg_()",
@@ -231,6 +234,11 @@ def squash(name, x):
 
 def is_rounded(x):
     return x.is_floating_point() or x.is_complex()
+
+
+def is_small(integers):
+    """A large integer would magnify the rounding of a float that it multiplies."""
+    return integers.double().abs().max().item() <= LARGEST_FLOAT
 
 
 def overlaps_itself(x):
