@@ -166,8 +166,8 @@ class Writer:
         to, source = (name + self.window(x, length, dim) for _ in range(2))
         y = self.partner(x)
         shares = y in self.names and self.scope[y].untyped_storage() is x.untyped_storage()
-        # Reading what the same operator overwrites has no defined answer, even on the CPU.
         truncates = y in self.names and is_rounded(self.scope[y]) and not is_rounded(x)
+        # Reading what the same operator overwrites has no defined answer, even on the CPU.
         y = f"{y}.clone()" if shares and y != name else y
         return self.pick(
             [
