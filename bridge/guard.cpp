@@ -97,8 +97,8 @@ struct Guard final : c10::impl::DeviceGuardImplInterface {
                     int{device}, " does not match recording stream's device index ",
                     int{stream.device_index()}, ".");
         use_device();
-        Event recorded =
-            record_event(stream.device_index(), flag == c10::EventFlag::BACKEND_DEFAULT);
+        constexpr unsigned timing = 1; // PyTorch has renamed this flag, and added others beside it
+        Event recorded = record_event(stream.device_index(), static_cast<unsigned>(flag) & timing);
         destroyEvent(std::exchange(*event, recorded.release()), device);
     }
     void destroyEvent(void *event, c10::DeviceIndex) const noexcept override {

@@ -172,6 +172,7 @@ PYBIND11_MODULE(_bridge, module) {
     module.def("device_count", device_count);
     module.def("resolve_device", resolve_device);
     module.def("lowered_overloads", lowered_overloads);
+    module.def("unknown_signatures", unknown_signatures);
     module.def("executed_operators", executed_operators, py::arg("forgets") = false);
 
     bind_emulation(module);

@@ -2,6 +2,8 @@
 // would not do: most operators have a composite kernel, which would be chosen before it.
 #include "operators.h"
 
+#include <torch/headeronly/version.h>
+
 #include <algorithm>
 #include <sstream>
 #include <unordered_map>
@@ -35,6 +37,41 @@ bool is_form_of(const c10::FunctionSchema &form, const c10::FunctionSchema &func
     return form.returns().size() == functional.returns().size() &&
            std::ranges::equal(input_types(form), input_types(functional),
                               [](const auto &a, const auto &b) { return *a == *b; });
+}
+
+// An int and a SymInt reach a lowering as the same thing.
+std::string type_name(const c10::Argument &argument) {
+    const bool is_plain = meaning_of(argument) == Meaning::plain;
+    const c10::AliasInfo *alias = argument.alias_info();
+    return (is_plain ? argument.type() : argument.real_type())->str() +
+           (alias && alias->isWrite() ? "!" : "");
+}
+
+std::string signature_of(const c10::FunctionSchema &schema) {
+    std::string text = schema.name().substr(std::size("aten::") - 1);
+    if (!schema.overload_name().empty()) text.append(".").append(schema.overload_name());
+    text += "(";
+    for (const c10::Argument &argument : schema.arguments())
+        text.append(text.ends_with('(') ? "" : ", ")
+            .append(type_name(argument))
+            .append(" ")
+            .append(argument.name());
+    text += ") ->";
+    for (const c10::Argument &result : schema.returns())
+        text.append(" ").append(type_name(result));
+    return text;
+}
+
+std::vector<std::string> &unknown() {
+    static std::vector<std::string> signatures;
+    return signatures;
+}
+
+bool has_known_signature(const c10::FunctionSchema &schema) {
+    std::string signature = signature_of(schema);
+    if (pn_is_known_signature(signature.c_str())) return true;
+    unknown().push_back(std::move(signature));
+    return false;
 }
 
 bool has_out_arguments(const c10::FunctionSchema &schema) {
@@ -95,7 +132,7 @@ void serve_forms(torch::Library &aten, const pn_operator *lowering, const Overlo
         }
 }
 
-// Those that this version of PyTorch has.
+// Those that this version of PyTorch has, with the arguments that the lowering expects.
 std::vector<c10::OperatorHandle> named_overloads(const pn_operator *lowering) {
     std::vector<c10::OperatorHandle> ops;
     std::istringstream words(pn_operator_overloads(lowering));
@@ -103,7 +140,8 @@ std::vector<c10::OperatorHandle> named_overloads(const pn_operator *lowering) {
         const size_t dot = std::min(word.find('.'), word.size());
         const std::string overload = word.substr(std::min(dot + 1, word.size()));
         const c10::OperatorName name("aten::" + word.substr(0, dot), overload);
-        if (const auto op = c10::Dispatcher::singleton().findSchema(name)) ops.push_back(*op);
+        const auto op = c10::Dispatcher::singleton().findSchema(name);
+        if (op && has_known_signature(op->schema())) ops.push_back(*op);
     }
     return ops;
 }
@@ -158,6 +196,7 @@ void send_false_composites_to_cpu(torch::Library &aten) {
 } // namespace
 
 void register_lowerings(torch::Library &aten) {
+    pn_set_torch_version(TORCH_VERSION_MAJOR, TORCH_VERSION_MINOR);
     Overloads all;
     std::vector<c10::OperatorName> names = c10::Dispatcher::singleton().getAllOpNames();
     all.reserve(names.size());
@@ -176,7 +215,7 @@ void register_lowerings(torch::Library &aten) {
                     [&](const auto &form) { return is_form_of(form, functional); });
         if (pn_operator_is_elementwise(lowering))
             serve_forms(aten, lowering, all, "aten::_foreach_" + name.substr(name.find("::") + 2),
-                        [](const auto &form) { return !has_out_arguments(form); });
+                        [](const auto &form) { return !has_out_arguments(form) && has_known_signature(form); });
     }
     aten.impl("_lazy_clone", TORCH_FN(lazy_clone));
     send_structured_operators_to_cpu(aten, all);
@@ -199,5 +238,7 @@ void refuse_other_layouts() {
 }
 
 const std::vector<std::string> &lowered_overloads() { return registered(); }
+
+const std::vector<std::string> &unknown_signatures() { return unknown(); }
 
 } // namespace ponte

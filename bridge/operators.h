@@ -21,6 +21,8 @@ void register_autocast(torch::Library &aten, torch::Library &all_namespaces);
 
 // The overloads that lowerings serve, such as "aten::add.Tensor".
 const std::vector<std::string> &lowered_overloads();
+// The signatures of the overloads that were not served because PyTorch has changed them.
+const std::vector<std::string> &unknown_signatures();
 // Those that have been called since it last forgot them. A replay calls none.
 std::vector<std::string> executed_operators(bool forgets);
 

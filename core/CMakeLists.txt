@@ -11,7 +11,18 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 file(GLOB simd_sources CONFIGURE_DEPENDS targets/host/simd/*.c)
 list(REMOVE_ITEM sources ${simd_sources})
 
-add_library(ponte_core STATIC ${sources})
+# In a wheel, the bridges to each version of PyTorch share one core. The C tests reach inside it.
+if(SKBUILD)
+  add_library(ponte_core SHARED ${sources})
+  target_link_options(ponte_core PRIVATE LINKER:-Bsymbolic-functions)
+  install(TARGETS ponte_core DESTINATION torch_ponte/lib)
+  # What a custom kernel's C body is compiled against.
+  install(FILES ../include/ponte/kernel.h ../include/ponte/types.h
+          DESTINATION torch_ponte/include/ponte)
+  install(DIRECTORY ../include/ponte/kernel DESTINATION torch_ponte/include/ponte)
+else()
+  add_library(ponte_core STATIC ${sources})
+endif()
 target_include_directories(ponte_core PUBLIC ../include)
 target_link_libraries(ponte_core PRIVATE ponte_c_settings PUBLIC Threads::Threads m ${CMAKE_DL_LIBS})
 

@@ -1,23 +1,33 @@
-"""Whether this build fits the installed PyTorch. Loading one that does not could crash."""
+"""Which of the bridges fits the running PyTorch. Loading one that does not could crash."""
 
 import importlib.metadata
+import os
 import sys
 import types
 from typing import NoReturn
 
+_LIBRARIES = os.path.join(os.path.dirname(__file__), "torch_ponte", "lib")
+
+
+def bridge_folder() -> str:
+    import torch  # not above: importing it runs the autoload, which needs this module whole
+
+    major, minor = torch.__version__.split(".")[:2]
+    return os.path.join(_LIBRARIES, f"torch-{major}.{minor}")
+
 
 def mismatch() -> str | None:
     """What is wrong and how to mend it, or None."""
-    import torch  # not above: importing it runs the autoload, which needs this module whole
-    from _torch_ponte_built import TORCH_VERSION
+    import torch
 
-    built = ".".join(TORCH_VERSION.split(".")[:2])
-    if torch.__version__.startswith(f"{built}."):
+    if os.path.isdir(bridge_folder()):
         return None
+    folders = [name for name in os.listdir(_LIBRARIES) if name.startswith("torch-")]
+    built = sorted((name.removeprefix("torch-") for name in folders), key=type(torch.__version__))
     return (
-        f"Ponte was built for PyTorch {built}, and this is {torch.__version__}. Build it again with"
-        f" `pip install --force-reinstall --no-deps --no-cache-dir {_source()}`,"
-        f" or go back with `pip install 'torch=={built}.*'`."
+        f"This Ponte was built for PyTorch {', '.join(built)}, and not for {torch.__version__}."
+        f" Build it again with `pip install --force-reinstall --no-deps --no-cache-dir"
+        f" {_source()}`, or go back with `pip install 'torch=={built[-1]}.*'`."
     )
 
 

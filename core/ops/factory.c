@@ -56,7 +56,7 @@ static void arange(pn_call *c) {
     if (!pn_is_given(c, 2)) c->args[2] = (pn_arg){.kind = PN_ARG_NUMBER, .number = pn_integer(1)};
     bool has_whole_steps = !is_real(&c->args[0]) && !is_real(&c->args[2]);
     bool is_whole = has_whole_steps && !is_real(&c->args[1]);
-    bool in_integers = dtype == PN_I64 && (is_whole || !PN_SINCE_TORCH_2_14);
+    bool in_integers = dtype == PN_I64 && (is_whole || !pn_is_torch_since(2, 14));
     int64_t count =
         c->op->flags == OPEN ? range_length(c, in_integers) : closed_range_length(c, dtype);
     if (count < 0) pn_refuse(b, "the bounds and the step make no range");

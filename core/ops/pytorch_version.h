@@ -1,11 +1,9 @@
-// Where versions of PyTorch differ, a lowering follows the one that Ponte is built for.
+// Where versions of PyTorch differ, a lowering follows the one that is running.
 #ifndef PN_OPS_PYTORCH_VERSION_H
 #define PN_OPS_PYTORCH_VERSION_H
 
-#ifndef PN_TORCH_MINOR // the bridge's build defines it
-#define PN_TORCH_MINOR 13
-#endif
+#include <stdbool.h>
 
-enum { PN_SINCE_TORCH_2_13 = PN_TORCH_MINOR >= 13, PN_SINCE_TORCH_2_14 = PN_TORCH_MINOR >= 14 };
+bool pn_is_torch_since(int major, int minor);
 
 #endif

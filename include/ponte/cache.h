@@ -4,9 +4,7 @@
 
 #include "ponte/types.h"
 
-#ifdef __cplusplus
-extern "C" {
-#endif
+PN_BEGIN_API
 
 typedef struct pn_cache_usage {
     char folder[4096]; // empty if there is nowhere to keep a cache
@@ -17,7 +15,5 @@ pn_status pn_cache_measure(pn_cache_usage *usage);
 // `usage` is what is left.
 pn_status pn_cache_clear(pn_cache_usage *usage);
 
-#ifdef __cplusplus
-}
-#endif
+PN_END_API
 #endif

@@ -5,9 +5,7 @@
 #include "ponte/kernel/abi.h"
 #include "ponte/operator.h"
 
-#ifdef __cplusplus
-extern "C" {
-#endif
+PN_BEGIN_API
 
 enum { PN_MAX_PARAMETERS = 32 };
 
@@ -49,7 +47,5 @@ pn_status pn_custom_run_here(const pn_custom *custom, const pn_parameter *parame
 // What to compile an entry with on this processor, separated by spaces. It is static.
 const char *pn_custom_compiler_flags(void);
 
-#ifdef __cplusplus
-}
-#endif
+PN_END_API
 #endif

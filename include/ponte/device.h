@@ -8,9 +8,7 @@
 
 #include "ponte/emulation.h"
 
-#ifdef __cplusplus
-extern "C" {
-#endif
+PN_BEGIN_API
 
 enum { PN_MAX_DEVICES = 127 };
 
@@ -148,7 +146,5 @@ pn_status pn_measure_memory(int device, unsigned resets, pn_memory_report *repor
 // Waits for all work, and gives back the memory that is kept for reuse.
 pn_status pn_empty_cache(int device);
 
-#ifdef __cplusplus
-}
-#endif
+PN_END_API
 #endif

@@ -4,9 +4,7 @@
 
 #include "ponte/types.h"
 
-#ifdef __cplusplus
-extern "C" {
-#endif
+PN_BEGIN_API
 
 // X(NAME, name): what a rule does to an operator.
 #define PN_EFFECTS(X)                                                                              \
@@ -82,7 +80,5 @@ void pn_set_shapes_only(bool is_on);
 // The floating-point operations of all the products that were ever recorded.
 double pn_matmul_flops(void);
 
-#ifdef __cplusplus
-}
-#endif
+PN_END_API
 #endif

@@ -4,9 +4,7 @@
 
 #include "ponte/types.h"
 
-#ifdef __cplusplus
-extern "C" {
-#endif
+PN_BEGIN_API
 
 typedef struct pn_event pn_event;
 
@@ -23,7 +21,5 @@ pn_status pn_event_wait(pn_event *event);
 // When a timed event was reached, in nanoseconds of CLOCK_MONOTONIC. It must have been.
 int64_t pn_event_time(const pn_event *event);
 
-#ifdef __cplusplus
-}
-#endif
+PN_END_API
 #endif

@@ -5,9 +5,7 @@
 
 #include "ponte/device.h"
 
-#ifdef __cplusplus
-extern "C" {
-#endif
+PN_BEGIN_API
 
 // The tensors, each the whole of its storage, become the module's first parameters.
 pn_status pn_export_begin(int device, const pn_tensor *parameters, int count);
@@ -17,7 +15,5 @@ pn_status pn_export_begin(int device, const pn_tensor *parameters, int count);
 pn_status pn_export_end(const pn_tensor *results, int count, char **text);
 void pn_export_cancel(void);
 
-#ifdef __cplusplus
-}
-#endif
+PN_END_API
 #endif

@@ -6,9 +6,7 @@
 
 #include "ponte/device.h"
 
-#ifdef __cplusplus
-extern "C" {
-#endif
+PN_BEGIN_API
 
 typedef struct pn_loan pn_loan;
 
@@ -35,7 +33,5 @@ void pn_loan_excuse(pn_loan *loan);
 // Accepts NULL.
 void pn_loan_release(pn_loan *loan);
 
-#ifdef __cplusplus
-}
-#endif
+PN_END_API
 #endif

@@ -4,9 +4,7 @@
 
 #include "ponte/device.h"
 
-#ifdef __cplusplus
-extern "C" {
-#endif
+PN_BEGIN_API
 
 enum { PN_MAX_ARGS = 16 };
 
@@ -101,11 +99,16 @@ const pn_operator *pn_operator_at(int index);
 const char *pn_operator_overloads(const pn_operator *op);
 bool pn_operator_is_elementwise(const pn_operator *op);
 
+// Whether the lowerings were written for this signature, given as in core/ops/signatures.inc. They
+// read their arguments by position, so an overload that has any other must not be served.
+bool pn_is_known_signature(const char *signature);
+// Where versions of PyTorch differ, lowerings follow this one, or else the newest. Call it before
+// the first pn_invoke.
+void pn_set_torch_version(int major, int minor);
+
 // Records one call. On failure no result exists; after a refusal, no tensor or generator has
 // changed.
 pn_status pn_invoke(const pn_operator *op, const pn_invocation *invocation);
 
-#ifdef __cplusplus
-}
-#endif
+PN_END_API
 #endif

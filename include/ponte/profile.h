@@ -4,9 +4,7 @@
 
 #include "ponte/types.h"
 
-#ifdef __cplusplus
-extern "C" {
-#endif
+PN_BEGIN_API
 
 // One call of an operator.
 typedef struct pn_origin {
@@ -32,7 +30,5 @@ void pn_profile_correlate(uint64_t correlation);
 // Waits for all work, and visits the kernels in the order that they were launched.
 void pn_profile_stop(pn_kernel_visitor *visit, void *context);
 
-#ifdef __cplusplus
-}
-#endif
+PN_END_API
 #endif

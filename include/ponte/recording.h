@@ -5,9 +5,7 @@
 
 #include "ponte/operator.h"
 
-#ifdef __cplusplus
-extern "C" {
-#endif
+PN_BEGIN_API
 
 typedef struct pn_recording pn_recording;
 typedef struct pn_replay pn_replay;
@@ -50,7 +48,5 @@ pn_status pn_replay_run(pn_replay *replay, pn_generator generator, void **output
 pn_status pn_section_begin(int device, int operator_count);
 pn_status pn_section_end(int device, int operator_count);
 
-#ifdef __cplusplus
-}
-#endif
+PN_END_API
 #endif

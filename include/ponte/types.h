@@ -6,9 +6,18 @@
 #include <stddef.h>
 #include <stdint.h>
 
+// What is declared between these has C linkage, and is all that the core's shared library exports.
 #ifdef __cplusplus
-extern "C" {
+#define PN_BEGIN_API _Pragma("GCC visibility push(default)") extern "C" {
+#define PN_END_API                                                                                 \
+    }                                                                                              \
+    _Pragma("GCC visibility pop")
+#else
+#define PN_BEGIN_API _Pragma("GCC visibility push(default)")
+#define PN_END_API _Pragma("GCC visibility pop")
 #endif
+
+PN_BEGIN_API
 
 enum { PN_MAX_RANK = 12 };
 
@@ -70,7 +79,5 @@ typedef struct pn_number {
 // The number in one element of an array.
 pn_number pn_number_decode(const void *element, pn_dtype dtype);
 
-#ifdef __cplusplus
-}
-#endif
+PN_END_API
 #endif

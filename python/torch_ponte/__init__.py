@@ -46,6 +46,7 @@ def __dir__() -> list[str]:
 def _register() -> None:
     if problem := _torch_ponte_version.mismatch():
         raise ImportError(problem)
+    __path__.append(_torch_ponte_version.bridge_folder())
     from . import _bridge, _device, _distributed, _failure, _pickling, _run, _storages
     from ._name import DEVICE_TYPE
 

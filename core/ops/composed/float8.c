@@ -85,7 +85,7 @@ pn_value *pn_float8_encode(pn_builder *b, pn_value *x, pn_dtype dtype) {
     pn_value *steps = pn_round(b, pn_times(b, size, ldexp(1, f->bias - 1 + f->fraction_bits)));
     pn_value *code = pn_select(b, is_subnormal, pn_convert(b, steps, PN_I32),
                                shifted_right(b, rounded, dropped));
-    int overflow = dtype == PN_F8_E4M3FN && !PN_SINCE_TORCH_2_13 ? NAN_CODE : f->overflow;
+    int overflow = dtype == PN_F8_E4M3FN && !pn_is_torch_since(2, 13) ? NAN_CODE : f->overflow;
     code = pn_replace(b, code, pn_is_above(b, code, f->largest), overflow);
     code = pn_replace(b, code, pn_is_nan(b, x), f->has_one_zero ? SIGN : NAN_CODE);
     pn_value *sign = masked(b, shifted_right(b, bits, 24), SIGN);

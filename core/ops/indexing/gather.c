@@ -11,7 +11,7 @@ static void index_select(pn_call *c) {
     pn_refuse_as_destination(c, &c->args[0]);
     pn_refuse_as_destination(c, &c->args[2]);
     if (indices->rank != 1) pn_refuse(b, "the indices are not a vector");
-    if (x->rank == 1 && !PN_SINCE_TORCH_2_14) pn_without_wide_unsigned(b, x->dtype);
+    if (x->rank == 1 && !pn_is_torch_since(2, 14)) pn_without_wide_unsigned(b, x->dtype);
     if (b->status != PN_OK) return;
     // The CPU has a kernel of its own for axis 1, which raises another exception.
     pn_index_rule rule = {"index_select", axis == 1 ? PN_FAILED : PN_BAD_INDEX};

@@ -141,7 +141,7 @@ static bool is_packed(const pn_arg *arg) {
 
 static void group_norm(pn_call *c) {
     pn_normalization n = groups_of(c, 0, 3);
-    if (!PN_SINCE_TORCH_2_14 && c->b->status == PN_OK && n.input->count > 0 &&
+    if (!pn_is_torch_since(2, 14) && c->b->status == PN_OK && n.input->count > 0 &&
         !is_packed(&c->args[0]))
         pn_refuse(c->b, "the input is not contiguous");
     const pn_folding *f = &n.folding;

@@ -13,7 +13,7 @@ static void trace(pn_call *c) {
     const pn_arg *matrix = &c->args[0];
     const pn_tensor *t = &matrix->tensor;
     if (matrix->kind != PN_ARG_TENSOR || t->rank != 2 || !has_arithmetic(t->dtype) ||
-        (pn_is_half(t->dtype) && !PN_SINCE_TORCH_2_13)) {
+        (pn_is_half(t->dtype) && !pn_is_torch_since(2, 13))) {
         pn_refuse(b, "the argument has no trace");
         return;
     }

@@ -23,7 +23,7 @@ from .. import _bridge
 from .._caller import user_line
 from ._source import Source
 
-_HEADERS = Path(_bridge.__file__).parent / "include"
+_HEADERS = Path(__file__).parents[1] / "include"
 _FLAGS = [
     *("-std=gnu11", "-O3", "-fPIC", "-shared", "-fvisibility=hidden", "-ffp-contract=off"),
     *("-fno-math-errno", "-Wl,--no-undefined"),

@@ -1,2 +1,0 @@
-# The build writes this module.
-TORCH_VERSION: str
