@@ -55,6 +55,8 @@ void report_unread(const char *message) {
 } // namespace
 
 bool is_lost(const at::Tensor &tensor) {
+    if (tensor.defined() && tensor.is_privateuseone() && tensor.is_sparse())
+        return is_lost(tensor._indices()) || is_lost(tensor._values());
     return tensor.defined() && tensor.is_privateuseone() && tensor.has_storage() &&
            !tensor.key_set().has(c10::DispatchKey::Python) && pn_is_lost(tensor.storage().data());
 }

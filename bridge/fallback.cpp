@@ -12,6 +12,7 @@
 #include "device.h"
 #include "emulation.h"
 #include "generator.h"
+#include "sparse/sparse.h"
 #include "transfer.h"
 #include "warnings.h"
 
@@ -46,20 +47,6 @@ template <typename Change> c10::IValue map_tensors(const c10::IValue &value, Cha
     return list;
 }
 
-// The first that an argument is on or names, or else the current one.
-c10::Device device_of(c10::ArrayRef<c10::IValue> values) {
-    std::optional<c10::Device> found;
-    for (const c10::IValue &value : values) {
-        if (!found && value.isDevice() && value.toDevice().is_privateuseone())
-            found = value.toDevice();
-        map_tensors(value, [&](const at::Tensor &tensor) {
-            if (!found && tensor.is_privateuseone()) found = tensor.device();
-            return c10::IValue(tensor);
-        });
-    }
-    return {device_type, resolve_device(found ? found->index() : c10::DeviceIndex{-1})};
-}
-
 class Mirrors {
 public:
     explicit Mirrors(c10::Device device) : device_(device) {}
@@ -86,6 +73,10 @@ public:
 
     void write_back() const {
         for (const auto &[tensor, host] : written_) {
+            if (is_any_sparse(tensor)) { // its parts came before it
+                assign_parts(tensor, host, [&](const at::Tensor &part) { return upload(part); });
+                continue;
+            }
             if (tensor.sizes() != host.sizes() || tensor.strides() != host.strides()) {
                 if (host.storage().nbytes() > tensor.storage().nbytes())
                     at::native::resize_bytes_nocuda(tensor.storage(),
@@ -98,36 +89,50 @@ public:
     }
 
     c10::IValue to_device(const c10::IValue &value) const {
-        return map_tensors(value, [&](const at::Tensor &host) -> c10::IValue {
-            for (const auto &[tensor, mirrored] : written_)
-                if (host.is_same(mirrored)) return tensor;
-            const at::Tensor tensor =
-                at::empty_strided(host.sizes(), host.strides(), host.options().device(device_));
-            if (host._is_zerotensor()) return tensor.zero_(); // it has no memory to copy
-            copy_lazy_bits(tensor, host);
-            upload_span(tensor, host);
-            return tensor;
-        });
+        return map_tensors(value,
+                           [&](const at::Tensor &host) { return c10::IValue(upload(host)); });
     }
 
 private:
+    at::Tensor upload(const at::Tensor &host) const {
+        for (const auto &[tensor, mirrored] : written_)
+            if (host.is_same(mirrored)) return tensor;
+        if (is_any_sparse(host))
+            return map_parts(host, device_, [&](const at::Tensor &part) { return upload(part); });
+        const at::Tensor tensor =
+            at::empty_strided(host.sizes(), host.strides(), host.options().device(device_));
+        if (host._is_zerotensor()) return tensor.zero_(); // it has no memory to copy
+        copy_lazy_bits(tensor, host);
+        upload_span(tensor, host);
+        return tensor;
+    }
+
     at::Tensor mirror(const at::Tensor &tensor, bool will_be_written) {
-        TORCH_CHECK_NOT_IMPLEMENTED(tensor.layout() == at::kStrided && !tensor.is_nested(),
-                                    "Ponte has no sparse or nested tensors");
+        at::Tensor &host = tensors_[tensor.unsafeGetTensorImpl()];
+        if (is_any_sparse(tensor)) {
+            // Even a second time, since only now may its parts turn out to be written.
+            const at::Tensor made = map_parts(tensor, at::kCPU, [&](const at::Tensor &part) {
+                return mirror(part, will_be_written);
+            });
+            if (!host.defined()) host = made;
+        } else if (!host.defined()) {
+            host = mirror_dense(tensor);
+        }
+        if (will_be_written) written_.emplace_back(tensor, host);
+        return host;
+    }
+
+    at::Tensor mirror_dense(const at::Tensor &tensor) {
         // Only the spans in use are filled, so the rest of a large mirror is never even mapped.
         c10::Storage &storage = storages_[tensor.storage().unsafeGetStorageImpl()];
         if (!storage)
             storage = c10::Storage(c10::Storage::use_byte_size_t(), tensor.storage().sym_nbytes(),
                                    c10::GetCPUAllocator(), true);
-        at::Tensor &host = tensors_[tensor.unsafeGetTensorImpl()];
-        if (!host.defined()) {
-            host = at::detail::make_tensor<c10::TensorImpl>(
-                c10::Storage(storage), c10::DispatchKeySet(c10::DispatchKey::CPU), tensor.dtype());
-            at::native::setStrided(host, tensor.sizes(), tensor.strides(), tensor.storage_offset());
-            copy_lazy_bits(host, tensor);
-            download_span(tensor, host);
-        }
-        if (will_be_written) written_.emplace_back(tensor, host);
+        const at::Tensor host = at::detail::make_tensor<c10::TensorImpl>(
+            c10::Storage(storage), c10::DispatchKeySet(c10::DispatchKey::CPU), tensor.dtype());
+        at::native::setStrided(host, tensor.sizes(), tensor.strides(), tensor.storage_offset());
+        copy_lazy_bits(host, tensor);
+        download_span(tensor, host);
         return host;
     }
 
@@ -143,15 +148,28 @@ void check_result(const c10::OperatorHandle &op, const c10::Argument &result,
                                 op.operator_name(), " makes a view that Ponte does not have");
     map_tensors(value, [&](const at::Tensor &tensor) {
         TORCH_CHECK_NOT_IMPLEMENTED(
-            tensor.layout() == at::kStrided && !tensor.is_nested() && !tensor.is_quantized(),
+            !tensor.is_mkldnn() && !tensor.is_nested() && !tensor.is_quantized(),
             op.operator_name(),
-            " makes a sparse, nested or quantized tensor, which Ponte does not "
-            "have; move its arguments to the CPU");
+            " makes a strided nested, quantized or oneDNN tensor, which Ponte does not have; move "
+            "its arguments to the CPU");
         return c10::IValue(tensor);
     });
 }
 
 } // namespace
+
+c10::Device device_of_call(c10::ArrayRef<c10::IValue> values) {
+    std::optional<c10::Device> found;
+    for (const c10::IValue &value : values) {
+        if (!found && value.isDevice() && value.toDevice().is_privateuseone())
+            found = value.toDevice();
+        map_tensors(value, [&](const at::Tensor &tensor) {
+            if (!found && tensor.is_privateuseone()) found = tensor.device();
+            return c10::IValue(tensor);
+        });
+    }
+    return {device_type, resolve_device(found ? found->index() : c10::DeviceIndex{-1})};
+}
 
 void account_for_fallback(const c10::OperatorHandle &op, const char *verb,
                           const std::string &reason) {
@@ -169,15 +187,16 @@ void account_for_fallback(const c10::OperatorHandle &op, const char *verb,
 }
 
 // NOLINTNEXTLINE(performance-unnecessary-value-param): the core's message would not last
-void run_on_cpu(const c10::OperatorHandle &op, torch::jit::Stack &stack, std::string reason) {
+void run_on_cpu(const c10::OperatorHandle &op, torch::jit::Stack &stack, std::string reason,
+                c10::DispatchKey key) {
     use_device();
     const c10::FunctionSchema &schema = op.schema();
     const size_t count = schema.arguments().size();
-    Mirrors mirrors(device_of(torch::jit::last(stack, count)));
+    Mirrors mirrors(device_of_call(torch::jit::last(stack, count)));
     torch::jit::Stack cpu;
     for (size_t i = 0; i < count; i++)
         cpu.push_back(mirrors.to_cpu(op, schema.arguments()[i], torch::jit::peek(stack, i, count)));
-    op.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), &cpu);
+    op.redispatchBoxed(c10::DispatchKeySet(key), &cpu);
     for (size_t i = 0; i < cpu.size(); i++)
         check_result(op, schema.returns()[i], cpu[i]);
     if (!claim_fallback()) account_for_fallback(op, "ran", reason);
@@ -193,7 +212,7 @@ bool upload_cpu_indices(const c10::OperatorHandle &op, torch::jit::Stack &stack)
     for (size_t i = 0; i < arguments.size(); i++) {
         if (!is_index_list(arguments[i])) continue;
         c10::IValue &list = torch::jit::peek(stack, i, arguments.size());
-        const c10::Device device = device_of(torch::jit::last(stack, arguments.size()));
+        const c10::Device device = device_of_call(torch::jit::last(stack, arguments.size()));
         list = map_tensors(list, [&](const at::Tensor &index) -> c10::IValue {
             found |= index.is_cpu();
             return index.is_cpu() ? index.to(device) : index;

@@ -9,8 +9,12 @@
 
 namespace ponte {
 
-// `reason` says why the device did not run it.
-void run_on_cpu(const c10::OperatorHandle &op, torch::jit::Stack &stack, std::string reason);
+// `reason` says why the device did not run it, and `key` chooses among the CPU's layouts.
+void run_on_cpu(const c10::OperatorHandle &op, torch::jit::Stack &stack, std::string reason,
+                c10::DispatchKey key = c10::DispatchKey::CPU);
+
+// The first of Ponte's devices that an argument is on or names, or else the current one.
+c10::Device device_of_call(c10::ArrayRef<c10::IValue> values);
 
 // Counts one, and warns or throws as PONTE_FALLBACK says. `verb` is "ran" or "would run".
 void account_for_fallback(const c10::OperatorHandle &op, const char *verb,

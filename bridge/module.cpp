@@ -49,6 +49,9 @@ void register_all(std::vector<std::string> package_folders) {
     register_tensor_basics(aten);
     register_encoder(aten);
     register_lowerings(aten);
+    torch::Library &autograd = library("aten", DispatchKey::AutogradPrivateUse1);
+    register_data_swap(autograd);
+    register_recurrent_cells(autograd);
     register_fallback(library("_", DispatchKey::PrivateUse1));
     register_autocast(library("aten", DispatchKey::AutocastPrivateUse1),
                       library("_", DispatchKey::AutocastPrivateUse1));
@@ -144,7 +147,7 @@ std::string end_export(const std::vector<at::Tensor> &results) {
 PYBIND11_MODULE(_bridge, module) {
     using namespace ponte;
     module.def("register", register_all);
-    module.def("refuse_other_layouts", refuse_other_layouts);
+    module.def("register_other_layouts", register_other_layouts);
     const py::call_guard<py::gil_scoped_release> waits;
     module.def("prepare_for_exit", prepare_for_exit, waits);
     module.def("await_checks", torch::wrap_pybind_function_no_gil(await_checks));

@@ -14,6 +14,7 @@
 #include "fallback.h"
 #include "lowered.h"
 #include "observer.h"
+#include "sparse/sparse.h"
 #include "transfer.h"
 
 namespace ponte {
@@ -62,15 +63,15 @@ std::string signature_of(const c10::FunctionSchema &schema) {
     return text;
 }
 
-std::vector<std::string> &unknown() {
-    static std::vector<std::string> signatures;
+std::set<std::string> &unknown() {
+    static std::set<std::string> signatures;
     return signatures;
 }
 
 bool has_known_signature(const c10::FunctionSchema &schema) {
     std::string signature = signature_of(schema);
     if (pn_is_known_signature(signature.c_str())) return true;
-    unknown().push_back(std::move(signature));
+    unknown().insert(std::move(signature));
     return false;
 }
 
@@ -80,6 +81,7 @@ bool has_out_arguments(const c10::FunctionSchema &schema) {
 
 // Copies between devices are the bridge's own business. The rest goes on to the lowering.
 struct Copy final : c10::OperatorKernel {
+    explicit Copy(std::unique_ptr<Lowered> lowered) : on_device(std::move(lowered)) {}
     std::unique_ptr<Lowered> on_device;
 
     void operator()(const c10::OperatorHandle &op, c10::DispatchKeySet keys,
@@ -89,6 +91,16 @@ struct Copy final : c10::OperatorKernel {
         if (to.device() == from.device()) return (*on_device)(op, keys, stack);
         observe_transfer(to, from, [&] { transfer(to, from); });
         torch::jit::drop(stack, 2);
+    }
+};
+
+struct BagGradient final : c10::OperatorKernel {
+    explicit BagGradient(std::unique_ptr<Lowered> lowered) : dense(std::move(lowered)) {}
+    std::unique_ptr<Lowered> dense;
+
+    void operator()(const c10::OperatorHandle &op, c10::DispatchKeySet keys,
+                    torch::jit::Stack *stack) const {
+        if (!try_sparse_bag_gradient(op, *stack)) (*dense)(op, keys, stack);
     }
 };
 
@@ -109,13 +121,15 @@ void serve(torch::Library &aten, const pn_operator *lowering, const c10::Operato
     if (op.hasKernelForDispatchKey(c10::DispatchKey::PrivateUse1)) return;
     const std::string &name = registered().emplace_back(c10::toString(op.operator_name()));
     auto kernel = std::make_unique<Lowered>(lowering, op);
-    if (name == "aten::copy_") {
-        auto copy = std::make_unique<Copy>();
-        copy->on_device = std::move(kernel);
-        aten.impl(name.c_str(), torch::CppFunction::makeFromBoxedFunctor(std::move(copy)));
-    } else {
-        aten.impl(name.c_str(), torch::CppFunction::makeFromBoxedFunctor(std::move(kernel)));
-    }
+    const auto serve_with = [&](auto functor) {
+        aten.impl(name.c_str(), torch::CppFunction::makeFromBoxedFunctor(std::move(functor)));
+    };
+    if (name == "aten::copy_")
+        serve_with(std::make_unique<Copy>(std::move(kernel)));
+    else if (name == "aten::_embedding_bag_backward")
+        serve_with(std::make_unique<BagGradient>(std::move(kernel)));
+    else
+        serve_with(std::move(kernel));
 }
 
 // Serves the overloads of `name` and of its in-place twin that are `wanted`.
@@ -160,8 +174,8 @@ torch::CppFunction fallback_kernel() {
 
 void refuse_layout(const c10::OperatorHandle &op, torch::jit::Stack *) {
     TORCH_CHECK_NOT_IMPLEMENTED(false, op.operator_name(),
-                                " needs a sparse, nested or quantized tensor, which Ponte does not "
-                                "have; keep such tensors on the CPU, or make them dense");
+                                " needs a strided nested or a quantized tensor, which Ponte does "
+                                "not have; keep it on the CPU, or nest with layout=torch.jagged");
 }
 
 // For a structured operator, PyTorch would allocate the results itself and fall back only for the
@@ -215,7 +229,9 @@ void register_lowerings(torch::Library &aten) {
                     [&](const auto &form) { return is_form_of(form, functional); });
         if (pn_operator_is_elementwise(lowering))
             serve_forms(aten, lowering, all, "aten::_foreach_" + name.substr(name.find("::") + 2),
-                        [](const auto &form) { return !has_out_arguments(form) && has_known_signature(form); });
+                        [](const auto &form) {
+                            return !has_out_arguments(form) && has_known_signature(form);
+                        });
     }
     aten.impl("_lazy_clone", TORCH_FN(lazy_clone));
     send_structured_operators_to_cpu(aten, all);
@@ -226,19 +242,19 @@ void register_fallback(torch::Library &all_namespaces) {
     all_namespaces.fallback(fallback_kernel());
 }
 
-void refuse_other_layouts() {
+void register_other_layouts() {
     // Never destroyed, since that would undo their registrations.
     static auto *const libraries = new std::vector<torch::Library>;
     if (!libraries->empty()) return;
+    register_sparse_layouts();
     using enum c10::DispatchKey;
-    for (const c10::DispatchKey key :
-         {SparsePrivateUse1, SparseCsrPrivateUse1, NestedTensorPrivateUse1, QuantizedPrivateUse1})
+    for (const c10::DispatchKey key : {NestedTensorPrivateUse1, QuantizedPrivateUse1})
         libraries->emplace_back(torch::Library::IMPL, "_", key, __FILE__, __LINE__)
             .fallback(torch::CppFunction::makeFromBoxedFunction<refuse_layout>());
 }
 
 const std::vector<std::string> &lowered_overloads() { return registered(); }
 
-const std::vector<std::string> &unknown_signatures() { return unknown(); }
+const std::set<std::string> &unknown_signatures() { return unknown(); }
 
 } // namespace ponte

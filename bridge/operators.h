@@ -4,6 +4,7 @@
 
 #include <torch/library.h>
 
+#include <set>
 #include <string>
 #include <vector>
 
@@ -14,15 +15,19 @@ void register_lowerings(torch::Library &aten);
 void register_tensor_basics(torch::Library &aten);
 void register_encoder(torch::Library &aten);
 
+// Each takes aten's library for AutogradPrivateUse1.
+void register_data_swap(torch::Library &autograd);
+void register_recurrent_cells(torch::Library &autograd);
+
 void register_fallback(torch::Library &all_namespaces);
 // Each layout takes a pass over every operator, so this waits for the device's first use.
-void refuse_other_layouts();
+void register_other_layouts();
 void register_autocast(torch::Library &aten, torch::Library &all_namespaces);
 
 // The overloads that lowerings serve, such as "aten::add.Tensor".
 const std::vector<std::string> &lowered_overloads();
 // The signatures of the overloads that were not served because PyTorch has changed them.
-const std::vector<std::string> &unknown_signatures();
+const std::set<std::string> &unknown_signatures();
 // Those that have been called since it last forgot them. A replay calls none.
 std::vector<std::string> executed_operators(bool forgets);
 

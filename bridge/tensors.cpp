@@ -26,8 +26,8 @@ namespace {
 constexpr c10::DispatchKeySet keys(c10::DispatchKey::PrivateUse1);
 
 void check_options(std::optional<at::Layout> layout, std::optional<bool> pin_memory) {
-    TORCH_CHECK_NOT_IMPLEMENTED(layout.value_or(at::kStrided) == at::kStrided,
-                                "Ponte has no sparse tensors");
+    TORCH_CHECK_NOT_IMPLEMENTED(layout.value_or(at::kStrided) == at::kStrided, "Ponte has no ",
+                                *layout, " tensors");
     TORCH_CHECK(!pin_memory.value_or(false), "Only dense CPU tensors can be pinned");
 }
 
@@ -101,7 +101,8 @@ at::Scalar item(const at::Tensor &self) {
 bool can_swap_data(const at::Tensor &self, const at::Tensor &from) {
     const auto is_plain = [](const at::Tensor &tensor) {
         return (tensor.is_cpu() || tensor.is_privateuseone()) && tensor.layout() == at::kStrided &&
-               !tensor.is_nested() && !tensor.is_quantized();
+               !tensor.is_nested() && !tensor.is_quantized() &&
+               !tensor.key_set().has(c10::DispatchKey::Python); // what it wraps would stay behind
     };
     return (is_plain(self) && is_plain(from)) ||
            self.unsafeGetTensorImpl()->has_compatible_shallow_copy_type(from.key_set());
@@ -137,6 +138,11 @@ void register_tensor_basics(torch::Library &aten) {
     aten.impl("_fused_sdp_choice", TORCH_FN(at::native::_fused_sdp_choice_cpp));
     at::native::_fused_sdp_choice_stub.set_privateuse1_dispatch_ptr(
         at::native::_fused_sdp_choice_cpp);
+}
+
+// Other devices answer here too, before a tensor subclass could be asked.
+void register_data_swap(torch::Library &autograd) {
+    autograd.impl("_has_compatible_shallow_copy_type", TORCH_FN(can_swap_data));
 }
 
 } // namespace ponte

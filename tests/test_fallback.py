@@ -53,14 +53,6 @@ def test_a_failed_fallback_raises_what_the_cpu_raises_and_is_not_counted():
     assert torch.ponte.stats()["fallbacks"] == {}
 
 
-def test_sparse_tensors_are_refused():
-    with pytest.raises(NotImplementedError, match="sparse"):
-        torch.eye(3, device="ponte").to_sparse()
-    for tensor in (torch.eye(3).to_sparse(), torch.eye(3).to_sparse_csr()):
-        with pytest.raises(NotImplementedError, match=r"sparse.*which Ponte does not have"):
-            tensor.to("ponte").to_dense()
-
-
 def test_the_warning_comes_once_with_the_users_line():
     done = run_python(PROGRAM, PONTE_FALLBACK="")
     assert done.stdout == "{'aten::linalg_qr': 3}\n"

@@ -200,3 +200,26 @@ def test_absurd_sizes_raise_at_once():
 @pytest.mark.falls_back
 def test_tensors_of_very_many_dimensions_work():
     check(lambda x: x.permute(*range(13, -1, -1)) * 2, torch.randn([2] * 14))
+
+
+def test_a_wrapper_subclass_is_shown_only_what_other_devices_show():
+    seen = set()
+
+    class Wrapped(torch.Tensor):
+        def __new__(cls, inner):
+            self = cls._make_wrapper_subclass(
+                cls, inner.shape, dtype=inner.dtype, device=inner.device
+            )
+            self.inner = inner
+            return self
+
+        @classmethod
+        def __torch_dispatch__(cls, op, types, args, kwargs=None):
+            seen.add(str(op))
+            return cls(op(args[0].inner, **(kwargs or {})))
+
+    layer = torch.nn.Linear(2, 2)
+    layer.weight = torch.nn.Parameter(Wrapped(layer.weight.detach()), requires_grad=False)
+    weight = layer.to("ponte").half().weight
+    assert (weight.dtype, weight.inner.device.type) == (torch.float16, "ponte")
+    assert seen == {"aten.detach.default", "aten._to_copy.default"}

@@ -27,6 +27,7 @@
     X(grid_sampling)                                                                               \
     X(grouped_matmul)                                                                              \
     X(incomplete_gamma)                                                                            \
+    X(jagged)                                                                                      \
     X(layer_norm)                                                                                  \
     X(linalg)                                                                                      \
     X(loss)                                                                                        \

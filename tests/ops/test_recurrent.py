@@ -4,7 +4,7 @@ import copy
 
 import pytest
 import torch
-from support import assert_same, host_only
+from support import assert_same, check, host_only
 from torch import nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 from torch.utils._pytree import tree_leaves
@@ -63,3 +63,17 @@ def test_gates_must_match_the_state():
     gates, state = torch.ones(2, 12, device="ponte"), torch.ones(2, 4, device="ponte")
     with pytest.raises(RuntimeError):
         torch.ops.aten._thnn_fused_lstm_cell(gates, gates, state)
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+@pytest.mark.parametrize("kind", [nn.GRUCell, nn.LSTMCell, nn.GRU, nn.LSTM])
+@pytest.mark.parametrize("bias", [False, True])
+def test_forward_mode(kind, bias):
+    layer = kind(3, 2, bias=bias).double()  # in float32, the CPU's LSTM has no such derivative
+
+    def derivatives(x):
+        run = copy.deepcopy(layer).to(x.device).requires_grad_(False)
+        total = torch.func.hessian(lambda x: tree_leaves(run(x))[0].square().sum())
+        return torch.func.jvp(run, (x,), (x.cos(),)), total(x)
+
+    check(derivatives, torch.randn(2, 3, dtype=torch.float64), strides=False)

@@ -157,7 +157,6 @@ static void embedding_bag_backward(pn_call *c) {
     pn_builder *b = c->b;
     int extra = (int)c->op->flags;
     int64_t count = pn_integer_at(c, 5 + extra, 0), mode = pn_integer_at(c, 7 + extra, SUM);
-    if (extra && pn_flag_at(c, 9)) pn_refuse(b, "the gradient would be sparse");
     if (count < 0) pn_refuse(b, "the table has a negative size");
     if (b->status != PN_OK) return;
     pn_value *grad = matrix_at(c, 0), *indices = indices_at(c, 1, count), *sums;
