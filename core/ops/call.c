@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/strides.h"
+#include "ops/casting.h"
 
 void pn_call_begin(pn_call *call, pn_builder *b, const pn_operator *op) {
     call->b = b;
@@ -36,8 +37,8 @@ pn_value *pn_optional_tensor_at(pn_call *c, int i) {
 }
 
 pn_value *pn_operand_at(pn_call *c, int i, pn_dtype dtype) {
-    if (c->args[i].kind == PN_ARG_NUMBER) return pn_scalar(c->b, dtype, c->args[i].number);
-    return pn_convert(c->b, pn_tensor_at(c, i), dtype);
+    if (c->args[i].kind == PN_ARG_NUMBER) return pn_cast_number(c->b, c->args[i].number, dtype);
+    return pn_cast(c->b, pn_tensor_at(c, i), dtype);
 }
 
 static bool fits(pn_number number, pn_dtype dtype) {

@@ -161,14 +161,14 @@ const pn_operator pn_compare_operators[] = {
     PN_PRIMITIVE("where.self", PN_SELECT, "mxx",
                  PN_ANY | PN_WIDE_UNSIGNED | PN_NO_WIDENING | PN_NO_CASTING),
     {"masked_fill.Scalar masked_fill.Tensor", masked_fill},
-    PN_ELEMENTWISE("clamp", clamp, "xxx", BOUNDED_BY_NUMBERS),
+    PN_ELEMENTWISE("clamp", clamp, "xxx", BOUNDED_BY_NUMBERS | PN_HAS_MIN | PN_HAS_MAX),
     PN_ELEMENTWISE("clamp.Tensor", clamp, "xxx", PN_ANY),
     PN_PRIMITIVE("clamp_min _foreach_maximum.Scalar _foreach_maximum_.Scalar "
                  "_foreach_maximum.ScalarList _foreach_maximum_.ScalarList",
-                 PN_MAX, "xx", BOUNDED_BY_NUMBERS),
+                 PN_MAX, "xx", BOUNDED_BY_NUMBERS | PN_HAS_MIN),
     PN_PRIMITIVE("clamp_max _foreach_minimum.Scalar _foreach_minimum_.Scalar "
                  "_foreach_minimum.ScalarList _foreach_minimum_.ScalarList",
-                 PN_MIN, "xx", BOUNDED_BY_NUMBERS),
+                 PN_MIN, "xx", BOUNDED_BY_NUMBERS | PN_HAS_MAX),
     PN_PRIMITIVE("maximum clamp_min.Tensor", PN_MAX, "xx", PN_ANY | PN_NO_OVERFLOW),
     PN_PRIMITIVE("minimum clamp_max.Tensor", PN_MIN, "xx", PN_ANY | PN_NO_OVERFLOW),
     PN_ELEMENTWISE("fmax", max_skipping_nan, "xx", PN_ANY),

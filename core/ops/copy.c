@@ -1,17 +1,18 @@
 // Copying and filling. A copy of a whole tensor shares its value, and costs nothing until one of
 // the two is written.
 #include "base/strides.h"
+#include "ops/casting.h"
 #include "ops/composed/composed.h"
 #include "ops/composed/float8.h"
 
 // x broadcast to a tensor, and converted in that tensor's memory order so that it fuses.
 static pn_value *fitted(pn_builder *b, pn_value *x, const pn_tensor *to) {
     pn_dtype dtype = pn_part_dtype(to->dtype);
-    if (x->rank == 0) return pn_broadcast(b, pn_convert(b, x, dtype), to->rank, to->sizes);
+    if (x->rank == 0) return pn_broadcast(b, pn_cast(b, x, dtype), to->rank, to->sizes);
     int order[PN_MAX_RANK];
     pn_memory_order(to->rank, to->sizes, to->strides, order);
     x = pn_permute(b, pn_broadcast(b, x, to->rank, to->sizes), order);
-    return pn_unpermute(b, pn_convert(b, x, dtype), order);
+    return pn_unpermute(b, pn_cast(b, x, dtype), order);
 }
 
 static void return_fitted(pn_call *c, pn_value *x) {

@@ -5,7 +5,11 @@
 #include <string.h>
 
 #include "base/strides.h"
+#include <math.h>
+
+#include "ops/casting.h"
 #include "ops/promotion.h"
+#include "ops/pytorch_version.h"
 
 typedef struct geometry {
     int rank, order[PN_MAX_RANK];
@@ -83,7 +87,24 @@ static pn_value *operand(pn_call *c, int i, char role, const geometry *g, pn_dty
     // Broadcasting comes first because a view of a conversion would have to be stored.
     if (x->rank > 0) x = pn_broadcast(b, x, g->rank, g->sizes);
     if (x->rank > 0 && g->is_permuted) x = pn_permute(b, x, g->order);
-    return role == 'm' ? x : pn_convert(b, pn_convert(b, x, dtype), math);
+    return role == 'm' ? x : pn_convert(b, pn_cast(b, x, dtype), math);
+}
+
+// Since PyTorch 2.15, a bound that no integer of the dtype can pass is dropped, and none wraps.
+static void saturate_bounds(pn_call *c, pn_dtype dtype, unsigned flags) {
+    if (!pn_is_integer(dtype) || pn_dtype_size(dtype) == 8 || !pn_is_torch_since(2, 15)) return;
+    int64_t most = (INT64_C(1) << (8 * pn_dtype_size(dtype) - !pn_is_unsigned(dtype))) - 1;
+    int64_t least = pn_is_unsigned(dtype) ? 0 : -most - 1;
+    pn_arg *bound = &c->args[1];
+    for (unsigned side = PN_HAS_MIN; side <= PN_HAS_MAX; side <<= 1) {
+        if (!(flags & side)) continue;
+        double number = bound->kind == PN_ARG_NUMBER ? trunc(pn_number_real(bound->number)) : 0;
+        bool is_low = number<(double)least, is_high = number>(double) most;
+        if (side == PN_HAS_MIN ? is_high : is_low)
+            pn_refuse(c->b, "a bound does not fit in %s", pn_dtype_name(dtype));
+        if (is_low || is_high) bound->number = pn_integer(is_low ? least : most);
+        bound++;
+    }
 }
 
 void pn_apply_formula(pn_call *c, pn_formula *formula, const char *roles, unsigned flags) {
@@ -91,6 +112,7 @@ void pn_apply_formula(pn_call *c, pn_formula *formula, const char *roles, unsign
     geometry g;
     measure(c, roles, flags, &g);
     pn_dtype dtype = promoted_dtype(c, roles, flags);
+    if (flags & (PN_HAS_MIN | PN_HAS_MAX)) saturate_bounds(c, dtype, flags);
     pn_value *x[PN_MAX_ARGS];
     for (int i = 0; roles[i]; i++) {
         bool is_absent = roles[i] == '-' || !pn_is_given(c, i);
@@ -101,7 +123,7 @@ void pn_apply_formula(pn_call *c, pn_formula *formula, const char *roles, unsign
     y = pn_convert(b, y, flags & PN_GIVES_BOOL ? PN_BOOL : dtype);
     if (c->destination && !(flags & (PN_SAME_DTYPE | PN_NO_CASTING)) &&
         pn_can_cast(y->dtype, c->destination->dtype))
-        y = pn_convert(b, y, c->destination->dtype);
+        y = pn_cast(b, y, c->destination->dtype);
     if (y->rank == g.rank && g.is_permuted) y = pn_unpermute(b, y, g.order);
     pn_return_in_order(c, pn_broadcast(b, y, g.rank, g.sizes), g.order);
 }

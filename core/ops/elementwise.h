@@ -51,6 +51,9 @@ enum {
     PN_WIDE_UNSIGNED = 1 << 10,
     // The result is row-major, whatever the operands are.
     PN_ROW_MAJOR = 1 << 11,
+    // The arguments after the first are a lower bound, an upper bound, or both in that order.
+    PN_HAS_MIN = 1 << 12,
+    PN_HAS_MAX = 1 << 13,
 
     PN_MAP_OP_SHIFT = 16,
 };

@@ -4,6 +4,7 @@
 #include "ops/math.h"
 #include "ops/elementwise.h"
 #include "ops/formulas.h"
+#include "ops/pytorch_version.h"
 
 // Rounding. Integers are whole already.
 
@@ -58,7 +59,10 @@ static pn_value *copy_sign(pn_builder *b, pn_value *const *x, const pn_arg *args
 
 static pn_value *angle(pn_builder *b, pn_value *const *x, const pn_arg *args) {
     pn_value *zero = pn_replace(b, x[0], pn_eq(b, x[0], x[0]), 0);
-    return pn_replace(b, zero, pn_is_below(b, x[0], 0), M_PI);
+    pn_value *is_negative = pn_is_torch_since(2, 16)
+                                ? pn_and(b, has_sign_bit(b, x[0]), pn_equals(b, zero, 0))
+                                : pn_is_below(b, x[0], 0);
+    return pn_replace(b, zero, is_negative, M_PI);
 }
 
 // Exponentials and logarithms

@@ -63,7 +63,7 @@ def test_prelu(slopes):
 
 @each(
     "F.gelu(x, approximate='cubic')", "F.softshrink(x, -1)", "F.glu(x)", "F.glu(x[:2], 1)",
-    "F.glu(x[:2].long())", "F.prelu(x, x[:1].double())", "F.hardtanh(x.byte(), -1, 1)",
+    "F.glu(x[:2].long())", "F.prelu(x, x[:1].double())", "F.hardtanh(x.byte(), -3, -1)",
     "torch.ops.aten.leaky_relu_backward(x, x, -1, True)",
     "torch.ops.aten.elu_backward(x, -1, 1, 1, True, x)",
 )  # fmt: skip

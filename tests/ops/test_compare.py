@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from operands import check_operator, each, edges, sample
+from operands import check_either, check_operator, each, edges, sample
 from support import DTYPES, FLOATS, INTEGERS, check, check_raises
 
 
@@ -64,10 +64,21 @@ def test_in_place():
 
 
 @each(
-    "x.clamp()", "x.char().clamp(max=1000)", "x & x", "x << 1", "torch.where(x, x, x)",
+    "x.clamp()", "x.char().clamp(min=1000)", "x & x", "x << 1", "torch.where(x, x, x)",
     "x.masked_fill(x, 0)", "x.masked_fill(x > 0, x)", "x.half().masked_fill(x > 0, 1e9)",
     "x[:1].masked_fill_(x > 0, 0)", "x.heaviside(x.double())", "torch.isposinf(x, out=x)",
     "x.to(torch.uint16).masked_fill(x > 0, 0)",
 )  # fmt: skip
 def test_errors(function, arity):
     check_raises(function, torch.ones(3))
+
+
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.int8, torch.int32])
+@pytest.mark.parametrize("bound", [-(2**40), -1000, -1, 1000, 2**40])
+def test_bounds_beyond_the_dtype(dtype, bound):
+    """PyTorch 2.15 began to drop those that change nothing."""
+    x = torch.tensor([0, 5, 100], dtype=dtype)
+    for clamp in (torch.clamp, torch.clamp_min, torch.clamp_max):
+        check_either(clamp, x, bound)
+    check_either(torch.clamp, x, None, bound)
+    check_either(torch.nn.functional.hardtanh, x, *sorted((bound, 3)))

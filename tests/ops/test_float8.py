@@ -100,3 +100,15 @@ def test_raises_as_the_cpu_does(expression):
 def test_a_scale_with_too_many_dimensions():
     x = torch.ones(16, 16).to(torch.float8_e4m3fn)
     check_raises(torch._scaled_mm, x, x.t(), torch.ones(1), torch.ones(1, 1, 1))
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, E4M3])
+def test_a_double_beside_a_tie_is_rounded_as_this_version_does(dtype):
+    tie = 1 + torch.finfo(dtype).eps / 2
+    near = [tie + 2**-40, tie - 2**-40, -tie - 2**-40, tie, 1e300, -1e-300, torch.inf]
+
+    def narrow(x):
+        filled = [x.new_full((2,), number, dtype=dtype) for number in near[:4]]
+        return [x.to(dtype), x.new_empty(x.shape, dtype=dtype).copy_(x), *filled]
+
+    check_bytes(narrow, torch.tensor(near, dtype=torch.float64))

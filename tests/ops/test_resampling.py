@@ -33,7 +33,12 @@ def test_resizing_keeps_channels_last(mode, antialias):
 
 
 def test_positions_far_along_a_row_are_rounded_once():
-    check(F.interpolate, torch.randn(1, 8, 1920), 1333, mode="linear")
+    """Whether the CPU's are depends on how its compiler contracted them, so they are worked out."""
+    x, scale = torch.randn(1, 8, 1920), torch.tensor(1920 / 1333).double()
+    positions = (scale * (torch.arange(1333).double() + 0.5) - 0.5).float()
+    before = positions.long()
+    expected = x[..., before].lerp(x[..., (before + 1).clamp(max=1919)], positions - before)
+    torch.testing.assert_close(F.interpolate(x.to("ponte"), 1333, mode="linear").cpu(), expected)
 
 
 @pytest.mark.parametrize(("mode", "antialias"), SMOOTH)

@@ -1,6 +1,7 @@
 // Eight-bit floats: their casts, and the operators that move them as bytes.
 #include "ops/composed/float8.h"
 
+#include "ops/casting.h"
 #include "ops/composed/composed.h"
 #include "ops/formulas.h"
 #include "ops/pytorch_version.h"
@@ -63,17 +64,19 @@ pn_value *pn_float8_decode(pn_builder *b, pn_value *bytes, pn_dtype dtype) {
     return f->has_one_zero ? pn_replace(b, x, pn_equals(b, byte, SIGN), NAN) : x;
 }
 
-// A tie goes up, except below the least normal f32.
+// A tie goes up. The least code is a subnormal f32, which before PyTorch 2.16 nothing larger
+// became.
 static pn_value *encode_exponent(pn_builder *b, pn_value *magnitude) {
     enum { HALF = 1 << (F32_FRACTION_BITS - 1) };
     pn_value *finite = pn_min(b, magnitude, pn_literal(b, magnitude, 0xff << F32_FRACTION_BITS));
     pn_value *code = shifted_right(b, pn_plus(b, finite, HALF), F32_FRACTION_BITS);
-    return pn_replace(b, code, pn_equals(b, magnitude, HALF), 0);
+    int least_of_next = pn_is_torch_since(2, 16) ? HALF + HALF / 2 : HALF + 1;
+    return pn_replace(b, code, pn_is_below(b, magnitude, least_of_next), 0);
 }
 
 pn_value *pn_float8_encode(pn_builder *b, pn_value *x, pn_dtype dtype) {
     const format *f = format_of(dtype);
-    x = pn_convert(b, x, PN_F32);
+    x = pn_before_narrowing(b, x);
     pn_value *bits = pn_reinterpret(b, x, PN_I32), *magnitude = masked(b, bits, INT32_MAX);
     if (dtype == PN_F8_E8M0FNU) return pn_convert(b, encode_exponent(b, magnitude), PN_U8);
     // Adding just under half a step, and the last bit that is kept, rounds ties to even.
@@ -126,7 +129,7 @@ static pn_value *filler_byte(pn_call *c, int i, pn_dtype dtype) {
     double number = pn_real_at(c, i, 0);
     if (fabs(number) > largest_of(dtype) && !(isinf(number) && dtype == PN_F8_E5M2))
         return pn_refuse(c->b, "the number does not fit in %s", pn_dtype_name(dtype));
-    return pn_float8_encode(c->b, pn_operand_at(c, i, PN_F32), dtype);
+    return pn_float8_encode(c->b, pn_operand_at(c, i, PN_F64), dtype);
 }
 
 static void as_bytes(pn_call *c, const pn_rule *rule) {
