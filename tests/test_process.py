@@ -79,23 +79,23 @@ def test_autoload_steps_aside_for_another_backend(tmp_path):
 
 
 @without_gpu
-def test_another_pytorch_leaves_the_cpu_working_and_names_the_remedy(tmp_path):
-    (tmp_path / "_torch_ponte_built.py").write_text("TORCH_VERSION = '2.1.0'")
+def test_an_unknown_pytorch_leaves_the_cpu_working_and_names_the_remedy():
     done = run_python(
-        f"""
-        import sys
-        sys.path.insert(0, {str(tmp_path)!r})
-        import pytest, torch
+        """
+        import sys, pytest, torch, _torch_ponte_autoload
+        torch.__version__ = type(torch.__version__)("2.99.0")
+        _torch_ponte_autoload.autoload()
         torch.manual_seed(0)
         torch.ones(3, requires_grad=True).sum().backward()
         assert "torch_ponte._bridge" not in sys.modules and not torch.accelerator.is_available()
-        remedy = r"built for PyTorch 2\\.1, .*pip install --force-reinstall"
+        remedy = r"built for PyTorch 2.*, and not for 2.99.0.*pip install --force-reinstall"
         for use in (lambda: torch.ones(1).to("ponte"), torch.ponte.stats):
             with pytest.raises(RuntimeError, match=remedy):
                 use()
         with pytest.raises(ImportError, match=remedy):
             import torch_ponte
-        """
+        """,
+        TORCH_DEVICE_BACKEND_AUTOLOAD="0",
     )
     assert done.stderr == ""
 

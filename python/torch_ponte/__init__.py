@@ -47,13 +47,26 @@ def _register() -> None:
     if problem := _torch_ponte_version.mismatch():
         raise ImportError(problem)
     __path__.append(_torch_ponte_version.bridge_folder())
-    from . import _bridge, _device, _distributed, _failure, _pickling, _run, _storages
+    from . import (
+        _bridge,
+        _device,
+        _distributed,
+        _failure,
+        _features,
+        _pickling,
+        _run,
+        _storages,
+        integrations,
+    )
+    from ._first_use import at_first_use
     from ._name import DEVICE_TYPE
 
+    wants_integrations = integrations.are_wanted()
     holder = torch._C._get_privateuse1_backend_name()
     if holder != "privateuseone":
         raise ImportError(f"PyTorch has one slot for a device like Ponte, and {holder!r} holds it")
     _bridge.register([os.fsencode(path) for path in sys.path if os.path.isabs(path)])
+    at_first_use(_bridge.register_other_layouts)
     _failure.register()
     backend_registration.rename_privateuse1_backend(DEVICE_TYPE)
     torch._register_device_module(DEVICE_TYPE, _device)  # type: ignore[no-untyped-call]
@@ -62,7 +75,10 @@ def _register() -> None:
     _pickling.register()
     _storages.register()
     _distributed.register()
+    _features.register()
     _run.set_up_if_asked()
+    if wants_integrations:
+        integrations.enable()
 
 
 _register()

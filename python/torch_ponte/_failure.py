@@ -9,6 +9,7 @@ import torch
 from torch.optim import optimizer as optimizers
 
 from . import _bridge
+from ._first_use import at_first_use
 
 
 def _is_lost(value: object) -> bool:
@@ -45,9 +46,7 @@ def _after_step(optimizer: torch.optim.Optimizer, *_: object) -> None:
     _await_checks(optimizer, flushes=True)
 
 
-@functools.cache
-def start_watching() -> None:
-    """Call when a program first names the device. One that never does pays nothing."""
+def _start_watching() -> None:
     _bridge.raise_before_truncation()
     optimizers.register_optimizer_step_pre_hook(_before_step)
     optimizers.register_optimizer_step_post_hook(_after_step)
@@ -80,5 +79,6 @@ def _at_exit() -> None:
 
 
 def register() -> None:
+    at_first_use(_start_watching)
     _protect_checkpoints()
     atexit.register(_at_exit)

@@ -137,12 +137,14 @@ def test_while_loop():
     check_compiled(program, torch.tensor(0), torch.randn(3))
 
 
-def test_flex_attention():
+@pytest.mark.filterwarnings("ignore:flex_attention called without")
+@pytest.mark.parametrize("way", [lambda x: x, torch.compile], ids=["eager", "compiled"])
+def test_flex_attention(way):
     def biased(score, batch, head, row, column):
         return score + (column - row) * 0.1
 
     mask = create_block_mask(lambda b, h, row, column: row >= column, 1, 1, 8, 8, device="ponte")
-    attend = compiled(lambda q, k, v: flex_attention(q, k, v, biased, mask))
+    attend = way(lambda q, k, v: flex_attention(q, k, v, biased, mask))
     offsets = torch.arange(8) - torch.arange(8)[:, None]
     bias = (offsets * 0.1).masked_fill(offsets > 0, -torch.inf)
     operands = [leaf(1, 2, 8, 16) for _ in range(3)]

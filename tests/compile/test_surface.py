@@ -4,8 +4,8 @@ import inspect
 
 import pytest
 import torch
-from compiling import CALLS, compiled
-from support import TARGET, run_python
+from compiling import CALLS, compiled, graphs
+from support import TARGET, check, run_python
 from torch_ponte import pad_to_bucket
 
 
@@ -87,3 +87,18 @@ def test_buckets_bound_the_compiles():
     for size in range(2, 17):
         assert program(pad_to_bucket(torch.ones(size), [8, 16]).to("ponte")).item() == 2 * size
     assert torch.ponte.stats()["compilations"] <= 2
+
+
+@pytest.mark.parametrize("options", [{}, {"backend": "inductor"}, {"mode": "reduce-overhead"}])
+def test_the_default_backend_is_pontes_for_the_device_and_inductor_for_the_cpu(
+    options, monkeypatch
+):
+    from torch._inductor import compile_fx
+
+    given = []
+    monkeypatch.setattr(compile_fx, "compile_fx", lambda graph, *_, **__: given.append(1) or graph)
+    function = torch.compile(lambda x: x.sin() + 1, fullgraph=True, **options)
+    check(function, torch.randn(3, requires_grad=True))
+    made_inside = torch.compile(lambda: torch.ones(2, device="ponte") * 2, **options)
+    assert made_inside().tolist() == [2, 2]
+    assert (graphs(), len(given)) == (3, 1)

@@ -45,7 +45,8 @@ def test_pickle_and_the_legacy_format():
     assert_same(pickle.loads(pickle.dumps(samples("ponte")["view"])), samples("cpu")["view"])
     file = io.BytesIO()
     torch.save(samples("ponte")["view"], file, _use_new_zipfile_serialization=False)
-    assert_same(torch.load(io.BytesIO(file.getvalue())), samples("cpu")["view"])
+    loaded = torch.load(io.BytesIO(file.getvalue()), weights_only=False)
+    assert_same(loaded, samples("cpu")["view"])
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""`torch.compile(backend="ponte")`. PyTorch loads this package when the backend is first named.
+"""The backend of `torch.compile` for the device's tensors. It is loaded for the first graph.
 
 A graph's operators are run as they are in eager mode, so there is no second set of them and no code
 to generate. What makes a warm call fast is that the primitives they recorded are replayed in C.
@@ -11,12 +11,11 @@ from typing import Any
 import torch
 from torch.fx import GraphModule
 
+from .._first_use import note_use
 from . import _hooks
 from ._judge import needs_aot_autograd, switches_grad_mode
 from ._program import Program
 from ._translate import translate
-
-_hooks.install()
 
 
 def _undoing_grad_mode(call: Callable[..., Any]) -> Callable[..., Any]:
@@ -40,6 +39,7 @@ def backend(
     mode: str | None = None,
     options: dict[str, Any] | None = None,
 ) -> Callable[..., Any]:
+    note_use()  # PyTorch does not tell of a device that is first named in traced code
     for name, given in (("mode", mode), ("options", options)):
         if given:
             warnings.warn(

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .. import _bridge, _failure
+from .. import _bridge, _first_use
 from ._devices import _is_in_bad_fork as _is_in_bad_fork
 from ._devices import (
     can_device_access_peer,
@@ -110,8 +110,7 @@ __all__ = [
 
 def _lazy_init() -> None:
     """PyTorch calls this when a program first names the device."""
-    _bridge.refuse_other_layouts()
-    _failure.start_watching()
+    _first_use.note_use()
 
 
 def __getattr__(name: str) -> Any:

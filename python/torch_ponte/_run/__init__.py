@@ -33,10 +33,7 @@ def set_up_if_asked() -> None:
     style = os.environ.get(STYLE_VARIABLE)
     if style not in STYLES:
         return
-    from .. import integrations
-
     importlib.import_module(f".{style}", __name__).set_up()
-    integrations.enable()
     atexit.register(_mark_any_work)
     multiprocessing.util.register_after_fork(_mark_any_work, _mark_at_workers_exit)
     if check := os.environ.get(CHECK_VARIABLE):

@@ -5,7 +5,6 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
-from torch.utils._pytree import tree_map_only
 
 from .. import _aliases
 from .._aliases import resolve
@@ -70,13 +69,6 @@ def _wrap_distributed() -> None:
     wrap(torch.nn.parallel.DistributedDataParallel, "__init__", "output_device", 3)
 
 
-def _on_first_device(self: Any, *args: Any, **kwargs: Any) -> Any:
-    """DataParallel's forward. Scattering a batch is built into PyTorch for CUDA alone."""
-    move = functools.partial(torch.Tensor.cuda, device=self.device_ids[0])
-    args, kwargs = tree_map_only(torch.Tensor, move, (args, kwargs))
-    return self.module(*args, **kwargs)
-
-
 def _resolve_each(devices: Any) -> Any:
     return devices and [resolve(x) for x in devices]
 
@@ -93,10 +85,8 @@ def set_up() -> None:
     for module in (torch.accelerator, torch.accelerator.memory):
         wrap(module, "_get_device_index", "device", 0)
     wrap(torch.random, "fork_rng", "device_type", 4)
-    torch.nn.DataParallel.forward = _on_first_device  # type: ignore[method-assign]
     # Scripts turn the plain form off to insist on one of CUDA's kernels, which take more calls.
     wrap(torch._C, "_set_sdp_use_math", "enabled", 0, lambda _: True)
-    patching.serve_compile_backend("inductor")
     if dist.is_available():
         _wrap_distributed()
     cuda_module.set_up()

@@ -66,6 +66,8 @@ def _wrap_saving(owner: Any) -> None:
 
 
 def set_up() -> None:
+    if not hasattr(torch.jit, "load"):  # PyTorch 2.16 has no TorchScript
+        return
     for owner in (torch._C.ScriptModule, torch._C.ScriptFunction):
         _wrap_saving(owner)
     original: Function = torch.jit.load

@@ -1,7 +1,6 @@
 """What the three styles share: wrapping functions, and mapping variables and backends."""
 
 import functools
-import inspect
 import os
 from collections.abc import Callable
 from typing import Any
@@ -64,12 +63,8 @@ def follow_cache_variable(name: str) -> None:
 
 
 def serve_compile_backend(name: str) -> None:
-    """That name, Inductor's, and no name at all mean Ponte's backend."""
-    if torch.__version__ >= "2.13":
-        when_imported("torch._dynamo.backends.registry", lambda x: x.set_default_backend("ponte"))
-    else:
-        inspect.unwrap(torch.compile).__kwdefaults__["backend"] = "ponte"
-    wrap(torch, "compile", "backend", None, lambda x: "ponte" if x in (name, "inductor") else x)
+    """A vendor's backend means Ponte's."""
+    wrap(torch, "compile", "backend", None, lambda x: "ponte" if x == name else x)
 
 
 def serve_process_group(name: str) -> None:

@@ -47,8 +47,7 @@ def _has_neuron(original: Callable[..., bool], check_device: bool = False) -> bo
     return True
 
 
-def install() -> None:
-    library = Library("accelerate", tested="1.16.0")
+def install(library: Library) -> None:
     library.wrap("state", "PartialState._prepare_backend", _prepare_backend)
     library.wrap("state", "PartialState.set_device", _set_device)
     if DEVICE_TYPE == "neuron":  # under this name it looks for AWS's package, not for the device

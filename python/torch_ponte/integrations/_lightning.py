@@ -137,16 +137,14 @@ def _count_as_gpu(module: Any) -> None:
     )
 
 
-def install() -> None:
-    for package in ("lightning.pytorch", "pytorch_lightning"):
-        library = Library(package, tested="2.6.6")
-        library.adapt("accelerators", _register)
-        for method, wrapper in (
-            ("_check_config_and_set_final_flags", _choose_accelerator),
-            ("_choose_strategy", _choose_strategy),
-            ("_check_and_init_precision", _choose_precision),
-        ):
-            library.wrap(_CONNECTOR, f"_AcceleratorConnector.{method}", wrapper)
-        library.wrap("strategies.ddp", "DDPStrategy.determine_ddp_device_ids", _ddp_device_ids)
-        library.wrap("core.saving", "_default_map_location", _default_location)
-        library.adapt("core.module", _count_as_gpu)
+def install(library: Library) -> None:
+    library.adapt("accelerators", _register)
+    for method, wrapper in (
+        ("_check_config_and_set_final_flags", _choose_accelerator),
+        ("_choose_strategy", _choose_strategy),
+        ("_check_and_init_precision", _choose_precision),
+    ):
+        library.wrap(_CONNECTOR, f"_AcceleratorConnector.{method}", wrapper)
+    library.wrap("strategies.ddp", "DDPStrategy.determine_ddp_device_ids", _ddp_device_ids)
+    library.wrap("core.saving", "_default_map_location", _default_location)
+    library.adapt("core.module", _count_as_gpu)

@@ -33,5 +33,5 @@ def _replace_safe_open(safetensors: Any) -> None:
             vars(module)["safe_open"] = replacement
 
 
-def install() -> None:
-    Library("safetensors", tested="0.8.0").adapt("", _replace_safe_open)
+def install(library: Library) -> None:
+    library.adapt("", _replace_safe_open)

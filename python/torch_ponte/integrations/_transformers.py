@@ -1,5 +1,6 @@
 """transformers picks from a fixed list of devices, in `Trainer` and in `pipeline`."""
 
+import functools
 import inspect
 from collections.abc import Callable
 from pathlib import Path
@@ -9,6 +10,7 @@ import torch
 
 from .. import _device
 from .._aliases import resolve
+from .._first_use import at_first_use
 from .._name import DEVICE_TYPE
 from ._library import Library
 from ._placement import is_ponte, own_device
@@ -20,7 +22,7 @@ def _setup_devices(original: Callable[..., Any], arguments: Any) -> Any:
     chosen: Any = getattr(arguments.distributed_state, "device", None)
     if arguments.use_cpu or not is_ponte(chosen):
         return device
-    arguments._n_gpu = 1  # more would mean DataParallel, which is CUDA's
+    arguments._n_gpu = 1  # more would mean DataParallel, whose copies go through the CPU
     return own_device() if chosen.index is None else chosen
 
 
@@ -90,8 +92,27 @@ def _start_pipeline(original: Callable[..., None], *args: Any, **kwargs: Any) ->
         pipeline.device = _indexed(first)
 
 
-def install() -> None:
-    library = Library("transformers", tested="5.9.0")
+def _kernelize(original: Callable[..., Any], model: Any, **options: Any) -> Any:
+    """The hub has no kernel for the device, and refuses its name. Nor has it any for this one."""
+    if is_ponte(options.get("device")):
+        options["device"] = torch.device("meta")
+    return original(model, **options)
+
+
+def _serve_offloaded_cache() -> None:
+    """It asks CUDA for the default stream of whatever device its tensors are on."""
+    original = torch.cuda.default_stream
+
+    @functools.wraps(original)
+    def default_stream(device: Any = None) -> Any:
+        return _device.default_stream(resolve(device)) if is_ponte(device) else original(device)
+
+    torch.cuda.default_stream = default_stream
+
+
+def install(library: Library) -> None:
+    library.wrap("integrations.hub_kernels", "_kernels_kernelize", _kernelize, optional=True)
+    library.adapt("cache_utils", lambda _: at_first_use(_serve_offloaded_cache))
     library.wrap("training_args", "TrainingArguments._setup_devices.func", _setup_devices)
     library.wrap("training_args", "is_torch_bf16_gpu_available", _has_bfloat16)
     library.wrap("training_args", "is_torch_tf32_available", _has_tf32)

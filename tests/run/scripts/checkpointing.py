@@ -38,11 +38,12 @@ torch.save([generator, TwoTensor(next_draws, next_draws.clone())], "objects.pt")
 twin, wrapped = torch.load("objects.pt", weights_only=False)
 assert (twin.device, twin.initial_seed(), wrapped.device) == (device, 5, device)
 
-torch.jit.save(torch.jit.script(model), "scripted.pt", {"note": "cuda:0"})
-torch.jit.trace(lambda x: x + torch.ones(1, device=device), next_draws).save("traced.pt")
-scripted = torch.jit.load("scripted.pt", _extra_files=(extra := {"note": ""}))
-assert (scripted.weight.equal(model.weight), extra) == (True, {"note": b"cuda:0"})
-assert torch.jit.load("traced.pt")(next_draws).equal(next_draws + 1)
+if hasattr(torch.jit, "script"):
+    torch.jit.save(torch.jit.script(model), "scripted.pt", {"note": "cuda:0"})
+    torch.jit.trace(lambda x: x + torch.ones(1, device=device), next_draws).save("traced.pt")
+    scripted = torch.jit.load("scripted.pt", _extra_files=(extra := {"note": ""}))
+    assert (scripted.weight.equal(model.weight), extra) == (True, {"note": b"cuda:0"})
+    assert torch.jit.load("traced.pt")(next_draws).equal(next_draws + 1)
 
 older = torch.load(sys.argv[1])
 assert (older["weight"].tolist(), older["weight"].device, older["device"]) == (

@@ -77,7 +77,7 @@ def every_way_to_ask_agrees():
     assert (x @ x).dtype == torch.float32
 
 
-@torch.jit.script
+@getattr(torch.jit, "script", lambda function: function)
 def scripted(x: torch.Tensor) -> torch.Tensor:
     return x + torch.ones(2, device=x.device)
 
