@@ -7,10 +7,13 @@ export PATH := $(abspath $(BIN)):$(PATH)
 SOURCES := $(shell find core include bridge build_support python -type f -not -name '*.pyc')
 C_FILES := $(shell find core include bridge tests examples bench -name '*.[ch]' -o -name '*.cpp')
 INSTALLED := build/installed
+# A wheel has a bridge for each of these.
+TORCH_VERSIONS := 2.11 2.12 2.13 2.14 2.15 2.16
+NEWEST_TORCH := $(lastword $(TORCH_VERSIONS))
 
 .PHONY: demo test test-core test-host test-xla-cpu test-slow test-tpu-compile conformance bench bench-products bench-scaling bench-distributed bench-emulation \
 	bench-importing fuzz fuzz-sanitized fuzz-compiled fuzz-parsers soak test-kills test-install \
-	test-allocations test-arm lint format clean
+	test-allocations test-arm wheel test-versions test-libraries test-architectures lint format clean
 
 demo: $(INSTALLED)
 	$(BIN)/python examples/demo.py
@@ -40,6 +43,38 @@ test-xla-cpu: $(INSTALLED)
 test-slow: $(INSTALLED)
 	PONTE_TARGET=host $(PYTEST) -m slow
 	PONTE_TARGET=xla-cpu $(PYTEST) -m 'slow or compiles_long'
+
+# For the interpreter PYTHON. Only PyTorch's headers and libraries are needed, not its dependencies.
+TORCH_FOLDERS := $(TORCH_VERSIONS:%=$(abspath build/torch)/%/torch)
+wheel: $(TORCH_FOLDERS)
+	uv build --quiet --wheel --python $(PYTHON) --config-setting=build-dir='build/wheel/{cache_tag}' \
+		--config-setting=cmake.define.PONTE_TORCH_FOLDERS="$(subst $() ,;,$(TORCH_FOLDERS))"
+
+$(abspath build/torch)/%/torch: | .venv/tools
+	uv pip install --quiet --no-deps --target $(@D) "torch==$*.*"
+
+test-versions: wheel
+	tag=$$($(BIN)/python -c 'import sys; print("cp%d%d" % sys.version_info[:2])'); \
+	for version in $(or $(VERSIONS),$(firstword $(TORCH_VERSIONS)) $(NEWEST_TORCH)); do \
+		tests/beside_torch.sh dist/*-$$tag-*.whl $$version $(or $(TARGETS),host xla-cpu) || exit; \
+	done
+
+# An environment with the newest PyTorch and the newest release of each library, updated at each use.
+LIBRARIES := build/libraries/bin
+.PHONY: newest-libraries
+newest-libraries: .venv/tools
+	uv venv --quiet --allow-existing --python $(BIN)/python build/libraries
+	uv pip install --quiet --python $(LIBRARIES)/python --upgrade "torch==$(NEWEST_TORCH).*" \
+		--requirements requirements-libraries.txt pytest scikit-build-core xla-cpu-pjrt
+	uv pip install --quiet --python $(LIBRARIES)/python --no-build-isolation --reinstall-package torch-ponte . \
+		--config-setting=build-dir=build/libraries/cmake \
+		--config-setting=cmake.define.PONTE_WERROR=$(if $(CI),ON,OFF)
+
+test-libraries: newest-libraries
+	$(LIBRARIES)/python -m pytest tests/libraries $(ARGS)
+
+test-architectures: newest-libraries
+	PYTHONPATH=tests $(LIBRARIES)/python -m architectures $(ARGS)
 
 # Compiles the demo's graphs for a TPU v5e, with no chip. It downloads libtpu, which is large.
 test-tpu-compile: test-core $(INSTALLED)

@@ -99,7 +99,7 @@ private:
             if (host.is_same(mirrored)) return tensor;
         if (is_any_sparse(host))
             return map_parts(host, device_, [&](const at::Tensor &part) { return upload(part); });
-        const at::Tensor tensor =
+        at::Tensor tensor =
             at::empty_strided(host.sizes(), host.strides(), host.options().device(device_));
         if (host._is_zerotensor()) return tensor.zero_(); // it has no memory to copy
         copy_lazy_bits(tensor, host);

@@ -26,11 +26,6 @@
 namespace ponte {
 namespace {
 
-torch::Library &library(const char *name_space, c10::DispatchKey key) {
-    // Never destroyed, since that would undo its registrations.
-    return *new torch::Library(torch::Library::IMPL, name_space, key, __FILE__, __LINE__);
-}
-
 SourceLine locate_user() {
     const py::gil_scoped_acquire gil;
     auto [file, line] = py::module_::import("torch_ponte._caller")
@@ -45,16 +40,16 @@ void register_all(std::vector<std::string> package_folders) {
     register_profiler();
     register_ddp_timer();
     set_source_locator(locate_user);
-    torch::Library &aten = library("aten", DispatchKey::PrivateUse1);
+    torch::Library &aten = lasting_library("aten", DispatchKey::PrivateUse1);
     register_tensor_basics(aten);
     register_encoder(aten);
     register_lowerings(aten);
-    torch::Library &autograd = library("aten", DispatchKey::AutogradPrivateUse1);
+    torch::Library &autograd = lasting_library("aten", DispatchKey::AutogradPrivateUse1);
     register_data_swap(autograd);
     register_recurrent_cells(autograd);
-    register_fallback(library("_", DispatchKey::PrivateUse1));
-    register_autocast(library("aten", DispatchKey::AutocastPrivateUse1),
-                      library("_", DispatchKey::AutocastPrivateUse1));
+    register_fallback(lasting_library("_", DispatchKey::PrivateUse1));
+    register_autocast(lasting_library("aten", DispatchKey::AutocastPrivateUse1),
+                      lasting_library("_", DispatchKey::AutocastPrivateUse1));
 }
 
 void prepare_for_exit(bool runs_checks) {

@@ -5,6 +5,7 @@
 #include <torch/headeronly/version.h>
 
 #include <algorithm>
+#include <deque>
 #include <sstream>
 #include <unordered_map>
 #include <unordered_set>
@@ -51,7 +52,7 @@ std::string type_name(const c10::Argument &argument) {
 std::string signature_of(const c10::FunctionSchema &schema) {
     std::string text = schema.name().substr(std::size("aten::") - 1);
     if (!schema.overload_name().empty()) text.append(".").append(schema.overload_name());
-    text += "(";
+    text += '(';
     for (const c10::Argument &argument : schema.arguments())
         text.append(text.ends_with('(') ? "" : ", ")
             .append(type_name(argument))
@@ -209,6 +210,11 @@ void send_false_composites_to_cpu(torch::Library &aten) {
 
 } // namespace
 
+torch::Library &lasting_library(const char *name_space, c10::DispatchKey key) {
+    static auto *const libraries = new std::deque<torch::Library>;
+    return libraries->emplace_back(torch::Library::IMPL, name_space, key, __FILE__, __LINE__);
+}
+
 void register_lowerings(torch::Library &aten) {
     pn_set_torch_version(TORCH_VERSION_MAJOR, TORCH_VERSION_MINOR);
     Overloads all;
@@ -243,14 +249,11 @@ void register_fallback(torch::Library &all_namespaces) {
 }
 
 void register_other_layouts() {
-    // Never destroyed, since that would undo their registrations.
-    static auto *const libraries = new std::vector<torch::Library>;
-    if (!libraries->empty()) return;
     register_sparse_layouts();
     using enum c10::DispatchKey;
     for (const c10::DispatchKey key : {NestedTensorPrivateUse1, QuantizedPrivateUse1})
-        libraries->emplace_back(torch::Library::IMPL, "_", key, __FILE__, __LINE__)
-            .fallback(torch::CppFunction::makeFromBoxedFunction<refuse_layout>());
+        lasting_library("_", key).fallback(
+            torch::CppFunction::makeFromBoxedFunction<refuse_layout>());
 }
 
 const std::vector<std::string> &lowered_overloads() { return registered(); }

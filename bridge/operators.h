@@ -10,6 +10,9 @@
 
 namespace ponte {
 
+// One that is never destroyed, since that would undo its registrations.
+torch::Library &lasting_library(const char *name_space, c10::DispatchKey key);
+
 // Each takes aten's library for PrivateUse1.
 void register_lowerings(torch::Library &aten);
 void register_tensor_basics(torch::Library &aten);
@@ -20,7 +23,7 @@ void register_data_swap(torch::Library &autograd);
 void register_recurrent_cells(torch::Library &autograd);
 
 void register_fallback(torch::Library &all_namespaces);
-// Each layout takes a pass over every operator, so this waits for the device's first use.
+// Each layout takes a pass over every operator, so call this once, at the device's first use.
 void register_other_layouts();
 void register_autocast(torch::Library &aten, torch::Library &all_namespaces);
 

@@ -1,5 +1,6 @@
 // On every device but the CPU, PyTorch runs nn.LSTM and nn.GRU through fused cells that have no
 // forward-mode derivative. While one may be wanted, the cells are written out as on the CPU.
+#include <ATen/TensorOperators.h>
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <torch/csrc/autograd/forward_grad.h>
 

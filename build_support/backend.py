@@ -16,4 +16,5 @@ __all__ = [
 
 def get_requires_for_build_wheel(config_settings: dict[str, Any] | None = None) -> list[str]:
     tools = build.get_requires_for_build_wheel(config_settings)
-    return tools if installed_torch() else [*tools, "torch>=2.11"]
+    is_given = "cmake.define.PONTE_TORCH_FOLDERS" in (config_settings or {})
+    return tools if is_given or installed_torch() else [*tools, "torch>=2.11"]

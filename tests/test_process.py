@@ -5,7 +5,7 @@ import re
 
 import pytest
 import torch
-from support import host_only, run_python
+from support import run_python
 
 COMMAND = "import sys; from torch_ponte._cli import main; sys.exit(main(['info']))"
 # With one, autoload steps aside, and PyTorch's own autograd threads break forked children.
@@ -26,27 +26,6 @@ def test_importing_torch_loads_the_device_and_starts_nothing():
         threads,
         "False",
     ]
-
-
-@without_gpu
-@host_only
-@pytest.mark.slow
-def test_a_cpu_program_runs_as_it_does_without_ponte(tmp_path):
-    with_ponte, without = (
-        run_python(
-            f"import cpu_only_program; cpu_only_program.main({str(tmp_path / autoload)!r})",
-            PONTE_TARGET="",
-            TORCH_DEVICE_BACKEND_AUTOLOAD=autoload,
-            TORCHINDUCTOR_CACHE_DIR=str(tmp_path / "inductor"),
-            TORCHINDUCTOR_COMPILE_THREADS="1",
-            GLOO_SOCKET_IFNAME="lo",
-        )
-        for autoload in "10"
-    )
-    assert "inductor" in without.stdout
-    assert with_ponte.stdout == without.stdout
-    log_stamp = re.compile(r"^[A-Z]\d{4} [\d:.]+ +\d+ ", re.MULTILINE)  # a time and a process
-    assert log_stamp.sub("", with_ponte.stderr) == log_stamp.sub("", without.stderr)
 
 
 def test_importing_the_package_works_without_autoload():

@@ -1,6 +1,6 @@
 // Sums of sparse COO tensors, in terms of dense operators. With PyTorch's portable kernels, they
 // keep an embedding's gradient on the device through SGD, Adagrad and SparseAdam.
-#include <ATen/SparseTensorImpl.h>
+#include <ATen/TensorOperators.h>
 #include <ATen/ops/_sparse_coo_tensor_unsafe.h>
 #include <ATen/ops/_unique2.h>
 #include <ATen/ops/cat.h>

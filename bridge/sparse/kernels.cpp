@@ -6,7 +6,9 @@
 #include <algorithm>
 #include <string_view>
 
+#include "../emulation.h"
 #include "../fallback.h"
+#include "../operators.h"
 #include "sparse.h"
 
 namespace ponte {
@@ -62,8 +64,15 @@ bool is_among(Names names, const c10::OperatorName &op) {
     return std::ranges::any_of(names, [&](const char *listed) { return name == listed; });
 }
 
+// So that a check never passes what it has not looked at.
+void refuse_under_emulation(const c10::OperatorHandle &op) {
+    TORCH_CHECK_NOT_IMPLEMENTED(!emulated_chip(), op.operator_name(),
+                                " needs a sparse tensor, which Ponte cannot emulate for a chip");
+}
+
 template <c10::DispatchKey cpu>
 void run_portable_kernel(const c10::OperatorHandle &op, torch::jit::Stack *stack) {
+    refuse_under_emulation(op);
     const c10::DeviceGuard guard(
         device_of_call(torch::jit::last(*stack, op.schema().arguments().size())));
     op.callBoxedForDispatchKey(cpu, *stack);
@@ -71,12 +80,12 @@ void run_portable_kernel(const c10::OperatorHandle &op, torch::jit::Stack *stack
 
 template <c10::DispatchKey cpu>
 void run_sparse_on_cpu(const c10::OperatorHandle &op, torch::jit::Stack *stack) {
+    refuse_under_emulation(op);
+    // A collective would still be running when the fallback copied its result.
+    TORCH_CHECK_NOT_IMPLEMENTED(op.schema().name().find("c10d") == std::string::npos,
+                                "Ponte's collectives take no sparse tensors; make them dense, or "
+                                "build the embedding with sparse=False");
     run_on_cpu(op, *stack, "it has no lowering for sparse tensors", cpu);
-}
-
-// Never destroyed, since that would undo its registrations.
-torch::Library &lasting_library(const char *name_space, c10::DispatchKey key) {
-    return *new torch::Library(torch::Library::IMPL, name_space, key, __FILE__, __LINE__);
 }
 
 // A backend fallback alone would lose to the composite kernel that most of these have for dense

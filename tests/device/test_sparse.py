@@ -43,14 +43,16 @@ def assert_same_sparse(actual, expected):
 def test_training_a_table(table, optimizer):
     tables = [TABLES[table]()]
     tables.append(copy.deepcopy(tables[0]).to("ponte"))
+    gradients = []
     for model in tables:
         stepper = OPTIMIZERS[optimizer](model.parameters())
         for step in range(3):
             stepper.zero_grad()
             for batch in ((BATCH + step) % 9, BATCH):  # the second is accumulated
                 model(batch.to(model.weight.device)).sin().sum().backward()
+            gradients.append(model.weight.grad.clone().coalesce())
             stepper.step()
-    assert_same_sparse(tables[1].weight.grad.coalesce(), tables[0].weight.grad.coalesce())
+    assert_same_sparse(gradients[-1], gradients[2])
     assert_same_sparse(tables[1].weight, tables[0].weight)
 
 
@@ -122,3 +124,8 @@ def test_moving_and_saving(layout):
     assert loaded.device == loaded.values().device == torch.device("ponte:1")
     assert_same_sparse(loaded, expected)
     assert "nnz=5" in repr(loaded)
+
+
+def test_emulation_refuses_them():
+    with torch.ponte.emulate("tpu"), pytest.raises(NotImplementedError, match="cannot emulate"):
+        MATRIX.to_sparse().to("ponte")

@@ -280,6 +280,7 @@ def test_a_bad_call_says_why_and_loses_nothing():
         "more than one element": lambda: dist.all_reduce(x[:1].expand(2)),
         "itself": lambda: dist.group.WORLD.send([x], rank, 0),
         "no rank 5": lambda: dist.broadcast(x, group_src=5),
+        "no sparse tensors": lambda: dist.all_reduce(torch.eye(2).to_sparse().to(x.device)),
     }
     for message, call in calls.items():
         with pytest.raises((TypeError, ValueError, RuntimeError), match=message):

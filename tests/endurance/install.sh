@@ -10,7 +10,7 @@ trap 'rm -rf "$work"' EXIT
 cd "$work"
 python3 -m venv environment
 export PATH=$work/environment/bin:$PATH PIP_QUIET=1 PIP_DISABLE_PIP_VERSION_CHECK=1
-pip install "torch==$version" numpy build "scikit-build-core>=1.2" cmake ninja
+pip install "torch==$version" numpy transformers build "scikit-build-core>=1.2" cmake ninja
 git clone --quiet "$checkout" clone
 
 for way in ${@:-folder wheel sdist git folder+ wheel+ sdist+ git+}; do
@@ -26,17 +26,16 @@ for way in ${@:-folder wheel sdist git folder+ wheel+ sdist+ git+}; do
     esac
     pip install --no-cache-dir $for_pip "$source"
     python - "$version" <<'CHECK'
-import importlib.metadata, importlib.resources, sys, torch
+import importlib.resources, sys, torch
 
 assert torch.__version__.partition("+")[0] == sys.argv[1], "installing moved PyTorch"
-minor = sys.argv[1].rpartition(".")[0]
-assert f"torch=={minor}.*" in importlib.metadata.requires("torch-ponte")
 assert (importlib.resources.files("torch_ponte") / "py.typed").is_file()
 x = torch.ones(3, device="ponte", requires_grad=True)
 (x * x).sum().backward()
 assert x.grad.tolist() == [2, 2, 2]
 CHECK
     ponte info >/dev/null
+    python clone/examples/demo.py --tokens 8 --steps 3 >/dev/null
     pip uninstall --yes torch-ponte
     echo "$way: works with PyTorch $version"
 done

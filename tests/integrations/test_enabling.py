@@ -1,4 +1,4 @@
-"""What `enable()` itself promises, and safetensors, which is quick to import."""
+"""How the integrations are switched on, and safetensors, which is quick to import."""
 
 import pytest
 from support import host_only, run_python
@@ -31,53 +31,60 @@ def test_safetensors_loads_onto_the_device(tmp_path):
         assert load_file(file)["x"].is_cpu
         """,
         FILE=str(tmp_path / "x.safetensors"),
+        PONTE_INTEGRATIONS="off",
     )
 
 
 @host_only
-def test_enabling_is_idle_and_an_unknown_version_warns_once(tmp_path):
-    for file in ("accelerate/__init__.py", "accelerate/state.py", "transformers/__init__.py"):
-        (tmp_path / file).parent.mkdir(exist_ok=True)
+def test_a_version_that_does_not_fit_is_left_alone_and_only_the_devices_users_hear(tmp_path):
+    for file in ("accelerate/__init__.py", "transformers/__init__.py"):
+        (tmp_path / file).parent.mkdir()
         (tmp_path / file).touch()
+    (tmp_path / "accelerate" / "state.py").write_text(
+        """
+class PartialState:
+    def _prepare_backend(self, backend, cpu, sagemaker_dp): ...
+    def set_device(self): ...
+"""
+    )
     run_python(
         """
         import os, sys, warnings, torch
 
-        environment = dict(os.environ)
-        import torch_ponte.integrations
-
-        torch_ponte.integrations.enable()
-        torch_ponte.integrations.enable()
         libraries = {"accelerate", "lightning", "peft", "safetensors", "transformers"}
         assert not libraries & sys.modules.keys()
-        assert not torch.ponte.is_initialized()
-        assert os.environ == environment
-
         sys.path.insert(0, os.environ["FOLDER"])
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
             import accelerate.state, transformers
+            assert not caught and not torch.ponte.is_initialized()
+            torch.ones(1, device="ponte")
         first, second = (str(warning.message) for warning in caught)
-        assert "accelerate 1.16.0" in first and "PartialState" in first
-        assert "transformers 5.9.0" in second and "training_args" in second
+        assert "of accelerate" in first and "_prepare_backend now takes" in first
+        assert "of transformers" in second and "there is no module" in second
+        assert not hasattr(accelerate.state.PartialState._prepare_backend, "__wrapped__")
         """,
         FOLDER=str(tmp_path),
     )
 
 
 @host_only
+def test_a_wrong_setting_is_named():
+    done = run_python("import torch", PONTE_INTEGRATIONS="no")
+    assert "PONTE_INTEGRATIONS is 'no'; it must be one of: on, off" in done.stderr
+
+
+@host_only
 def test_a_module_that_is_still_loading_is_patched_when_it_has_finished(tmp_path):
-    """As under `ponte run`, when a library is the first to import torch."""
+    """As when a library is the first to import torch."""
     (tmp_path / "accelerate").mkdir()
     (tmp_path / "accelerate" / "__init__.py").touch()
     (tmp_path / "accelerate" / "state.py").write_text(
         """
-import torch_ponte.integrations
-
-torch_ponte.integrations.enable()
+import torch
 
 class PartialState:
-    def _prepare_backend(self): ...
+    def _prepare_backend(self, cpu, sagemaker_dp, backend): ...
     def set_device(self): ...
 """
     )

@@ -27,7 +27,7 @@ def assert_passes(program, folder, *, ranks=None, **variables):
     )
     print(done.stdout)  # the differences from the CPU, for `pytest -s`
     assert done.returncode == 0, done.stderr
-    assert "Ponte was tested with" not in done.stderr
+    assert "Ponte could not fully adapt" not in done.stderr
 
 
 @pytest.mark.slow
@@ -41,7 +41,7 @@ def test_a_lora_fine_tune_with_trainer(tmp_path):
 
 @pytest.mark.slow
 def test_a_text_generation_pipeline_under_a_name_that_accelerate_takes_for_aws(tmp_path):
-    assert_passes("generating.py", tmp_path, PONTE_DEVICE_NAME="neuron")
+    assert_passes("generating.py", tmp_path, PONTE_DEVICE_NAME="neuron", PONTE_INTEGRATIONS="off")
 
 
 def test_a_lightning_fit(tmp_path):

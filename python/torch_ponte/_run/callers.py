@@ -14,7 +14,7 @@ _TOLD_THE_TRUTH = {
 # Here Dynamo asks on behalf of the code that it is tracing.
 _TRACERS = {
     f"torch._dynamo.variables.{name}"
-    for name in ("builtin", "constant", "misc", "tensor", "torch", "user_defined")
+    for name in ("builtin", "constant", "descriptors", "misc", "tensor", "torch", "user_defined")
 }
 
 

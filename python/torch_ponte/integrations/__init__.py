@@ -12,6 +12,7 @@ __all__ = ["enable"]
 _ADAPTERS = {
     "accelerate": "_accelerate",
     "lightning.pytorch": "_lightning",
+    "peft": "_peft",
     "pytorch_lightning": "_lightning",
     "safetensors": "_safetensors",
     "sentence_transformers": "_sentence_transformers",

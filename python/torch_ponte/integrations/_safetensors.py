@@ -1,7 +1,4 @@
-"""safetensors refuses the device's name, but takes a bare index as the accelerator's.
-
-PEFT loads adapters with `device=`, and needs nothing else.
-"""
+"""safetensors refuses the device's name, but takes a bare index as the accelerator's."""
 
 import inspect
 import sys

@@ -1,4 +1,4 @@
-"""Trainer, PEFT and Accelerator in one process, which imports them after `enable()`."""
+"""Trainer, PEFT and Accelerator in one process, which imports them after torch."""
 
 import os
 import sys
@@ -6,13 +6,11 @@ from unittest import mock
 
 import tiny
 import torch
-import torch_ponte.integrations
 from torch_ponte import _aliases
 
-torch_ponte.integrations.enable()
-
-import accelerate  # noqa: E402
-import peft  # noqa: E402
+# isort: split
+import accelerate
+import peft
 
 FOLDER = sys.argv[1]
 

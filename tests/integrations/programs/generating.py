@@ -1,4 +1,4 @@
-"""`pipeline` and `device_map` in one process, which imports them before `enable()`."""
+"""`pipeline` and `device_map` in one process, which begins with the integrations off."""
 
 import sys
 

@@ -1,7 +1,10 @@
-"""A program that never names the device. It prints all that Ponte's presence might change."""
+"""Backward, forked workers, Gloo and Inductor."""
 
 import copy
 import os
+import sys
+import threading
+import time
 import warnings
 
 import torch
@@ -41,10 +44,15 @@ def main(store):
     model = nn.Sequential(nn.Linear(4, 8), nn.GELU(), nn.Linear(8, 1))
     print("eager", train(model))
     checkpoint(model, torch.randn(2, 4), use_reentrant=False).sum().backward()
+    for thread in set(threading.enumerate()) - {threading.current_thread()}:
+        thread.join()  # the loader's, which are on their way out
+    time.sleep(0.2)
     print("threads", len(os.listdir("/proc/self/task")), flush=True)
     if os.fork() == 0:
         train_as_rank(1, model, store)
         os._exit(0)
     print("gloo", train_as_rank(0, copy.deepcopy(model), store), os.wait()[1])
     print("inductor", train(torch.compile(model)), torch.rand(1).item())
-    assert not hasattr(torch, "ponte") or not torch.ponte.is_initialized()
+
+
+main(f"{sys.argv[1]}/store")
