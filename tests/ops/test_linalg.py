@@ -45,6 +45,29 @@ def test_elimination(case, size):
     check(CASES[case], matrices(5, size, size).requires_grad_(), matrices(size, 2).requires_grad_())
 
 
+@pytest.mark.parametrize("size", [9, 37, 64] if TARGET == "host" else [9])
+@pytest.mark.parametrize("upper", [False, True])
+@pytest.mark.parametrize("unit", [False, True])
+def test_a_large_triangle_is_solved_by_halves(size, upper, unit):
+    def program(a, b):
+        options = {"upper": upper, "unitriangular": unit}
+        return [
+            linalg.solve_triangular(a, b, **options),
+            linalg.solve_triangular(a[0], b.mT, left=False, **options),
+        ]
+
+    a = torch.randn(3, size, size) / size + 2 * torch.eye(size)
+    unread = torch.full((size, size), torch.nan).triu(0 if unit else 1)
+    a += unread.t() if upper else unread
+    check(program, a.requires_grad_(), torch.randn(2, 1, size, 5).requires_grad_())
+
+
+@pytest.mark.falls_back
+def test_a_triangle_of_more_than_64_rows_goes_to_the_cpu():
+    check(lambda a: linalg.solve_triangular(a, a, upper=True), torch.eye(65))
+    assert torch.ponte.stats()["fallbacks"] == {"aten::linalg_solve_triangular": 1}
+
+
 def test_substitution_does_not_magnify_float32_rounding():
     a, b = torch.randn(100, 4, 4), torch.randn(100, 4, 2)
     exact = linalg.solve_triangular(a.double(), b.double(), upper=False)

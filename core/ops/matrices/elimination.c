@@ -120,17 +120,9 @@ static pn_value *batched(pn_builder *b, pn_value *right, const pn_value *a) {
     return pn_broadcast(b, right, rank + 2, sizes);
 }
 
-pn_value *pn_solve_triangle(pn_builder *b, pn_value *a, pn_triangle part, bool has_unit_diagonal,
-                            pn_value *right) {
-    if (!is_small(b, a)) return right;
-    right = batched(b, right, a);
-    if (right->count == 0) return right;
+static pn_value *solve_by_rows(pn_builder *b, pn_value *a, pn_triangle part, bool has_unit_diagonal,
+                               pn_value *right) {
     int size = (int)pn_rows(a);
-    // Each unknown magnifies the rounding of those before it, which LAPACK lessens by fusing its
-    // products and sums. Here float64 does that, on a chip that has it.
-    pn_dtype dtype = a->dtype, wide = b->missing_dtypes >> PN_F64 & 1 ? dtype : PN_F64;
-    a = pn_convert(b, a, wide);
-    right = pn_convert(b, right, wide);
     pn_value *unknowns[PN_MOST_ROWS];
     // Each step takes a row off `right`, at the triangle's tip.
     for (int left = size - 1; left >= 0; left--) {
@@ -141,7 +133,48 @@ pn_value *pn_solve_triangle(pn_builder *b, pn_value *a, pn_triangle part, bool h
         right = pn_slice(b, right, right->rank - 2, part == PN_UPPER ? 0 : 1, left);
         right = pn_sub(b, right, pn_mul(b, weights, unknowns[k]));
     }
-    return pn_convert(b, pn_concatenate(b, size, unknowns, right->rank - 2), dtype);
+    return pn_concatenate(b, size, unknowns, right->rank - 2);
+}
+
+static pn_value *half_of(pn_builder *b, pn_value *x, int axis, int which) {
+    if (b->status != PN_OK) return x;
+    int64_t size = x->sizes[axis], middle = size / 2;
+    return pn_slice(b, x, axis, which ? middle : 0, which ? size - middle : middle);
+}
+
+static pn_value *quarter_of(pn_builder *b, pn_value *a, int down, int across) {
+    return half_of(b, half_of(b, a, a->rank - 2, down), a->rank - 1, across);
+}
+
+// The half at the triangle's tip is solved first, and one product takes it out of the other. Row by
+// row, every step would pass over all that is left of `right`.
+static pn_value *solve_by_halves(pn_builder *b, pn_value *a, pn_triangle part,
+                                 bool has_unit_diagonal, pn_value *right) {
+    if (b->status != PN_OK) return right;
+    if (pn_rows(a) <= PN_MOST_ROWS) return solve_by_rows(b, a, part, has_unit_diagonal, right);
+    int tip = part == PN_UPPER, base = !tip, axis = right->rank - 2;
+    pn_value *halves[2];
+    halves[tip] = solve_by_halves(b, quarter_of(b, a, tip, tip), part, has_unit_diagonal,
+                                  half_of(b, right, axis, tip));
+    pn_value *known = pn_dot(b, quarter_of(b, a, base, tip), halves[tip]);
+    pn_value *rest = pn_sub(b, half_of(b, right, axis, base), known);
+    halves[base] = solve_by_halves(b, quarter_of(b, a, base, base), part, has_unit_diagonal, rest);
+    return pn_concatenate(b, 2, halves, axis);
+}
+
+pn_value *pn_solve_triangle(pn_builder *b, pn_value *a, pn_triangle part, bool has_unit_diagonal,
+                            pn_value *right) {
+    if (pn_rows(a) > PN_MOST_TRIANGLE_ROWS)
+        pn_refuse(b, "a triangle has more than %d rows", PN_MOST_TRIANGLE_ROWS);
+    if (b->status != PN_OK) return right;
+    right = batched(b, right, a);
+    if (right->count == 0) return right;
+    // Each unknown magnifies the rounding of those before it, which LAPACK lessens by fusing its
+    // products and sums. Here float64 does that, on a chip that has it.
+    pn_dtype dtype = a->dtype, wide = b->missing_dtypes >> PN_F64 & 1 ? dtype : PN_F64;
+    a = pn_convert(b, a, wide);
+    right = pn_convert(b, right, wide);
+    return pn_convert(b, solve_by_halves(b, a, part, has_unit_diagonal, right), dtype);
 }
 
 pn_value *pn_solve_lu(pn_builder *b, pn_lu a, bool is_transposed, pn_value *right) {

@@ -1,13 +1,15 @@
 // Gaussian elimination on a batch of small matrices, which are the last two axes of a value. A
 // program has no loops, so each row takes nodes, and compile time, of its own. A matrix with more
-// than PN_MOST_ROWS rows or columns is refused. Right-hand sides may be of any width, and their
-// batch axes broadcast. Values are f32 or f64, and belong to the builder.
+// than PN_MOST_ROWS rows or columns is refused, but for a triangle that is only solved. Right-hand
+// sides may be of any width, and their batch axes broadcast. Values are f32 or f64, and belong to
+// the builder.
 #ifndef PN_OPS_MATRICES_ELIMINATION_H
 #define PN_OPS_MATRICES_ELIMINATION_H
 
 #include "ir/build.h"
 
-enum { PN_MOST_ROWS = 8 };
+// Models with a gated delta rule solve a triangle for each chunk of 64 tokens.
+enum { PN_MOST_ROWS = 8, PN_MOST_TRIANGLE_ROWS = 64 };
 
 // A placeholder has one of each.
 static inline int64_t pn_rows(const pn_value *x) { return x->rank < 2 ? 1 : x->sizes[x->rank - 2]; }
