@@ -1,9 +1,11 @@
 """Writes docs/support.md from the recorded data. Its prose is in page.md."""
 
+import collections
 import itertools
 import pathlib
 import string
 
+from architectures import results as sweep_results
 from torch_ponte import _support
 
 from . import claims, exceptions, record
@@ -43,14 +45,49 @@ def _models(models):
     return _table(["Model", *PLANS], rows) if rows else "None has been run."
 
 
+def _quoted(message):
+    return "`{}`".format(message.replace("`", "'"))
+
+
+def _sweep(sweep):
+    """The page's fields for the sweep of transformers' architectures."""
+    found = sweep["architectures"]
+    counts = sweep_results.counts(found)
+    failures, not_run, fell_back = [], [], collections.defaultdict(list)
+    for name, result in sorted(found.items()):
+        if result["verdict"] == sweep_results.NOT_RUN:
+            not_run.append([f"`{name}`", _quoted(result["reason"])])
+        elif result["verdict"] != "right":
+            cells = result["verdict"], _quoted(result["reason"]), result.get("float64", "")
+            failures.append([f"`{name}`", *cells])
+        for operator in result.get("fallbacks", ()):
+            fell_back[operator].append(name)
+    fallbacks = [[f"`{operator}`", _code(names)] for operator, names in sorted(fell_back.items())]
+    partial = sorted(name for name, x in found.items() if x.get("reached", 100) < 75)
+    fields = {key: sweep[key] for key in ("commit", "target", "torch", "transformers")} | {
+        "percent": f"{1000 * counts['Right'] // counts['Run on the CPU'] / 10}%",
+        "counts": _table(list(counts), [list(map(str, counts.values()))]),
+        "fallbacks": _table(["Operator that fell back", "Architectures"], fallbacks)
+        if fallbacks
+        else "No operator fell back to the CPU.",
+        "failures": _table(["Architecture", "Verdict", "First difference", "In float64"], failures)
+        if failures
+        else "There are none.",
+        "not_run": _table(["Architecture", "First error"], not_run),
+        "partial": _code(partial),
+        "ties": _code(sorted(name for name, x in found.items() if "ties" in x)),
+    }
+    return {f"sweep_{key}": value for key, value in fields.items()}
+
+
 def _failures(data):
     rows = []
     for kind in record.KINDS:
         for name, entry in sorted(data[kind].items()):
             failures = {x: entry[x]["failure"] for x in PLANS if "failure" in entry.get(x, {})}
             if failures:
-                first = next(iter(failures.values())).replace("`", "'")
-                rows.append([f"`{name}`", ", ".join(failures), f"`{first}`"])
+                first = next(iter(failures.values()))
+                rows.append([f"`{name}`", ", ".join(failures), _quoted(first)])
     return _table(["Entry", "Targets", "Its worst check"], rows) if rows else "There are none."
 
 
@@ -92,6 +129,7 @@ def render(data):
         plans=_plans(data),
         random=_table(["Entries", "Each number is"], random),
         exceptions=_table(["Entries", "Reason"], others),
+        **_sweep(sweep_results.load()),
         **{f"{kind}_figures": _figures(data, kind) for kind in record.KINDS},
         **{kind: _entries(data, kind) for kind in record.KINDS},
         **{section: _models(data[section]) for section in claims.MODELS},
