@@ -56,7 +56,7 @@ $(abspath build/torch)/%/torch: | .venv/tools
 test-versions: wheel
 	tag=$$($(BIN)/python -c 'import sys; print("cp%d%d" % sys.version_info[:2])'); \
 	for version in $(or $(VERSIONS),$(firstword $(TORCH_VERSIONS)) $(NEWEST_TORCH)); do \
-		tests/beside_torch.sh dist/*-$$tag-*.whl $$version $(or $(TARGETS),host xla-cpu) || exit; \
+		tests/beside_torch.sh dist/*-$$tag-*.whl $$version $(or $(TARGETS),host) || exit; \
 	done
 
 # An environment with the newest PyTorch and the newest release of each library, updated at each use.

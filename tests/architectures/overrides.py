@@ -26,7 +26,7 @@ _MOE = {"num_experts_per_tok": 2, "n_routed_experts": 4, "n_shared_experts": 1}
 REQUIRED = _by_name({
     "autoformer informer time_series_transformer": {"prediction_length": 8, "num_time_features": 2},
     "timm_backbone": {"backbone": "test_resnet"},
-    "timm_wrapper": {"architecture": "test_resnet"},
+    "timm_wrapper": {"architecture": "resnet18"},
 })
 
 # Fields that are set after shrinking, as `shrink` describes.
@@ -70,7 +70,7 @@ CONFIGS = _by_name({
     "longcat_flash": {"head_dim": 8},
     "mamba2": {"num_heads": 4},
     "mllama": {"vision_output_dim": 96},
-    "mobilenet_v1 mobilenet_v2": {"depth_multiplier": 0.25},
+    "mobilenet_v1": {"depth_multiplier": 0.25},
     "molmo2 molmo3": {"vision_feature_layer": [1, 0]},
     "moonshine_streaming": {".num_key_value_heads": 2},
     "nemotron": {"num_key_value_heads": 1},
@@ -84,12 +84,9 @@ CONFIGS = _by_name({
     "sapiens2": {"num_key_value_heads_per_layer": None, "num_key_value_heads": 2},
     "seggpt": {"merge_index": 0, "intermediate_hidden_state_indices": [1]},
     "step3p7": {"sliding_window": 8},
-    "superglue": {"descriptor_decoder_dim": 32, "keypoint_encoder_sizes": [32, 32],
-                  "gnn_layers_types": ["self", "cross"], "sinkhorn_iterations": 5},
     "t5gemma2_encoder": {"text_config.dropout_rate": 0.0, "mm_tokens_per_image": 4},
     "vipllava": {".vision_feature_layers": [-2, -1]},
     "vitmatte": {"fusion_hidden_sizes": [32] * 4, "convstream_hidden_sizes": [32] * 3},
-    "vits": {"upsample_rates": [2, 2], "upsample_kernel_sizes": [4, 4]},
     "xmod": {"default_language": "en_XX"},
     "zamba": {"num_hidden_layers": 4, "layers_block_type": ["mamba", "hybrid"] * 2,
               "attention_hidden_size": 64, "attention_head_dim": 32},
@@ -143,7 +140,6 @@ INPUTS = _by_name({
     "timesfm": lambda c: {
         "past_values_padding": torch.zeros(BATCH, c.context_length, dtype=torch.long)},
     "udop": lambda c: {"bbox": torch.rand(BATCH, LENGTH + 1, 4)},
-    "univnet": lambda c: {"input_features": randn(BATCH, 4, c.num_mel_bins)},
     "vibevoice_acoustic_tokenizer_decoder": lambda c: {
         "hidden_states": randn(BATCH, c.hidden_size, 2)},
     "vibevoice_acoustic_tokenizer_encoder": lambda c: {"hidden_states": randn(BATCH, 1, 6400)},
