@@ -27,7 +27,8 @@ class _Loader:
 class _Finder:
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         for finder in sys.meta_path if name in _waiting else ():
-            spec = None if finder is self else finder.find_spec(name, path, target)
+            can_find = finder is not self and hasattr(finder, "find_spec")
+            spec = finder.find_spec(name, path, target) if can_find else None
             if spec is not None:
                 spec.loader = spec.loader and _Loader(spec)  # type: ignore[assignment]
                 return spec

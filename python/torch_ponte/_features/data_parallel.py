@@ -36,7 +36,9 @@ def _scatter(
     streams: Any = None,
 ) -> tuple[torch.Tensor, ...]:
     real = _as_real(tensor)
-    chunks = real.split(list(chunk_sizes), dim) if chunk_sizes else real.chunk(len(devices), dim)
+    chunks = (
+        real.split_with_sizes(chunk_sizes, dim) if chunk_sizes else real.chunk(len(devices), dim)
+    )
     return tuple(x.to(_device(device)) for x, device in zip(chunks, devices, strict=False))
 
 
@@ -67,7 +69,8 @@ def _is_on_device(module: nn.Module) -> bool:
 
 def _leave_cpu_modules_alone() -> None:
     """Until it is moved to the device, a module is called as where there is no accelerator."""
-    start, apply = nn.DataParallel.__init__, nn.DataParallel._apply
+    start = nn.DataParallel.__init__
+    apply: Any = nn.DataParallel._apply
 
     @functools.wraps(start)
     def start_where_module_is(

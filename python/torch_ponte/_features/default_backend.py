@@ -12,7 +12,7 @@ from .._name import DEVICE_TYPE
 
 def _examples(graph: Any) -> Iterator[Any]:
     for module in graph.modules():
-        for node in module.graph.nodes if hasattr(module, "graph") else ():
+        for node in module.graph.nodes if isinstance(module, torch.fx.GraphModule) else ():
             yield from tree_leaves(node.meta.get("example_value", node.meta.get("val")))
 
 

@@ -43,4 +43,4 @@ def install() -> None:
 
     torch.Tensor.__dlpack__ = export_copy  # type: ignore[method-assign]
     torch.Tensor.__dlpack_device__ = locate_copy  # type: ignore[method-assign]
-    torch.from_dlpack = dlpack.from_dlpack = from_dlpack
+    vars(torch)["from_dlpack"] = dlpack.from_dlpack = from_dlpack

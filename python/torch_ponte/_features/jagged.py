@@ -20,7 +20,8 @@ def _longest(x: Any) -> int:
 def _padded(x: Any, length: int) -> torch.Tensor:
     """[batch, heads, length, features]"""
     sizes = (x.size(0), length, x.size(1), x.size(3))
-    return torch.nested.to_padded_tensor(x.transpose(1, 2), 0.0, sizes).transpose(1, 2)
+    padded: torch.Tensor = torch.nested.to_padded_tensor(x.transpose(1, 2), 0.0, sizes)
+    return padded.transpose(1, 2)
 
 
 def _attend(query: Any, key: Any, value: Any, is_causal: bool, **options: Any) -> Any:
