@@ -10,6 +10,7 @@ trap 'rm -rf "$work"' EXIT
 cd "$work"
 uv venv --quiet --python "$checkout/.venv/bin/python" environment
 export VIRTUAL_ENV=$work/environment PATH=$work/environment/bin:$PATH
+unset PYTHONDONTWRITEBYTECODE # uv compiles nothing ahead, and the suite starts hundreds of processes
 uv pip install --quiet "torch==$version.*" "$wheel" --requirements "$checkout/requirements-dev.txt"
 python "$checkout/examples/demo.py" --tokens 8 --steps 3
 

@@ -14,6 +14,7 @@ WITHOUT_A_REFERENCE = {
     "test_normalization.py::test_half_types[True-dtype1]": "the CPU's sums are coarser",
     "[lanczos-True]": "there is no Lanczos filter",
     "test_agrees_with_the_cpu[aten::narrow_copy-default]": "it has no derivative",
+    "test_jagged.py::test_the_same_compiled": "Dynamo fails on a jagged layer norm, on the CPU too",
 }
 
 
