@@ -12,11 +12,12 @@ def register() -> None:
     data_parallel.install()
     default_backend.install()
     dlpack.install()
-    at_first_use(_install_attention)
+    at_first_use(_install_for_device_tensors)
 
 
-def _install_attention() -> None:
-    from . import flex_attention, jagged
+def _install_for_device_tensors() -> None:
+    from . import flex_attention, fork_rng, jagged
 
+    fork_rng.install()
     when_imported("torch.nn.attention.flex_attention", flex_attention.install)
     when_imported("torch.nested._internal.ops", jagged.install)

@@ -14,11 +14,28 @@ _TOLD_THE_TRUTH = {
 # Here Dynamo asks on behalf of the code that it is tracing.
 _TRACERS = {
     f"torch._dynamo.variables.{name}"
-    for name in ("builtin", "constant", "descriptors", "misc", "tensor", "torch", "user_defined")
+    for name in (
+        "builtin",
+        "constant",
+        "descriptors",
+        "functions",
+        "misc",
+        "tensor",
+        "torch",
+        "user_defined",
+    )
 }
 
 
+def _is_building_a_guard() -> bool:
+    """Dynamo reads what a guard expects in an `eval`, and later checks it from its own code."""
+    evaluator = sys._getframe(2).f_back
+    return evaluator is not None and evaluator.f_globals.get("__name__") == "torch._guards"
+
+
 def is_pretended_to(module: str) -> bool:
+    if not module and _is_building_a_guard():
+        return False
     if module in _TRACERS:
         tracer = getattr(sys.modules["torch._dynamo.symbolic_convert"].tls, "current_tx", None)
         module = tracer.output.current_tx.f_globals.get("__name__", "") if tracer else module
