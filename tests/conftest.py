@@ -16,8 +16,8 @@ import torch
 
 pytest.register_assert_rewrite("support")
 
-if torch.__version__ < "2.13":
-    from torch_versions import pytest_collection_modifyitems  # noqa: F401
+if torch.__version__ < "2.12":
+    from torch_2_11 import pytest_collection_modifyitems  # noqa: F401
 
 
 def pytest_configure(config):

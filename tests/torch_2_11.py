@@ -1,9 +1,9 @@
-"""The tests for which an older PyTorch's CPU is no reference, each by a part of its id."""
+"""The tests for which PyTorch 2.11's CPU is no reference."""
 
 import pytest
-import torch
 
-BEFORE_2_12 = {
+# By a part of the test's id.
+WITHOUT_A_REFERENCE = {
     "test_only_pinned_memory_says_that_it_is": "there is no empty_host_cache",
     "[x.clamp(min=torch.nan)]": "the CPU ignores a bound that is NaN",
     "test_float8.py::test_scaled_mm": "the CPU has only the first form of _scaled_mm",
@@ -15,14 +15,10 @@ BEFORE_2_12 = {
     "[lanczos-True]": "there is no Lanczos filter",
     "test_agrees_with_the_cpu[aten::narrow_copy-default]": "it has no derivative",
 }
-BEFORE_2_13 = {
-    "test_jagged.py::test_the_same_compiled": "Dynamo fails on a jagged layer norm, on the CPU too",
-}
 
 
 def pytest_collection_modifyitems(items):
-    known = BEFORE_2_13 | (BEFORE_2_12 if torch.__version__ < "2.12" else {})
     for item in items:
-        for part, reason in known.items():
+        for part, reason in WITHOUT_A_REFERENCE.items():
             if part in item.nodeid:
-                item.add_marker(pytest.mark.xfail(reason=f"PyTorch {torch.__version__}: {reason}"))
+                item.add_marker(pytest.mark.xfail(reason=f"PyTorch 2.11: {reason}"))
