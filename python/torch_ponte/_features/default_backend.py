@@ -9,6 +9,9 @@ from torch.utils._pytree import tree_leaves
 
 from .._name import DEVICE_TYPE
 
+# Under `ponte run`, where Inductor would take a stand-in for a vendor's real module.
+takes_every_graph = False
+
 
 def _examples(graph: Any) -> Iterator[Any]:
     for module in graph.modules():
@@ -28,7 +31,7 @@ def install() -> None:
 
     @functools.wraps(original)
     def compile_graph(self: Any, graph: Any, inputs: Any, **options: Any) -> Any:
-        if not _uses_device(graph, inputs):
+        if not (takes_every_graph or _uses_device(graph, inputs)):
             return original(self, graph, inputs, **options)
         from .._compile import backend
 

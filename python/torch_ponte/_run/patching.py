@@ -9,6 +9,7 @@ import torch
 import torch.distributed as dist
 
 from .._aliases import resolve
+from .._features import default_backend
 from .._imports import when_imported
 
 Function = Callable[..., Any]
@@ -63,7 +64,8 @@ def follow_cache_variable(name: str) -> None:
 
 
 def serve_compile_backend(name: str) -> None:
-    """A vendor's backend means Ponte's."""
+    """That name, Inductor's, and no name at all mean Ponte's backend."""
+    default_backend.takes_every_graph = True
     wrap(torch, "compile", "backend", None, lambda x: "ponte" if x == name else x)
 
 
