@@ -211,6 +211,7 @@ def test_collectives_in_compiled_code():
         same(compiled(share_of_batch(step)), summed.chunk(2)[dist.get_rank()].repeat(2, 1) * 3)
 
 
+@pytest.mark.compiles_long
 @on_ranks(2)
 def test_compiled_models():
     wide = new_model(1 << 15)  # so that Dynamo cuts the graph at DDP's buckets

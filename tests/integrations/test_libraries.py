@@ -35,6 +35,7 @@ def test_accelerate_and_trainer_on_two_ranks(tmp_path):
     assert_passes("two_ranks.py", tmp_path, ranks=2)
 
 
+@pytest.mark.slow
 def test_a_lora_fine_tune_with_trainer(tmp_path):
     assert_passes("fine_tuning.py", tmp_path)
 
@@ -44,6 +45,7 @@ def test_a_text_generation_pipeline_under_a_name_that_accelerate_takes_for_aws(t
     assert_passes("generating.py", tmp_path, PONTE_DEVICE_NAME="neuron", PONTE_INTEGRATIONS="off")
 
 
+@pytest.mark.slow
 def test_a_lightning_fit(tmp_path):
     assert_passes("fitting.py", tmp_path)
 
