@@ -27,7 +27,7 @@ constexpr c10::DispatchKeySet keys(c10::DispatchKey::PrivateUse1);
 
 void check_options(std::optional<at::Layout> layout, std::optional<bool> pin_memory) {
     TORCH_CHECK_NOT_IMPLEMENTED(layout.value_or(at::kStrided) == at::kStrided, "Ponte has no ",
-                                *layout, " tensors");
+                                layout.value_or(at::kStrided), " tensors");
     TORCH_CHECK(!pin_memory.value_or(false), "Only dense CPU tensors can be pinned");
 }
 
