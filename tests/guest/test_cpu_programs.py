@@ -32,6 +32,7 @@ def test_it_prints_the_same_and_never_starts_the_device(program, tmp_path):
             assert not {is_installed} or not torch.ponte.is_initialized()
             """,
             PONTE_TARGET="",
+            PONTE_DEVICE_COUNT="",
             TORCH_DEVICE_BACKEND_AUTOLOAD=str(int(is_installed)),
             TORCHINDUCTOR_CACHE_DIR=str(tmp_path / "inductor"),
             TORCHINDUCTOR_COMPILE_THREADS="1",
