@@ -88,6 +88,17 @@ void run_sparse_on_cpu(const c10::OperatorHandle &op, torch::jit::Stack *stack) 
     run_on_cpu(op, *stack, "it has no lowering for sparse tensors", cpu);
 }
 
+// The CPU's forward pass notes where the extremes were only if its own arguments require a
+// gradient, which the fallback's copies never do. Its backward pass would then read past an empty
+// tensor.
+void reduce_gradient(const c10::OperatorHandle &op, torch::jit::Stack *stack) {
+    constexpr size_t reduce = 3, count = 6;
+    const std::string &name = torch::jit::peek(*stack, reduce, count).toStringRef();
+    TORCH_CHECK_NOT_IMPLEMENTED(name == "sum" || name == "mean", "torch.sparse.mm with reduce='",
+                                name, "' has a gradient only on the CPU");
+    run_sparse_on_cpu<c10::DispatchKey::SparseCsrCPU>(op, stack);
+}
+
 // A backend fallback alone would lose to the composite kernel that most of these have for dense
 // tensors.
 template <c10::DispatchKey cpu>
@@ -129,8 +140,10 @@ void register_sparse_layouts() {
     torch::Library &coo = lasting_library("aten", SparsePrivateUse1);
     register_coo_arithmetic(coo);
     register_layout<SparseCPU>(coo, SparsePrivateUse1, portable_for_coo);
-    register_layout<SparseCsrCPU>(lasting_library("aten", SparseCsrPrivateUse1),
-                                  SparseCsrPrivateUse1, portable_when_compressed);
+    torch::Library &compressed = lasting_library("aten", SparseCsrPrivateUse1);
+    compressed.impl("_sparse_mm_reduce_impl_backward",
+                    torch::CppFunction::makeFromBoxedFunction<reduce_gradient>());
+    register_layout<SparseCsrCPU>(compressed, SparseCsrPrivateUse1, portable_when_compressed);
 }
 
 } // namespace ponte

@@ -129,3 +129,12 @@ def test_moving_and_saving(layout):
 def test_emulation_refuses_them():
     with torch.ponte.emulate("tpu"), pytest.raises(NotImplementedError, match="cannot emulate"):
         MATRIX.to_sparse().to("ponte")
+
+
+@pytest.mark.falls_back
+def test_a_product_that_takes_maxima_refuses_its_gradient():
+    dense = MATRIX.to("ponte").requires_grad_()
+    maxima = torch.sparse.mm(MATRIX.to_sparse_csr().to("ponte"), dense, "amax")
+    assert_same_sparse(maxima, torch.sparse.mm(MATRIX.to_sparse_csr(), MATRIX, "amax"))
+    with pytest.raises(NotImplementedError, match="gradient only on the CPU"):
+        maxima.sum().backward()
