@@ -45,7 +45,7 @@ def test_spellings(ops, entry, spellings):
     [
         ("nn.functional.silu", "host native: float32"),
         ("linalg.eig", "host CPU fallback: float32"),
-        ("sparse.mm.reduce", "host unsupported: float32"),
+        ("sparse.mm.reduce", "host unsupported (gradient): float32"),
         ("aten::gelu_backward", "native aten::gelu_backward"),
         ("aten::matmul", "decomposed aten::matmul"),
         ("aten::linalg_eig", "CPU fallback aten::linalg_eig"),
