@@ -55,7 +55,6 @@ def _register() -> None:
         _features,
         _pickling,
         _run,
-        _storages,
         integrations,
     )
     from ._first_use import at_first_use
@@ -73,7 +72,6 @@ def _register() -> None:
     vars(torch)["ponte"] = sys.modules["torch.ponte"] = _device  # whatever the device is called
     backend_registration.generate_methods_for_privateuse1_backend(for_storage=True)
     _pickling.register()
-    _storages.register()
     _distributed.register()
     _features.register()
     _run.set_up_if_asked()

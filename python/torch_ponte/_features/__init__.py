@@ -5,10 +5,11 @@ Each patch acts only on the device's tensors, and passes any other call on uncha
 
 from .._first_use import at_first_use
 from .._imports import when_imported
-from . import data_parallel, default_backend, dlpack
+from . import byteswap, data_parallel, default_backend, dlpack
 
 
 def register() -> None:
+    byteswap.install()
     data_parallel.install()
     default_backend.install()
     dlpack.install()

@@ -9,6 +9,7 @@ import os
 from pathlib import Path
 
 from .. import _bridge
+from .._features import default_backend
 
 STYLES = ("cuda", "tpu", "neuron")
 STYLE_VARIABLE = "_PONTE_RUN_AS"
@@ -34,6 +35,7 @@ def set_up_if_asked() -> None:
     if style not in STYLES:
         return
     importlib.import_module(f".{style}", __name__).set_up()
+    default_backend.takes_every_graph = True
     atexit.register(_mark_any_work)
     multiprocessing.util.register_after_fork(_mark_any_work, _mark_at_workers_exit)
     if check := os.environ.get(CHECK_VARIABLE):

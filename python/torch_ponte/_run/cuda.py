@@ -8,7 +8,6 @@ import torch.distributed as dist
 
 from .. import _aliases
 from .._aliases import resolve
-from .._features import default_backend
 from .._name import DEVICE_TYPE
 from . import cuda_archives, cuda_devices, cuda_libraries, cuda_module, cuda_tensors, patching
 from .callers import by_caller
@@ -88,7 +87,6 @@ def set_up() -> None:
     wrap(torch.random, "fork_rng", "device_type", 4)
     # Scripts turn the plain form off to insist on one of CUDA's kernels, which take more calls.
     wrap(torch._C, "_set_sdp_use_math", "enabled", 0, lambda _: True)
-    default_backend.takes_every_graph = True
     if dist.is_available():
         _wrap_distributed()
     cuda_module.set_up()

@@ -9,7 +9,6 @@ import torch
 import torch.distributed as dist
 
 from .._aliases import resolve
-from .._features import default_backend
 from .._imports import when_imported
 
 Function = Callable[..., Any]
@@ -64,8 +63,7 @@ def follow_cache_variable(name: str) -> None:
 
 
 def serve_compile_backend(name: str) -> None:
-    """That name, Inductor's, and no name at all mean Ponte's backend."""
-    default_backend.takes_every_graph = True
+    """A vendor's backend means Ponte's."""
     wrap(torch, "compile", "backend", None, lambda x: "ponte" if x == name else x)
 
 

@@ -2,7 +2,7 @@
 
 import torch
 
-from ._name import DEVICE_TYPE
+from .._name import DEVICE_TYPE
 
 _swap_in_memory = torch.UntypedStorage._byteswap
 
@@ -16,5 +16,5 @@ def _byteswap(self: torch.UntypedStorage, element_size: int) -> None:
     self.copy_(copy)
 
 
-def register() -> None:
+def install() -> None:
     torch.UntypedStorage._byteswap = _byteswap  # type: ignore[assignment, method-assign]
