@@ -37,7 +37,8 @@ torch.save((model.state_dict(), x.device), file := io.BytesIO())
 print("saved", torch.load(io.BytesIO(file.getvalue())))
 
 dist.init_process_group(init_method=f"file://{sys.argv[1]}/store", rank=0, world_size=1)
-nn.parallel.DistributedDataParallel(model)(x).sum().backward()
+replicated = nn.parallel.DistributedDataParallel(model)  # it reduces only while it is alive
+replicated(x).sum().backward()
 dist.barrier()
 dist.all_gather_object(gathered := [None], "object")
 dcp.save(model.state_dict(), checkpoint_id=f"{sys.argv[1]}/sharded")
