@@ -37,6 +37,7 @@ typedef struct pn_vendor {
     const char *deterministic_flag;  // it is turned on while PyTorch asks for determinism
     const char *unwanted_flag;       // it is turned off, unless XLA_FLAGS names it
     const char *device_count_option; // if it makes as many devices as it is asked for
+    int cudnn_attention_capability;  // the least that has cuDNN's fused attention; zero for none
     bool wants_exact_sizes;      // of PJRT's structures, where other plugins also take larger ones
     bool prefers_quick_compiles; // it is asked for XLA's effort level O1, where O2 is the default
     bool preallocates;           // most of the chip's memory, unless told not to

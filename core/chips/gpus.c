@@ -23,6 +23,7 @@ const pn_vendor pn_cuda = {
     .preallocates = true,
     .deterministic_flag = "xla_gpu_deterministic_ops",
     .unwanted_flag = "xla_gpu_enable_triton_gemm", // it tunes each product's shape for seconds
+    .cudnn_attention_capability = 8,
     .dialect = {.approximates_f32 = true,
                 .has_tensor_cores = true,
                 .top_k_skips_nan = true,

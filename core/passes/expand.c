@@ -1,5 +1,4 @@
 // A compound is recorded whole, so that each target can choose: its own kernel, or the expansion.
-#include "ir/compounds/compound.h"
 #include "passes/passes.h"
 #include "passes/rewrite.h"
 
@@ -10,10 +9,7 @@ static bool lacks_kernel(const void *context, const pn_value *node) {
 }
 
 static void replace(const void *context, pn_builder *b, const pn_value *node, pn_value **results) {
-    for (int i = 0; i < node->operand_count; i++)
-        node->operands[i] = pn_opaque(b, node->operands[i]);
-    if (b->status == PN_OK) pn_expand_compound(b, node, results);
-    if (b->status != PN_OK) results[0] = pn_placeholder();
+    pn_expand_node(b, node, results);
 }
 
 pn_status pn_expand(pn_graph *graph, const unsigned *kernels, pn_graph **expanded) {

@@ -1,6 +1,7 @@
 #include "passes/rewrite.h"
 
 #include "base/arena.h"
+#include "ir/compounds/compound.h"
 
 typedef struct rewriting {
     const pn_rewrite_rule *rule;
@@ -12,6 +13,13 @@ typedef struct rewriting {
 
 pn_value *pn_opaque(pn_builder *b, pn_value *x) {
     return x->primitive == PN_READ || x->primitive == PN_SCALAR ? pn_copy(b, x) : x;
+}
+
+void pn_expand_node(pn_builder *b, const pn_value *node, pn_value **results) {
+    for (int i = 0; i < node->operand_count; i++)
+        node->operands[i] = pn_opaque(b, node->operands[i]);
+    if (b->status == PN_OK) pn_expand_compound(b, node, results);
+    if (b->status != PN_OK) results[0] = pn_placeholder();
 }
 
 void pn_take_role(pn_builder *b, pn_value *value, const pn_value *node, pn_value *earlier,

@@ -19,6 +19,9 @@ pn_status pn_rewrite(pn_graph *graph, const pn_rewrite_rule *rule, pn_graph **re
 // into those, so if it has one, this gives a copy.
 pn_value *pn_opaque(pn_builder *b, pn_value *x);
 
+// Records the expansion of a compound that a rule was given.
+void pn_expand_node(pn_builder *b, const pn_value *node, pn_value **results);
+
 static inline pn_builder pn_builder_for_pass(void) {
     return (pn_builder){.settings.largest_bytes = INT64_MAX};
 }

@@ -63,8 +63,10 @@ void hlo_begin(hlo_writer *w, const char *name, int count, const hlo_term *opera
     w->after_operands = w->body.length;
 }
 
-void hlo_begin_pair(hlo_writer *w, const char *name, int count, const hlo_term *operands) {
-    pn_put(&w->body, "  %%%d,", ++w->last_id);
+void hlo_begin_several(hlo_writer *w, int result_count, const char *name, int count,
+                       const hlo_term *operands) {
+    for (int i = 1; i < result_count; i++)
+        pn_put(&w->body, "  %%%d,", ++w->last_id);
     hlo_begin(w, name, count, operands);
 }
 
@@ -101,22 +103,24 @@ static unsigned origins_of(const hlo_writer *w, pn_dtype dtype) {
     return origins;
 }
 
-static hlo_term end_with(hlo_writer *w, int count, const hlo_term *types) {
+void hlo_end_several(hlo_writer *w, int result_count, hlo_term *results) {
     pn_put(&w->body, " : (");
     hlo_put_types(&w->body, w->operand_count, w->operands);
-    pn_put(&w->body, ") -> %s", count > 1 ? "(" : "");
-    hlo_put_types(&w->body, count, types);
-    pn_put(&w->body, "%s\n", count > 1 ? ")" : "");
-    hlo_term last = types[count - 1];
-    last.id = w->last_id;
-    last.high = 0;
-    last.origins = origins_of(w, last.dtype);
+    pn_put(&w->body, ") -> %s", result_count > 1 ? "(" : "");
+    hlo_put_types(&w->body, result_count, results);
+    pn_put(&w->body, "%s\n", result_count > 1 ? ")" : "");
+    for (int i = 0; i < result_count; i++) {
+        results[i].id = w->last_id - result_count + 1 + i;
+        results[i].high = 0;
+        results[i].origins = origins_of(w, results[i].dtype);
+    }
     w->operands = NULL;
-    return last;
 }
 
-hlo_term hlo_end(hlo_writer *w, hlo_term type) { return end_with(w, 1, &type); }
-hlo_term hlo_end_pair(hlo_writer *w, const hlo_term *types) { return end_with(w, 2, types); }
+hlo_term hlo_end(hlo_writer *w, hlo_term type) {
+    hlo_end_several(w, 1, &type);
+    return type;
+}
 
 static hlo_term end_attributes(hlo_writer *w, hlo_term type) {
     pn_put(&w->body, "}");

@@ -64,9 +64,10 @@ hlo_term hlo_end(hlo_writer *w, hlo_term type);
 // For an operation that only moves the elements of the operands in a range. If any of those has two
 // words, it is written a second time, for the high ones.
 hlo_term hlo_end_move(hlo_writer *w, hlo_term type, int first, int count);
-// For an operation with two results, of which only the second is used.
-void hlo_begin_pair(hlo_writer *w, const char *name, int count, const hlo_term *operands);
-hlo_term hlo_end_pair(hlo_writer *w, const hlo_term *types);
+// For an operation with several results. The end turns their types into terms.
+void hlo_begin_several(hlo_writer *w, int result_count, const char *name, int count,
+                       const hlo_term *operands);
+void hlo_end_several(hlo_writer *w, int result_count, hlo_term *results);
 
 hlo_term hlo_constant(hlo_writer *w, pn_dtype dtype, pn_number number);
 hlo_term hlo_integer(hlo_writer *w, hlo_term like, int64_t integer);

@@ -35,10 +35,12 @@ static hlo_term sorted_positions(hlo_writer *w, hlo_term keys, pn_direction dire
     int axis = keys.rank - 1;
     hlo_term positions = hlo_iota(w, hlo_type(hlo_index_dtype(keys), keys.rank, keys.sizes), axis);
     hlo_term operands[] = {keys, positions};
-    hlo_begin_pair(w, "sort", 2, operands);
+    hlo_begin_several(w, 2, "sort", 2, operands);
     put_comparator(w, direction == PN_DESCENDING ? "GT" : "LT", operands);
     pn_put(&w->body, " {dimension = %d : i64, is_stable = true}", axis);
-    return hlo_end_pair(w, operands);
+    hlo_term sorted[] = {keys, positions};
+    hlo_end_several(w, 2, sorted);
+    return sorted[1];
 }
 
 // XLA's top_k is quick only for f32, which it compares by sign and magnitude, NaN included. It
@@ -48,10 +50,11 @@ static hlo_term first_positions(hlo_writer *w, hlo_term keys, pn_direction direc
     if (direction == PN_ASCENDING) keys = hlo_unary(w, "negate", keys);
     hlo_term sign = hlo_with_integer(w, "and", keys, INT32_MIN);
     hlo_term floats = hlo_bitcast(w, hlo_binary(w, "or", sign, hlo_unary(w, "abs", keys)), PN_F32);
-    hlo_term types[] = {hlo_type(PN_F32, keys.rank, sizes), hlo_type(PN_I32, keys.rank, sizes)};
-    hlo_begin_pair(w, "chlo.top_k", 1, &floats);
+    hlo_term top[] = {hlo_type(PN_F32, keys.rank, sizes), hlo_type(PN_I32, keys.rank, sizes)};
+    hlo_begin_several(w, 2, "chlo.top_k", 1, &floats);
     pn_put(&w->body, " {k = %" PRId64 " : i64}", sizes[keys.rank - 1]);
-    return hlo_end_pair(w, types);
+    hlo_end_several(w, 2, top);
+    return top[1];
 }
 
 hlo_term hlo_translate_sort(hlo_writer *w, const pn_value *node) {

@@ -12,6 +12,7 @@ hlo_translation hlo_translate_dot, hlo_translate_float8_dot, hlo_translate_convo
 hlo_translation hlo_translate_scan, hlo_translate_window, hlo_translate_sort;
 hlo_translation hlo_translate_custom, hlo_translate_loop;
 hlo_translation hlo_translate_fourier, hlo_translate_cholesky, hlo_translate_solve_triangle;
+hlo_translation hlo_translate_attention, hlo_translate_attention_backward;
 
 // From views.c: where a PN_READ or a PN_WRITE looks in its base, with the shape of `view`.
 hlo_term hlo_read_view(hlo_writer *w, const pn_value *node, const pn_value *view);

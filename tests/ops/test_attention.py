@@ -115,3 +115,49 @@ def test_errors():
     check_raises(fused, q[0], k[0], v[0])
     check_raises(fused, q, k, v, attn_mask=torch.zeros(4, 5, 7))
     check_raises(fused, q, k, v, attn_mask=torch.zeros(5, 7, dtype=torch.bool))
+
+
+# These sizes reach cuDNN's kernels on a GPU that has them.
+HALVES = pytest.mark.parametrize("dtype", TOLERANCES)
+
+
+@HALVES
+@pytest.mark.parametrize("is_causal", [False, True])
+@pytest.mark.parametrize(
+    ("queries", "keys", "key_heads"), [(64, 64, 4), (33, 131, 2), (200, 45, 1)]
+)
+def test_long_halves(dtype, is_causal, queries, keys, key_heads):
+    operands = inputs(dtype, queries=queries, keys=keys, key_heads=key_heads, heads_inside=True)
+    check(attend, *operands, is_causal=is_causal, enable_gqa=True, **TOLERANCES[dtype])
+
+
+@HALVES
+@pytest.mark.parametrize("shape", [(40, 300), (2, 1, 1, 300), (1, 4, 40, 300), (2, 1, 40, 131)])
+def test_long_halves_with_a_mask(dtype, shape):
+    left_padding = (torch.arange(shape[-1]) >= shape[-1] - 20).expand(shape)
+    for mask in (torch.rand(shape) > 0.4, left_padding, torch.randn(shape, dtype=dtype)):
+        check(attend, *inputs(dtype, queries=40, keys=shape[-1]), mask, **TOLERANCES[dtype])
+
+
+@HALVES
+@pytest.mark.parametrize("hiding", [-torch.inf, "least", -1e4])
+def test_long_halves_with_hidden_rows(dtype, hiding):
+    """Left padding leaves rows that see no key, and libraries hide keys with any of these."""
+    position = torch.arange(192)
+    is_seen = (position <= position[:, None]) & (position >= 140)
+    hiding = torch.finfo(dtype).min if hiding == "least" else hiding
+    mask = torch.where(is_seen, 0, hiding).to(dtype)
+    operands = inputs(dtype, queries=192, keys=192)
+    check(attend, *(x.detach() for x in operands), mask, **TOLERANCES[dtype])
+    check(lambda *x: attend(*x)[:, :, 140:], *operands, mask, **TOLERANCES[dtype])
+
+
+@HALVES
+@pytest.mark.parametrize("operand", range(3), ids=["query", "key", "value"])
+def test_nan_reaches_no_earlier_query_of_long_halves(dtype, operand):
+    operands = [x.detach() for x in inputs(dtype, queries=64, keys=64)]
+    clean = attend(*operands, is_causal=True)
+    operands[operand][1, 2, 40, 3] = torch.nan
+    out = attend(*copies(operands, "ponte"), is_causal=True).cpu()
+    torch.testing.assert_close(out[:, :, :40], clean[:, :, :40], **TOLERANCES[dtype])
+    assert out[1, 2, 40, 3].isnan()

@@ -59,7 +59,8 @@ static void describe(pn_value *first_result, pn_primitive primitive, const pn_at
     first_result->operand_count = count;
 }
 
-static pn_attention_inputs inputs_of(const pn_value *compound, int mask_position) {
+pn_attention_inputs pn_attention_inputs_of(const pn_value *compound) {
+    int mask_position = compound->primitive == PN_ATTENTION ? 3 : 6;
     pn_value *const *x = compound->operands;
     return (pn_attention_inputs){x[0], x[1], x[2],
                                  compound->operand_count > mask_position ? x[mask_position] : NULL,
@@ -114,16 +115,12 @@ static pn_value *scores(pn_builder *b, const pn_attention_inputs *in, const exte
     return in->attributes.causal ? where_visible(b, e, s, -INFINITY) : s;
 }
 
-// A product would carry an infinity or NaN across the causal mask, since 0 * NaN is NaN. So a
-// causal product takes only the finite elements, and the others are added to just the rows that see
-// them.
-
 static pn_value *is_finite(pn_builder *b, pn_value *x) {
     x = pn_widen(b, x);
     return pn_lt(b, pn_abs(b, x), pn_literal(b, x, INFINITY));
 }
 
-static pn_value *finite_part(pn_builder *b, pn_value *x) {
+pn_value *pn_finite_part(pn_builder *b, pn_value *x) {
     return pn_select(b, is_finite(b, x), x, pn_literal(b, x, 0));
 }
 
@@ -151,20 +148,20 @@ static pn_value *plus_part(pn_builder *b, const extents *e, pn_value *product, p
     return pn_reshape(b, pn_add(b, in_groups(b, e, product), part), 4, product->sizes);
 }
 
-static pn_value *over_visible_keys(pn_builder *b, const extents *e, pn_value *weights,
-                                   pn_value *values) {
-    pn_value *product = over_keys(b, e, weights, finite_part(b, values));
-    return plus_part(b, e, product, not_finite_part(b, in_groups(b, e, values), e->queries, false));
+pn_value *pn_with_visible_rest(pn_builder *b, const pn_attention_inputs *inputs, pn_value *out) {
+    const extents sizes = extents_of(inputs), *e = &sizes;
+    pn_value *values = in_groups(b, e, inputs->value);
+    return plus_part(b, e, out, not_finite_part(b, values, e->queries, false));
 }
 
 static pn_value *over_seeing_queries(pn_builder *b, const extents *e, pn_value *weights,
                                      pn_value *x) {
-    pn_value *product = over_queries(b, e, weights, finite_part(b, x));
+    pn_value *product = over_queries(b, e, weights, pn_finite_part(b, x));
     return plus_part(b, e, product, not_finite_part(b, in_groups(b, e, x), e->keys, true));
 }
 
 void pn_expand_attention(pn_builder *b, const pn_value *compound, pn_value **results) {
-    const pn_attention_inputs inputs = inputs_of(compound, 3), *in = &inputs;
+    const pn_attention_inputs inputs = pn_attention_inputs_of(compound), *in = &inputs;
     const extents sizes = extents_of(in), *e = &sizes;
     pn_value *s = scores(b, in, e), *peak = pn_reduce(b, PN_FOLD_MAX, s, 1 << 3);
     pn_value *is_hidden = pn_eq(b, peak, pn_literal(b, s, -INFINITY));
@@ -172,8 +169,9 @@ void pn_expand_attention(pn_builder *b, const pn_value *compound, pn_value **res
     pn_value *weights = pn_exp(b, pn_sub(b, s, peak));
     pn_value *total = pn_reduce(b, PN_FOLD_SUM, weights, 1 << 3);
     total = pn_select(b, is_hidden, pn_literal(b, s, 1), total);
-    pn_value *sums =
-        (in->attributes.causal ? over_visible_keys : over_keys)(b, e, weights, in->value);
+    bool is_causal = in->attributes.causal;
+    pn_value *sums = over_keys(b, e, weights, is_causal ? pn_finite_part(b, in->value) : in->value);
+    if (is_causal) sums = pn_with_visible_rest(b, in, sums);
     results[0] = pn_transpose(b, pn_div(b, sums, total), 1, 2);
     results[1] =
         pn_reshape(b, pn_add(b, peak, pn_log(b, total)), PN_SIZES(e->batch, e->heads, e->queries));
@@ -195,7 +193,7 @@ void pn_attend(pn_builder *b, const pn_attention_inputs *inputs, pn_value **out,
 }
 
 void pn_expand_attention_backward(pn_builder *b, const pn_value *compound, pn_value **grads) {
-    const pn_attention_inputs inputs = inputs_of(compound, 6), *in = &inputs;
+    const pn_attention_inputs inputs = pn_attention_inputs_of(compound), *in = &inputs;
     const extents sizes = extents_of(in), *e = &sizes;
     pn_value *out = compound->operands[3], *logsumexp = compound->operands[4];
     pn_value *grad_out = compound->operands[5];
@@ -208,8 +206,8 @@ void pn_expand_attention_backward(pn_builder *b, const pn_value *compound, pn_va
         weights = where_visible(b, e, weights, 0);
         grad_s = where_visible(b, e, grad_s, 0);
         // What is not finite in these has already reached the scores that it should.
-        query = finite_part(b, query);
-        key = finite_part(b, key);
+        query = pn_finite_part(b, query);
+        key = pn_finite_part(b, key);
     }
     grads[0] = pn_mul(b, over_keys(b, e, grad_s, key), scale);
     grads[1] = pn_mul(b, over_queries(b, e, grad_s, query), scale);

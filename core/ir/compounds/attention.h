@@ -17,4 +17,13 @@ void pn_attend(pn_builder *b, const pn_attention_inputs *inputs, pn_value **out,
 void pn_attend_backward(pn_builder *b, const pn_attention_inputs *inputs, pn_value *out,
                         pn_value *logsumexp, pn_value *grad_out, pn_value **grads);
 
+// Those of a PN_ATTENTION or a PN_ATTENTION_BACKWARD.
+pn_attention_inputs pn_attention_inputs_of(const pn_value *compound);
+
+// A product would carry an infinity or NaN across the causal mask, since 0 * NaN is NaN. So causal
+// attention multiplies by only the finite part of the values, which has zeros for the rest.
+pn_value *pn_finite_part(pn_builder *b, pn_value *x);
+// This then adds the rest to just those rows of out[batch, heads, queries, size] that see it.
+pn_value *pn_with_visible_rest(pn_builder *b, const pn_attention_inputs *inputs, pn_value *out);
+
 #endif

@@ -42,6 +42,7 @@ size_t pjrt_arguments_size(pjrt_function function, int minor) {
     case PJRT_CLIENT_DEVICES:
     case PJRT_CLIENT_DMA_MAP:
     case PJRT_DESCRIPTION_KIND: return PJRT_SIZE(pjrt_sequence, count);
+    case PJRT_DESCRIPTION_ATTRIBUTES: return PJRT_SIZE(pjrt_attributes, items);
     case PJRT_CLIENT_DMA_UNMAP: return PJRT_SIZE(pjrt_sequence, items);
     case PJRT_EXECUTABLE_SERIALIZE:
     case PJRT_TOPOLOGY_SERIALIZE: return PJRT_SIZE(pjrt_serialize, release);

@@ -42,6 +42,7 @@ typedef enum pjrt_function {
     PJRT_CLIENT_COMPILE = 20,
     PJRT_CLIENT_UPLOAD = 22,
     PJRT_DESCRIPTION_ID = 23,
+    PJRT_DESCRIPTION_ATTRIBUTES = 25,
     PJRT_DESCRIPTION_KIND = 26,
     PJRT_DEVICE_DESCRIPTION = 29,
     PJRT_DEVICE_MEMORY = 34,
@@ -132,6 +133,15 @@ typedef struct pjrt_option {
     };
     size_t count;
 } pjrt_option;
+
+// The description owns them.
+typedef struct pjrt_attributes {
+    pjrt_header header;
+    void *description;
+    size_t count;
+    const pjrt_option *items;
+    pjrt_room room;
+} pjrt_attributes;
 
 typedef struct pjrt_client_create {
     pjrt_header header;

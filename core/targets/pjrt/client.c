@@ -149,6 +149,24 @@ pn_status pn_client_select(pn_client *client, int device) {
     return PN_OK;
 }
 
+int pn_client_compute_capability(const pn_client *client) {
+    static const char name[] = "compute_capability";
+    pjrt_attributes call = {0};
+    if (ask_for_handle(client, PJRT_DEVICE_DESCRIPTION, client->device, &call.description) !=
+            PN_OK ||
+        pn_plugin_call(client->plugin, PJRT_DESCRIPTION_ATTRIBUTES, &call, "no answer") != PN_OK)
+        return 0;
+    for (const pjrt_option *item = call.items; item < call.items + call.count; item++) {
+        if (item->type != PJRT_OPTION_STRING || item->name_length != strlen(name) ||
+            memcmp(item->name, name, item->name_length) != 0)
+            continue;
+        char version[16]; // such as "9.0"
+        (void)snprintf(version, sizeof version, "%.*s", (int)item->count, item->string);
+        return (int)strtol(version, NULL, 10);
+    }
+    return 0;
+}
+
 bool pn_client_memory(const pn_client *client, pjrt_memory *memory) {
     *memory = (pjrt_memory){.device = client->device};
     return pn_plugin_call(client->plugin, PJRT_DEVICE_MEMORY, memory, "no statistics") == PN_OK;

@@ -27,6 +27,8 @@ void pn_client_close(pn_client *client);
 pn_status pn_client_select(pn_client *client, int device);
 // Appends all that an executable would now depend on, apart from its program and options.
 void pn_client_put_identity(const pn_client *client, pn_text *key);
+// The major compute capability of an NVIDIA GPU, or zero if the device tells of none.
+int pn_client_compute_capability(const pn_client *client);
 // False if the plugin keeps no statistics.
 bool pn_client_memory(const pn_client *client, pjrt_memory *memory);
 

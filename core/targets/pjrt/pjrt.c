@@ -245,6 +245,12 @@ static void describe(pjrt_target *t, const pn_vendor *vendor, const pn_target_op
         t->base.kernels[PN_FOURIER] = t->base.kernels[PN_CHOLESKY] =
             t->base.kernels[PN_SOLVE_TRIANGLE] = 1 << PN_F32;
     if (vendor->dialect.has_float8_dot) t->base.kernels[PN_FLOAT8_DOT] = 1 << PN_U8;
+    int capability = vendor->cudnn_attention_capability;
+    if (capability && pn_client_compute_capability(&t->client) >= capability) {
+        t->base.kernels[PN_ATTENTION] = t->base.kernels[PN_ATTENTION_BACKWARD] =
+            1 << PN_F16 | 1 << PN_BF16;
+        t->base.limits.attends_by_cudnn = true;
+    }
     t->queue = (pn_run_queue){&t->client, &t->compiler, options->notify};
     t->compilers_to_start = (int)pn_least(options->threads, MOST_COMPILERS);
 }

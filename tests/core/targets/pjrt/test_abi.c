@@ -78,6 +78,10 @@ static void test_simple_calls(void) {
              platform_version_size);
     SEQUENCE(CLIENT_DEVICES, Client_AddressableDevices, client, addressable_devices,
              num_addressable_devices);
+    FUNCTION(DESCRIPTION_ATTRIBUTES, pjrt_attributes, DeviceDescription_Attributes);
+    FIELD(pjrt_attributes, description, DeviceDescription_Attributes_Args, device_description);
+    FIELD(pjrt_attributes, count, DeviceDescription_Attributes_Args, num_attributes);
+    FIELD(pjrt_attributes, items, DeviceDescription_Attributes_Args, attributes);
     SEQUENCE(DESCRIPTION_KIND, DeviceDescription_Kind, device_description, device_kind,
              device_kind_size);
     SERIALIZE(EXECUTABLE_SERIALIZE, Executable_Serialize, executable);
