@@ -1,4 +1,6 @@
 // A compound is recorded whole, so that each target can choose: its own kernel, or the expansion.
+#include "ir/compounds/compound.h"
+#include "passes/attention.h"
 #include "passes/passes.h"
 #include "passes/rewrite.h"
 
@@ -9,7 +11,13 @@ static bool lacks_kernel(const void *context, const pn_value *node) {
 }
 
 static void replace(const void *context, pn_builder *b, const pn_value *node, pn_value **results) {
-    pn_expand_node(b, node, results);
+    if (pn_is_attention(node)) {
+        pn_attend_in_blocks(b, node, results);
+        return;
+    }
+    for (int i = 0; i < node->operand_count; i++)
+        node->operands[i] = pn_opaque(b, node->operands[i]);
+    if (b->status == PN_OK) pn_expand_compound(b, node, results);
 }
 
 pn_status pn_expand(pn_graph *graph, const unsigned *kernels, pn_graph **expanded) {

@@ -1,18 +1,14 @@
 // Each of a chip's limits is worked around with other primitives that give the same result. What no
 // rewrite can mend is refused when it is recorded, while the CPU can still take the call.
 #include "ir/formulas.h"
-#include "passes/cudnn_attention.h"
+#include "passes/attention.h"
 #include "passes/digits.h"
 #include "passes/passes.h"
 #include "passes/rewrite.h"
 
-static bool is_attention(const pn_value *node) {
-    return node->primitive == PN_ATTENTION || node->primitive == PN_ATTENTION_BACKWARD;
-}
-
 static bool is_beyond_limits(const void *context, const pn_value *node) {
     const pn_limits *limits = context;
-    if (is_attention(node)) return limits->attends_by_cudnn;
+    if (pn_is_attention(node)) return limits->attends_by_cudnn;
     if (node->primitive == PN_DOT)
         return limits->dtypes_without_dot >> node->dtype & 1 ||
                (limits->lacks_mixed_dot && node->operands[0]->dtype != node->dtype);
@@ -37,7 +33,7 @@ static pn_value *legal_form(pn_builder *b, const pn_value *node) {
 }
 
 static void replace(const void *context, pn_builder *b, const pn_value *node, pn_value **results) {
-    if (is_attention(node))
+    if (pn_is_attention(node))
         pn_attend_by_cudnn(b, node, results);
     else
         results[0] = legal_form(b, node);

@@ -1,7 +1,6 @@
 #include "passes/rewrite.h"
 
 #include "base/arena.h"
-#include "ir/compounds/compound.h"
 
 typedef struct rewriting {
     const pn_rewrite_rule *rule;
@@ -13,13 +12,6 @@ typedef struct rewriting {
 
 pn_value *pn_opaque(pn_builder *b, pn_value *x) {
     return x->primitive == PN_READ || x->primitive == PN_SCALAR ? pn_copy(b, x) : x;
-}
-
-void pn_expand_node(pn_builder *b, const pn_value *node, pn_value **results) {
-    for (int i = 0; i < node->operand_count; i++)
-        node->operands[i] = pn_opaque(b, node->operands[i]);
-    if (b->status == PN_OK) pn_expand_compound(b, node, results);
-    if (b->status != PN_OK) results[0] = pn_placeholder();
 }
 
 void pn_take_role(pn_builder *b, pn_value *value, const pn_value *node, pn_value *earlier,
@@ -51,7 +43,7 @@ static pn_value *record_image(rewriting *r, const pn_value *node) {
     description.operands = r->operands;
     if (r->rule->applies(r->rule->context, node)) {
         r->rule->replace(r->rule->context, b, &description, results);
-        return pn_copy(b, results[0]);
+        return b->status == PN_OK ? pn_copy(b, results[0]) : pn_placeholder();
     }
     if (node->region) b->status = pn_rewrite(node->region, r->rule, &description.region);
     if (b->status != PN_OK) return pn_placeholder();

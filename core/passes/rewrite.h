@@ -7,7 +7,8 @@
 
 typedef struct pn_rewrite_rule {
     bool (*applies)(const void *context, const pn_value *node);
-    // Records each result of a node, whose operands are the builder's.
+    // Records each result of a node, whose operands are the builder's. After a failure it
+    // need not set them.
     void (*replace)(const void *context, pn_builder *b, const pn_value *node, pn_value **results);
     const void *context;
 } pn_rewrite_rule;
@@ -18,9 +19,6 @@ pn_status pn_rewrite(pn_graph *graph, const pn_rewrite_rule *rule, pn_graph **re
 // For an operand that a rule takes views or conversions of. The builder would fold its argument
 // into those, so if it has one, this gives a copy.
 pn_value *pn_opaque(pn_builder *b, pn_value *x);
-
-// Records the expansion of a compound that a rule was given.
-void pn_expand_node(pn_builder *b, const pn_value *node, pn_value **results);
 
 static inline pn_builder pn_builder_for_pass(void) {
     return (pn_builder){.settings.largest_bytes = INT64_MAX};

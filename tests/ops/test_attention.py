@@ -3,7 +3,7 @@
 import pytest
 import torch
 import torch.nn.functional as F
-from support import FLOATS, assert_same, check, check_raises, copies
+from support import FLOATS, assert_same, check, check_raises, copies, run_python
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 attend = F.scaled_dot_product_attention
@@ -161,3 +161,39 @@ def test_nan_reaches_no_earlier_query_of_long_halves(dtype, operand):
     out = attend(*copies(operands, "ponte"), is_causal=True).cpu()
     torch.testing.assert_close(out[:, :, :40], clean[:, :, :40], **TOLERANCES[dtype])
     assert out[1, 2, 40, 3].isnan()
+
+
+@pytest.mark.parametrize("queries", [1024, 1025, 1100])
+@pytest.mark.parametrize("mask_shape", [None, "causal", (2, 1, 1), (1, 4, -1)])
+def test_a_block_of_queries_at_a_time(queries, mask_shape):
+    """A plugin with no kernel of its own takes these in a loop, and then the rows left over."""
+    operands = inputs(queries=queries, keys=1030, key_heads=2, heads_inside=True)
+    if isinstance(mask_shape, tuple):
+        operands += (torch.rand(*(queries if n < 0 else n for n in mask_shape), 1030) > 0.4,)
+    options = {"is_causal": mask_shape == "causal", "enable_gqa": True}
+    check(attend, *operands, **options, rtol=1e-4, atol=1e-4)
+
+
+def test_long_attention_never_holds_its_scores():
+    """Those of one head would take 576 MB."""
+    run_python(
+        """
+        import resource
+        import torch
+        from support import COMPUTES_ON_CPU
+
+        def peak_after(length):
+            q, k, v = map(torch.Tensor.requires_grad_, torch.randn(3, 1, 2, length, 16).to("ponte"))
+            out = torch.nn.functional.scaled_dot_product_attention(q, k, v, is_causal=True)
+            out.sum().backward()
+            assert abs(v.grad.mean().item() - 1) < 1e-4
+            if COMPUTES_ON_CPU:
+                return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+            return torch.ponte.max_memory_reserved()
+
+        before = peak_after(100)
+        growth = peak_after(12_000) - before
+        assert growth < 300e6, growth
+    """,
+        PONTE_MEMORY_LIMIT="300M",
+    )

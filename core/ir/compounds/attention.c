@@ -10,6 +10,7 @@ typedef struct extents {
     int64_t batch, heads, key_heads, queries, keys, size, value_size;
     pn_dtype dtype;
     pn_precision precision;
+    pn_value *first_query;
 } extents;
 
 static extents extents_of(const pn_attention_inputs *in) {
@@ -22,7 +23,8 @@ static extents extents_of(const pn_attention_inputs *in) {
                      q[3],
                      in->value->sizes[3],
                      in->query->dtype,
-                     (pn_precision)in->attributes.precision};
+                     (pn_precision)in->attributes.precision,
+                     in->first_query};
 }
 
 // Checks the inputs against each other, broadcasts the mask, and chooses the precision.
@@ -60,11 +62,22 @@ static void describe(pn_value *first_result, pn_primitive primitive, const pn_at
 }
 
 pn_attention_inputs pn_attention_inputs_of(const pn_value *compound) {
-    int mask_position = compound->primitive == PN_ATTENTION ? 3 : 6;
     pn_value *const *x = compound->operands;
-    return (pn_attention_inputs){x[0], x[1], x[2],
-                                 compound->operand_count > mask_position ? x[mask_position] : NULL,
-                                 *(const pn_attention *)compound->attributes};
+    pn_attention_inputs in = {x[0], x[1], x[2], NULL, *(const pn_attention *)compound->attributes};
+    int count = 3;
+    if (compound->primitive == PN_ATTENTION_BACKWARD) {
+        in.out = x[count++];
+        in.logsumexp = x[count++];
+        in.grad_out = x[count++];
+    }
+    if (compound->operand_count > count) in.mask = x[count];
+    return in;
+}
+
+// A compound's results have the length before the heads, all but the logsumexp.
+void pn_order_as_compound(pn_builder *b, const pn_value *compound, pn_value **results) {
+    for (int i = 0; i < (compound->primitive == PN_ATTENTION ? 1 : 3); i++)
+        results[i] = pn_transpose(b, results[i], 1, 2);
 }
 
 // [batch, heads, queries, n] as a factor of [batch, key heads, rows, n], and back. As in the CPU's
@@ -96,15 +109,21 @@ static pn_value *over_queries(pn_builder *b, const extents *e, pn_value *weights
     return pn_dot_at(b, e->precision, columns, by_key_head(b, e, x));
 }
 
-// In 32 bits where they fit, which are compared twice as fast.
+// A column, in 32 bits where they fit, which are compared twice as fast.
 static pn_value *positions(pn_builder *b, int64_t count) {
-    return pn_convert(b, pn_iota(b, count), count < INT32_MAX ? PN_I32 : PN_I64);
+    return pn_unsqueeze(b, pn_convert(b, pn_iota(b, count), count < INT32_MAX ? PN_I32 : PN_I64),
+                        1);
+}
+
+static pn_value *query_positions(pn_builder *b, const extents *e) {
+    pn_value *in_block = positions(b, e->queries);
+    return e->first_query ? pn_add(b, in_block, e->first_query) : in_block;
 }
 
 // For causal attention: x where a query sees a key, and the constant elsewhere.
 static pn_value *where_visible(pn_builder *b, const extents *e, pn_value *x, double constant) {
-    pn_value *query = pn_unsqueeze(b, positions(b, e->queries), 1);
-    pn_value *is_visible = pn_le(b, positions(b, e->keys), query);
+    pn_value *query = query_positions(b, e);
+    pn_value *is_visible = pn_le(b, pn_transpose(b, positions(b, e->keys), 0, 1), query);
     return pn_select(b, is_visible, x, pn_literal(b, x, constant));
 }
 
@@ -124,17 +143,18 @@ pn_value *pn_finite_part(pn_builder *b, pn_value *x) {
     return pn_select(b, is_finite(b, x), x, pn_literal(b, x, 0));
 }
 
-// Row i of x[batch, key heads, group, rows, n] is seen by the rows of the result from i on, or with
-// `reaches_back` by those up to i. Gives what they lack, as [batch, key heads, 1, length, n].
-static pn_value *not_finite_part(pn_builder *b, pn_value *x, int64_t length, bool reaches_back) {
+// The rows of x[batch, key heads, group, rows, n] have the positions `from`, and those of the
+// result `to`. A row is seen from its own position on, or with `reaches_back` up to it. Gives what
+// the result lacks, as [batch, key heads, 1, its rows, n].
+static pn_value *not_finite_part(pn_builder *b, pn_value *x, pn_value *from, pn_value *to,
+                                 bool reaches_back) {
     const unsigned rows = 1 << 2 | 1 << 3;
+    const pn_fold farthest = reaches_back ? PN_FOLD_MAX : PN_FOLD_MIN;
     x = pn_widen(b, x);
     pn_value *finite = is_finite(b, x), *zero = pn_literal(b, x, 0);
     pn_value *total = pn_reduce(b, PN_FOLD_SUM, pn_select(b, finite, zero, x), rows);
-    pn_value *from = pn_unsqueeze(b, positions(b, x->sizes[3]), 1);
-    pn_value *to = pn_unsqueeze(b, positions(b, length), 1);
-    from = pn_select(b, finite, pn_literal(b, from, reaches_back ? -1 : (double)length), from);
-    from = pn_reduce(b, reaches_back ? PN_FOLD_MAX : PN_FOLD_MIN, from, rows);
+    pn_value *nowhere = pn_constant(b, from->dtype, pn_fold_identity(farthest, from->dtype));
+    from = pn_reduce(b, farthest, pn_select(b, finite, nowhere, from), rows);
     return pn_select(b, reaches_back ? pn_le(b, to, from) : pn_le(b, from, to), total, zero);
 }
 
@@ -151,17 +171,18 @@ static pn_value *plus_part(pn_builder *b, const extents *e, pn_value *product, p
 pn_value *pn_with_visible_rest(pn_builder *b, const pn_attention_inputs *inputs, pn_value *out) {
     const extents sizes = extents_of(inputs), *e = &sizes;
     pn_value *values = in_groups(b, e, inputs->value);
-    return plus_part(b, e, out, not_finite_part(b, values, e->queries, false));
+    pn_value *keys = positions(b, e->keys), *queries = query_positions(b, e);
+    return plus_part(b, e, out, not_finite_part(b, values, keys, queries, false));
 }
 
 static pn_value *over_seeing_queries(pn_builder *b, const extents *e, pn_value *weights,
                                      pn_value *x) {
     pn_value *product = over_queries(b, e, weights, pn_finite_part(b, x));
-    return plus_part(b, e, product, not_finite_part(b, in_groups(b, e, x), e->keys, true));
+    pn_value *keys = positions(b, e->keys), *queries = query_positions(b, e);
+    return plus_part(b, e, product, not_finite_part(b, in_groups(b, e, x), queries, keys, true));
 }
 
-void pn_expand_attention(pn_builder *b, const pn_value *compound, pn_value **results) {
-    const pn_attention_inputs inputs = pn_attention_inputs_of(compound), *in = &inputs;
+void pn_attend_by_products(pn_builder *b, const pn_attention_inputs *in, pn_value **results) {
     const extents sizes = extents_of(in), *e = &sizes;
     pn_value *s = scores(b, in, e), *peak = pn_reduce(b, PN_FOLD_MAX, s, 1 << 3);
     pn_value *is_hidden = pn_eq(b, peak, pn_literal(b, s, -INFINITY));
@@ -172,31 +193,28 @@ void pn_expand_attention(pn_builder *b, const pn_value *compound, pn_value **res
     bool is_causal = in->attributes.causal;
     pn_value *sums = over_keys(b, e, weights, is_causal ? pn_finite_part(b, in->value) : in->value);
     if (is_causal) sums = pn_with_visible_rest(b, in, sums);
-    results[0] = pn_transpose(b, pn_div(b, sums, total), 1, 2);
+    results[0] = pn_div(b, sums, total);
     results[1] =
         pn_reshape(b, pn_add(b, peak, pn_log(b, total)), PN_SIZES(e->batch, e->heads, e->queries));
 }
 
-void pn_attend(pn_builder *b, const pn_attention_inputs *inputs, pn_value **out,
-               pn_value **logsumexp) {
+void pn_attend(pn_builder *b, const pn_attention_inputs *inputs, pn_value **values) {
     pn_attention_inputs in = *inputs;
     extents e;
-    *out = *logsumexp = pn_placeholder();
+    values[0] = values[1] = pn_placeholder();
     if (!measure(b, &in, &e)) return;
-    pn_value *operands[4] = {in.query, in.key, in.value}, *values[2];
+    pn_value *operands[4] = {in.query, in.key, in.value};
     pn_value results[] = {result_like(&e, PN_SIZES(e.batch, e.queries, e.heads, e.value_size)),
                           result_like(&e, PN_SIZES(e.batch, e.heads, e.queries))};
     describe(results, PN_ATTENTION, &in, 3, operands);
     pn_record_compound(b, 2, results, values);
-    *out = pn_transpose(b, values[0], 1, 2);
-    *logsumexp = values[1];
+    values[0] = pn_transpose(b, values[0], 1, 2);
 }
 
-void pn_expand_attention_backward(pn_builder *b, const pn_value *compound, pn_value **grads) {
-    const pn_attention_inputs inputs = pn_attention_inputs_of(compound), *in = &inputs;
+void pn_attend_backward_by_products(pn_builder *b, const pn_attention_inputs *in,
+                                    pn_value **grads) {
     const extents sizes = extents_of(in), *e = &sizes;
-    pn_value *out = compound->operands[3], *logsumexp = compound->operands[4];
-    pn_value *grad_out = compound->operands[5];
+    pn_value *out = in->out, *logsumexp = in->logsumexp, *grad_out = in->grad_out;
     pn_value *s = scores(b, in, e), *grad = pn_widen(b, grad_out);
     pn_value *weights = pn_exp(b, pn_sub(b, s, pn_unsqueeze(b, logsumexp, 3)));
     pn_value *mean = pn_reduce(b, PN_FOLD_SUM, pn_mul(b, grad, pn_widen(b, out)), 1 << 3);
@@ -213,13 +231,17 @@ void pn_expand_attention_backward(pn_builder *b, const pn_value *compound, pn_va
     grads[1] = pn_mul(b, over_queries(b, e, grad_s, query), scale);
     grads[2] =
         (in->attributes.causal ? over_seeing_queries : over_queries)(b, e, weights, grad_out);
-    for (int i = 0; i < 3; i++)
-        grads[i] = pn_transpose(b, grads[i], 1, 2);
 }
 
-void pn_attend_backward(pn_builder *b, const pn_attention_inputs *inputs, pn_value *out,
-                        pn_value *logsumexp, pn_value *grad_out, pn_value **grads) {
+void pn_expand_attention(pn_builder *b, const pn_value *compound, pn_value **results) {
+    const pn_attention_inputs in = pn_attention_inputs_of(compound);
+    (in.grad_out ? pn_attend_backward_by_products : pn_attend_by_products)(b, &in, results);
+    pn_order_as_compound(b, compound, results);
+}
+
+void pn_attend_backward(pn_builder *b, const pn_attention_inputs *inputs, pn_value **grads) {
     pn_attention_inputs in = *inputs;
+    pn_value *out = in.out, *logsumexp = in.logsumexp, *grad_out = in.grad_out;
     extents e;
     grads[0] = grads[1] = grads[2] = pn_placeholder();
     if (!measure(b, &in, &e)) return;

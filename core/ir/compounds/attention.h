@@ -8,22 +8,33 @@
 typedef struct pn_attention_inputs {
     pn_value *query, *key, *value, *mask;
     pn_attention attributes;
+    pn_value *out, *logsumexp, *grad_out; // only for the gradients
+    // Only for an expansion: the i32 position of the first query, if these are a block of them.
+    pn_value *first_query;
 } pn_attention_inputs;
 
-// Results have the math dtype, and all their axes in the order [batch, heads, length, size].
-void pn_attend(pn_builder *b, const pn_attention_inputs *inputs, pn_value **out,
-               pn_value **logsumexp);
-// `grads` receives those of the query, the key and the value.
-void pn_attend_backward(pn_builder *b, const pn_attention_inputs *inputs, pn_value *out,
-                        pn_value *logsumexp, pn_value *grad_out, pn_value **grads);
+// Each gives the output and the logsumexp, or the gradients of the query, the key and the value.
+// They have the math dtype, and all their axes in the order [batch, heads, length, size].
+typedef void pn_attention_formula(pn_builder *b, const pn_attention_inputs *inputs,
+                                  pn_value **results);
 
-// Those of a PN_ATTENTION or a PN_ATTENTION_BACKWARD.
+// As compounds.
+pn_attention_formula pn_attend, pn_attend_backward;
+// As products and a softmax, of inputs that a compound has accepted.
+pn_attention_formula pn_attend_by_products, pn_attend_backward_by_products;
+
+// Between a PN_ATTENTION or a PN_ATTENTION_BACKWARD and those functions.
 pn_attention_inputs pn_attention_inputs_of(const pn_value *compound);
+void pn_order_as_compound(pn_builder *b, const pn_value *compound, pn_value **results);
+
+static inline bool pn_is_attention(const pn_value *x) {
+    return x->primitive == PN_ATTENTION || x->primitive == PN_ATTENTION_BACKWARD;
+}
 
 // A product would carry an infinity or NaN across the causal mask, since 0 * NaN is NaN. So causal
 // attention multiplies by only the finite part of the values, which has zeros for the rest.
 pn_value *pn_finite_part(pn_builder *b, pn_value *x);
-// This then adds the rest to just those rows of out[batch, heads, queries, size] that see it.
+// This then adds the rest to just those rows of `out` that see it.
 pn_value *pn_with_visible_rest(pn_builder *b, const pn_attention_inputs *inputs, pn_value *out);
 
 #endif

@@ -3,7 +3,7 @@
 void pn_expand_compound(pn_builder *b, const pn_value *compound, pn_value **results) {
     static pn_expansion *const expansions[PN_PRIMITIVE_COUNT] = {
         [PN_ATTENTION] = pn_expand_attention,
-        [PN_ATTENTION_BACKWARD] = pn_expand_attention_backward,
+        [PN_ATTENTION_BACKWARD] = pn_expand_attention,
         [PN_QUANTIZED_DOT] = pn_expand_quantized_dot,
         [PN_FLOAT8_DOT] = pn_expand_float8_dot,
         [PN_FOURIER] = pn_expand_fourier,

@@ -10,9 +10,8 @@
 typedef void pn_expansion(pn_builder *b, const pn_value *compound, pn_value **results);
 
 pn_expansion pn_expand_compound;
-// One for each compound, for pn_expand_compound to choose from.
-pn_expansion pn_expand_attention, pn_expand_attention_backward;
-pn_expansion pn_expand_quantized_dot, pn_expand_float8_dot;
+// For pn_expand_compound to choose from.
+pn_expansion pn_expand_attention, pn_expand_quantized_dot, pn_expand_float8_dot;
 pn_expansion pn_expand_fourier, pn_expand_lu, pn_expand_cholesky, pn_expand_solve_triangle;
 
 // As pn_record_results. It records the expansion instead if an operand is empty, or if a rewriter

@@ -11,7 +11,7 @@ static const int heads_inside[] = {0, 2, 1, 3};
 // `query` is the position of the query, key and value, and `options` that of dropout_p, is_causal,
 // attn_mask and scale.
 static pn_attention_inputs inputs_at(pn_call *c, int query, int options) {
-    pn_attention_inputs in;
+    pn_attention_inputs in = {0};
     in.query = pn_tensor_at(c, query);
     in.key = pn_tensor_at(c, query + 1);
     in.value = pn_tensor_at(c, query + 2);
@@ -36,16 +36,19 @@ static pn_value *rounded(pn_builder *b, pn_value *x, pn_dtype dtype) {
 
 static void attend(pn_call *c) {
     pn_attention_inputs in = inputs_at(c, 0, 3);
-    pn_value *out, *logsumexp;
-    pn_attend(c->b, &in, &out, &logsumexp);
-    pn_return_like(c, rounded(c->b, out, in.query->dtype), &c->args[0], PN_PRESERVE);
-    pn_return_in_order(c, logsumexp, heads_inside);
+    pn_value *results[2];
+    pn_attend(c->b, &in, results);
+    pn_return_like(c, rounded(c->b, results[0], in.query->dtype), &c->args[0], PN_PRESERVE);
+    pn_return_in_order(c, results[1], heads_inside);
 }
 
 static void attend_backward(pn_call *c) {
     pn_attention_inputs in = inputs_at(c, 1, 6);
-    pn_value *grad_out = pn_tensor_at(c, 0), *out = pn_tensor_at(c, 4), *grads[3];
-    pn_attend_backward(c->b, &in, out, pn_tensor_at(c, 5), grad_out, grads);
+    in.grad_out = pn_tensor_at(c, 0);
+    in.out = pn_tensor_at(c, 4);
+    in.logsumexp = pn_tensor_at(c, 5);
+    pn_value *grads[3];
+    pn_attend_backward(c->b, &in, grads);
     for (int i = 0; i < PN_LENGTH(grads); i++)
         pn_return_in_order(c, rounded(c->b, grads[i], in.query->dtype), heads_inside);
 }

@@ -106,10 +106,10 @@ static pn_value *projection(pn_builder *b, pn_value *x, pn_value *weight, pn_val
 
 // Attention that never holds the weights.
 static pn_value *attend(pn_builder *b, pn_attention_inputs in, pn_value *hidden) {
-    pn_value *out, *logsumexp;
+    pn_value *results[2];
     if (hidden) in.mask = pn_replace(b, pn_literal(b, in.query, 0), hidden, -INFINITY);
-    pn_attend(b, &in, &out, &logsumexp);
-    out = pn_transpose(b, out, 1, 2);
+    pn_attend(b, &in, results);
+    pn_value *out = pn_transpose(b, results[0], 1, 2);
     if (!hidden) return out;
     pn_value *sees_nothing = pn_reduce(b, PN_FOLD_MIN, hidden, 1U << (hidden->rank - 1));
     if (hidden->rank == 2) sees_nothing = pn_unsqueeze(b, pn_unsqueeze(b, sees_nothing, 0), 0);
