@@ -91,8 +91,19 @@ py::dict statistics() {
     const FallbackCounts fallbacks = fallback_counts();
     return py::dict("ops"_a = s.ops, "kernels"_a = s.kernels, "flushes"_a = s.flushes,
                     "host_reads"_a = s.host_reads, "compilations"_a = s.compilations,
-                    "cache_hits"_a = s.cache_hits, "fallbacks"_a = fallbacks.by_operator,
+                    "cache_hits"_a = s.cache_hits, "padding_waste"_a = s.padding_waste,
+                    "unpadded_nodes"_a = s.ruleless_nodes, "fallbacks"_a = fallbacks.by_operator,
                     "fallback_reasons"_a = fallbacks.by_reason);
+}
+
+void expect_changing_size(int device, int64_t size) {
+    use_device();
+    check(pn_expect_changing_size(resolve_device(device), size));
+}
+
+void pad_at_random(uint64_t seed) {
+    use_device();
+    check(pn_pad_at_random(resolve_device(-1), seed));
 }
 
 void reset_statistics() {
@@ -175,6 +186,8 @@ PYBIND11_MODULE(_bridge, module) {
     module.def("info", info);
     module.def("statistics", statistics);
     module.def("reset_statistics", reset_statistics);
+    module.def("expect_changing_size", expect_changing_size);
+    module.def("pad_at_random", pad_at_random);
     module.def("set_eager_mode", set_eager_mode);
     module.def("set_process_eager_mode", set_process_eager_mode);
     module.def("current_eager_mode", current_eager_mode);

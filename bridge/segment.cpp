@@ -17,6 +17,10 @@ constexpr size_t most_calls = 32;
 constexpr int most_failures = 3;
 // A newcomer must earn its place, or a cycle of too many shapes would be recorded at every turn.
 constexpr int calls_to_displace = 8;
+// A recording has exact sizes, and costs a compile. Where sizes keep changing, only a common one is
+// worth that, and the others are interpreted, and so padded as in eager mode.
+constexpr size_t calls_before_padding = 2;
+constexpr int calls_to_leave_padding = 256;
 
 // Autocast keeps its casts of weights between calls, where a recording could not find them.
 py::list call_uncached(const py::handle &interpret, const py::list &inputs) {
@@ -33,8 +37,9 @@ bool Segment::is_worth_capturing(const Signature &signature) {
     if (failures_in_a_row_ == most_failures) return false;
     Seen &seen = seen_[signature.hash % seen_.size()];
     if (seen.hash != signature.hash) seen = {signature.hash, 0};
-    const int needed =
-        calls_.size() < most_calls ? use_device().calls_before_capture + 1 : calls_to_displace;
+    const pn_device_info &device = use_device();
+    int needed = calls_.size() < most_calls ? device.calls_before_capture + 1 : calls_to_displace;
+    if (device.pads && calls_.size() >= calls_before_padding) needed = calls_to_leave_padding;
     if (++seen.count < needed) return false;
     seen.count = 0;
     return true;

@@ -3,6 +3,7 @@
 import os
 import signal
 import tempfile
+import zlib
 
 # Also for child processes. Naming a target loads the device even on a machine with a GPU.
 os.environ.setdefault("PONTE_TARGET", "host")
@@ -13,6 +14,7 @@ os.environ.setdefault("PONTE_DEVICE_COUNT", "2")
 
 import pytest
 import torch
+from torch_ponte import _bridge
 
 pytest.register_assert_rewrite("support")
 
@@ -57,6 +59,8 @@ def pytest_runtest_call(item):
 def fresh_device(request):
     torch.manual_seed(0)
     torch.ponte.reset_stats()
+    if seed := os.environ.get("PADDING_SEED"):
+        _bridge.pad_at_random(zlib.crc32(request.node.nodeid.encode()) + int(seed))
     yield
     for device in range(torch.ponte.device_count()):
         torch.ponte.synchronize(device)

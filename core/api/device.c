@@ -25,7 +25,8 @@ static pn_status open_targets(const pn_settings *settings, const pn_surroundings
                                  .package_folders = surroundings->package_folders,
                                  .cache_folder =
                                      settings->cache_folder[0] ? settings->cache_folder : NULL,
-                                 .notify = surroundings->notify};
+                                 .notify = surroundings->notify,
+                                 .never_pads = settings->never_pads};
     pn_targets opened = {0};
     PN_TRY(pn_targets_open(settings->target, &options, &opened));
     targets = opened;
@@ -82,6 +83,7 @@ pn_status pn_start(const pn_surroundings *surroundings, pn_device_info *info) {
                              .missing_dtypes = target->limits.missing_dtypes,
                              .calls_before_capture = target->calls_before_capture,
                              .overlaps_transfers = target->queue_download != NULL,
+                             .pads = target->repad != NULL,
                              .memory_bytes = target->memory_bytes,
                              .eager_mode = devices->settings.eager_mode,
                              .fallback = devices->settings.fallback,
@@ -114,6 +116,20 @@ pn_status pn_predict_device_count(const char *const *package_folders, int *count
     return PN_OK;
 }
 
+pn_status pn_expect_changing_size(int device, int64_t size) {
+    pn_stream *stream;
+    PN_TRY(pn_lock(device, &stream));
+    stream->padder.expected_size = size;
+    return pn_unlock(PN_OK);
+}
+
+pn_status pn_pad_at_random(int device, uint64_t seed) {
+    pn_stream *stream;
+    PN_TRY(pn_lock(device, &stream));
+    stream->padder.fuzzing_seed = seed;
+    return pn_unlock(PN_OK);
+}
+
 static int64_t compilations(void) {
     int64_t total = 0;
     for (int i = 0; i < targets.count; i++)
@@ -124,13 +140,18 @@ static int64_t compilations(void) {
 void pn_read_statistics(pn_statistics *statistics) {
     const pn_devices *devices = pn_lock_devices();
     *statistics = (pn_statistics){.compilations = compilations() - compilations_at_reset};
+    double true_elements = 0, wasted = 0;
     for (int i = 0; i < devices->count; i++) {
         const pn_stream *stream = &devices->streams[i];
         statistics->ops += stream->operators;
         statistics->kernels += stream->launcher.kernels;
         statistics->flushes += stream->launcher.runs;
         statistics->host_reads += stream->host_reads;
+        statistics->ruleless_nodes += stream->padder.ruleless_nodes;
+        true_elements += stream->padder.true_elements;
+        wasted += stream->padder.wasted_elements;
     }
+    if (wasted > 0) statistics->padding_waste = wasted / (wasted + true_elements);
     statistics->cache_hits = pn_greatest(statistics->flushes - statistics->compilations, 0);
     pn_unlock(PN_OK);
 }
@@ -140,7 +161,8 @@ void pn_reset_statistics(void) {
     for (int i = 0; i < devices->count; i++) {
         pn_stream *stream = &devices->streams[i];
         stream->operators = stream->host_reads = 0;
-        stream->launcher.kernels = stream->launcher.runs = 0;
+        stream->launcher.kernels = stream->launcher.runs = stream->padder.ruleless_nodes = 0;
+        stream->padder.true_elements = stream->padder.wasted_elements = 0;
     }
     compilations_at_reset = compilations();
     pn_unlock(PN_OK);

@@ -75,13 +75,14 @@ bool pn_is_lost(const void *address) {
         return false;
     pn_target *target = stream->target;
     pn_value *value = pn_storage_value(&stream->storages, address);
-    const pn_buffer *buffer = value ? pn_live(value)->buffer : NULL;
-    if (buffer) pn_value_hold(value);
+    pn_buffer *buffer = value ? pn_live(value)->buffer : NULL;
+    if (buffer) pn_target_borrow(target, pn_live(pn_value_hold(value))->buffer);
     pn_unlock(PN_OK);
     if (!buffer) return false;
     pn_fault *fault =
         target->wait(target, target->ticket_of(buffer), 0) ? target->fault_of(buffer) : NULL;
     bool is_lost = fault && pn_fault_was_raised(fault);
+    pn_target_return(target, buffer);
     pn_lock_devices();
     pn_value_release(stream->builder, value);
     pn_unlock(PN_OK);

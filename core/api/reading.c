@@ -58,10 +58,12 @@ pn_status pn_unlock_and_peek(pn_stream *stream, pn_value *value, void *to) {
     pn_status status = pn_live(value)->buffer ? PN_OK : pn_stream_compute(stream, value);
     if (status == PN_OK) {
         pn_buffer *buffer = pn_live(value)->buffer;
+        pn_target_borrow(target, buffer);
         pn_unlock(PN_OK);
         status = pn_target_await(target, target->ticket_of(buffer));
         if (status == PN_OK && target->fault_of(buffer)) status = pn_finish_recorded_work(device);
         if (status == PN_OK) status = target->download(target, buffer, to);
+        pn_target_return(target, buffer);
         PN_TRY(pn_lock(device, &stream));
     }
     pn_value_release(stream->builder, value);

@@ -82,7 +82,7 @@ static pn_live_value *allocate(pn_builder *b, const pn_value *description, int64
     value->origin = b->origin;
     value->index = value->source = -1;
     value->keeps_argument = value->is_output = value->is_donated = false;
-    value->has_constant_offset = false;
+    value->has_constant_offset = value->is_padded = false;
     live->buffer = NULL;
     live->correlation = b->correlation;
     live->serial = ++b->last_serial;

@@ -37,9 +37,14 @@ pn_fault *pn_fault_create(pn_status status) {
     return fault;
 }
 
-pn_fault *pn_fault_from_check(const pn_check *check, int64_t argument, int64_t invalid) {
-    const char *note = (const char *)argument; // NOLINT(performance-no-int-to-ptr)
-    pn_set_error_message("%s%" PRId64 "%s%s", check->before, invalid, check->after,
+pn_fault *pn_fault_from_check(const pn_value *node, const int64_t *arguments, int64_t invalid) {
+    const pn_check *check = node->attributes;
+    const char *note = (const char *)arguments[node->index]; // NOLINT(performance-no-int-to-ptr)
+    char size[24] = "";
+    if (check->has_size)
+        (void)snprintf(size, sizeof size, "%" PRId64,
+                       node->operand_count > 2 ? arguments[node->operands[2]->index] : check->size);
+    pn_set_error_message("%s%" PRId64 "%s%s%s", check->before, invalid, check->after, size,
                          note ? note : "");
     return pn_fault_create((pn_status)check->status);
 }

@@ -15,7 +15,8 @@ typedef struct pn_fault pn_fault;
 
 // The caller owns the result, which is never NULL. The message is the thread's current one.
 pn_fault *pn_fault_create(pn_status status);
-pn_fault *pn_fault_from_check(const pn_check *check, int64_t argument, int64_t invalid);
+// `arguments` has one for each node of the check's graph.
+pn_fault *pn_fault_from_check(const pn_value *node, const int64_t *arguments, int64_t invalid);
 // Static, for when there is no memory even to say so.
 pn_fault *pn_fault_for_no_memory(void);
 // Both accept NULL.

@@ -33,6 +33,7 @@ typedef struct pn_value {
     bool keeps_argument;      // a pass made it, so a run does not take the argument from `source`
     bool is_output;           // never a PN_INPUT, PN_CONSTANT, PN_SCALAR or PN_READ
     bool is_donated;          // a PN_INPUT that nothing needs afterwards
+    bool is_padded;           // it computes on padded arrays, so its sizes change with the bucket
     bool has_constant_offset; // a PN_READ or a PN_WRITE whose program will get no other argument
 } pn_value;
 

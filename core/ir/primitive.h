@@ -68,9 +68,11 @@ typedef enum pn_primitive {
     PN_CUSTOM,
     // (x) -> result number `variant` of a node that has several. Result 0 is that node itself.
     PN_RESULT,
-    // (x, valid) -> x, an integer. If any element of `valid` (bool, x's shape) is false, every
+    // (x, valid, size?) -> x, an integer. If any element of `valid` (bool, x's shape) is false,
+    // every
     // value that depends on this one carries a fault. Attributes: pn_check. Argument: NULL,
     // or the address of a lasting string, to end the fault's message. Variant: a pn_check_kind.
+    // Only the pad pass adds `size`, an i64 PN_SCALAR that stands for the size in the attributes.
     PN_CHECK,
 
     // The rest are compounds. Each has an expansion in terms of those above (see compounds/), which
@@ -112,8 +114,12 @@ enum { PN_MAX_CARRIED = 32 }; // by a loop
 
 #define PN_WORDS(attributes) ((int)(sizeof(attributes) / sizeof(int64_t)))
 
-// The variant of a PN_READ or a PN_WRITE: whether its offset keeps it from being a box (see box.h).
-typedef enum pn_access { PN_ACCESS_PLAIN, PN_ACCESS_WRAPS } pn_access;
+// The variant of a PN_READ or a PN_WRITE.
+typedef enum pn_access {
+    PN_ACCESS_PLAIN,
+    PN_ACCESS_WRAPS, // its offset keeps it from being a box (see box.h)
+    PN_ACCESS_MOVES, // it is a box, whose offset is known to change from run to run
+} pn_access;
 
 // Sets of dtypes, one bit each.
 enum {
@@ -249,10 +255,11 @@ typedef enum pn_triangle { PN_LOWER, PN_UPPER } pn_triangle;
 // A derivative checks again the indices that its operator has checked, so nothing need wait for it.
 typedef enum pn_check_kind { PN_CHECK_FIRST, PN_CHECK_REPEATED } pn_check_kind;
 
-// A fault's message is `before`, the first invalid element of x, then `after`.
+// A fault's message is `before`, the first invalid element of x, `after`, and any size.
 typedef struct pn_check {
     int64_t status; // a pn_status
     char before[64], after[72];
+    int64_t has_size, size;
 } pn_check;
 
 #endif

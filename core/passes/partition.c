@@ -1,5 +1,6 @@
 // A compiler takes as long for each layer of a model as for the first. Cut into equal pieces, the
-// layers are one program, which is compiled once and run for each.
+// layers are one program, which is compiled once and run for each. Likewise, work of fixed sizes is
+// cut from padded work, so that it is not compiled again for each bucket.
 #include <stdlib.h>
 
 #include "base/hash.h"
@@ -109,6 +110,27 @@ static pn_status cut_range(partition *p, int start, int end) {
     return cut_range(p, next, end);
 }
 
+static bool has_fixed_sizes(const pn_value *node) {
+    for (int i = 0; i < node->operand_count; i++)
+        if (node->operands[i]->primitive == PN_READ && node->operands[i]->is_padded) return false;
+    return !node->is_padded;
+}
+
+// A short stretch of fixed work is not worth its launch, and stays with the padded work around it.
+static pn_status cut_fixed_from_padded(partition *p) {
+    int start = 0, count = p->order.count;
+    for (int first = 0, end; first < count; first = end + 1) {
+        for (end = first; end < count && has_fixed_sizes(p->order.nodes[end]);)
+            end++;
+        if (end - first < p->shortest) continue;
+        p->starts_piece[first] = p->starts_piece[end] = true;
+        PN_TRY(cut_range(p, start, first));
+        PN_TRY(cut_range(p, first, end));
+        start = end;
+    }
+    return cut_range(p, start, count);
+}
+
 static pn_status choose_cuts(partition *p) {
     int count = p->order.count;
     uint64_t *tokens = pn_arena_new(&p->arena, uint64_t, count);
@@ -118,7 +140,7 @@ static pn_status choose_cuts(partition *p) {
     for (int i = 0; i < count; i++)
         tokens[i] = token_of(p->order.nodes[i]);
     PN_TRY(pn_find_periods(tokens, count, &p->arena, &p->periods));
-    PN_TRY(cut_range(p, 0, count));
+    PN_TRY(cut_fixed_from_padded(p));
     for (int i = 0; i < count; i++)
         if (pn_is_wide_concatenation(p->order.nodes[i]))
             p->starts_piece[i] = p->starts_piece[i + 1] = true;

@@ -60,6 +60,7 @@ static void rewrite_node(rewriting *r, const pn_value *node) {
     if (b->status != PN_OK) return;
     for (pn_live_value *made = b->last; made != before; made = made->previous) {
         made->value.source = pn_source_index(node);
+        made->value.is_padded = node->is_padded;
         made->value.keeps_argument = &made->value != image || node->keeps_argument;
     }
     pn_take_role(b, image, node, node->earlier ? r->images[node->earlier->index] : NULL,
@@ -79,6 +80,7 @@ static pn_status rewrite_graph(rewriting *r, const pn_graph *graph, pn_value **i
         if (b->status != PN_OK) break;
         input->source = pn_source_index(node);
         input->is_donated = node->is_donated;
+        input->is_padded = node->is_padded;
     }
     pn_status status = pn_builder_make_graph(b, graph->input_count, inputs, rewritten);
     if (status == PN_OK) (*rewritten)->is_deterministic = graph->is_deterministic;

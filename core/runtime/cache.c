@@ -78,21 +78,27 @@ static pn_status add(pn_schedule_cache *cache, pn_graph *graph, uint64_t hash) {
     return PN_OK;
 }
 
+const pn_schedule *pn_schedule_find(pn_schedule_cache *cache, const pn_graph *graph,
+                                    uint64_t hash) {
+    cached *found = (cached *)pn_table_find(&cache->table, graph, hash);
+    if (!found) return NULL;
+    if (pn_schedule_has_failed(&found->schedule)) {
+        drop(cache, found);
+        return NULL;
+    }
+    unlink_entry(cache, found);
+    link_as_newest(cache, found);
+    return &found->schedule;
+}
+
 pn_status pn_schedule_for(pn_schedule_cache *cache, pn_graph *graph, uint64_t hash,
                           const pn_schedule **schedule) {
-    cached *found = (cached *)pn_table_find(&cache->table, graph, hash);
-    if (found && !pn_schedule_has_failed(&found->schedule)) {
-        unlink_entry(cache, found);
-        link_as_newest(cache, found);
-    } else {
-        if (found) drop(cache, found);
-        pn_graph *owned = graph->references > 0 ? pn_graph_retain(graph) : pn_graph_copy(graph);
-        pn_status status = owned ? add(cache, owned, hash) : pn_out_of_memory();
-        pn_graph_release(owned);
-        PN_TRY(status);
-    }
-    *schedule = &cache->newest->schedule;
-    return PN_OK;
+    if ((*schedule = pn_schedule_find(cache, graph, hash))) return PN_OK;
+    pn_graph *owned = graph->references > 0 ? pn_graph_retain(graph) : pn_graph_copy(graph);
+    pn_status status = owned ? add(cache, owned, hash) : pn_out_of_memory();
+    pn_graph_release(owned);
+    if (status == PN_OK) *schedule = &cache->newest->schedule;
+    return status;
 }
 
 void pn_schedule_cache_clear(pn_schedule_cache *cache) {

@@ -16,7 +16,9 @@ typedef struct pn_schedule_cache {
     pn_churn churn;
 } pn_schedule_cache;
 
-// Finds a graph's schedule, or makes it. The caller borrows it until the next call.
+// The caller borrows a schedule until the next call. The first gives NULL if there is none, and the
+// second makes it.
+const pn_schedule *pn_schedule_find(pn_schedule_cache *cache, const pn_graph *graph, uint64_t hash);
 pn_status pn_schedule_for(pn_schedule_cache *cache, pn_graph *graph, uint64_t hash,
                           const pn_schedule **schedule);
 void pn_schedule_cache_clear(pn_schedule_cache *cache);

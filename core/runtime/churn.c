@@ -14,7 +14,8 @@ static void explain(const struct pn_churn_slot *slot, const pn_value *node, int 
     pn_put_integers(warning, node->rank, node->sizes);
     pn_put(warning, "] tensor keeps changing: it has been ");
     pn_put_integers(warning, PN_CHURN_RECOMPILES + 1, slot->history);
-    pn_put(warning, ". Pad it to a few fixed sizes, or for generation use a static cache.");
+    if (node->primitive != PN_INPUT && node->origin) pn_put(warning, ", in %s", node->origin);
+    pn_put(warning, ". Ponte is not padding that size, so pad it to a few fixed ones yourself.");
 }
 
 static void blame(pn_churn *churn, struct pn_churn_slot *slot, int64_t at, const pn_value *node,
@@ -50,7 +51,7 @@ void pn_churn_observe(pn_churn *churn, const pn_graph *graph, pn_text *warning) 
     for (int i = 0; i < graph->node_count; i++)
         for (int axis = 0; axis < graph->nodes[i]->rank; axis++, at++) {
             const pn_value *node = graph->nodes[i];
-            if (is_known && slot->sizes[at] != node->sizes[axis])
+            if (is_known && !node->is_padded && slot->sizes[at] != node->sizes[axis])
                 blame(churn, slot, at, node, axis, warning);
             slot->sizes[at] = node->sizes[axis];
         }

@@ -11,6 +11,7 @@ enum { MOST_RECOMPILES = 3 };
 // Whether a compiler gains by knowing the offset of a node. A view of all its base can have none.
 static bool wants_constant_offset(const pn_target *target, const pn_value *node) {
     if (node->primitive != PN_READ && node->primitive != PN_WRITE) return false;
+    if (node->variant == PN_ACCESS_MOVES) return false;
     const pn_value *view = node->primitive == PN_READ ? node : node->operands[1];
     int64_t reach = pn_extent(view->rank, view->sizes, node->attributes);
     return target->least_constant_view > 0 && view->count >= target->least_constant_view &&

@@ -164,6 +164,8 @@ static pn_status compute_inputs(pn_replay *replay) {
     pn_status status = pn_stream_flush(stream);
     for (int i = 0; i < r->graph->input_count; i++)
         pn_live(replay->places[r->input_places[i]].before)->users--;
+    for (int i = 0; i < r->graph->input_count && status == PN_OK; i++)
+        status = pn_strip_input(stream->target, replay->places[r->input_places[i]].before);
     return status;
 }
 

@@ -198,14 +198,16 @@ static pn_status read_memory_limit(int64_t *bytes) {
 }
 
 pn_status pn_settings_read(pn_settings *settings, int default_threads) {
-    int eager_mode, fallback;
+    int eager_mode, fallback, padding;
     variable dump;
     PN_TRY(pn_settings_target(settings->target));
     PN_TRY(read_narrowing(&settings->narrowable_dtypes));
     PN_TRY(pn_settings_cache_folder(settings->cache_folder));
     PN_TRY(read_choice("PONTE_EAGER", "fused, strict, debug", &eager_mode));
     PN_TRY(read_choice("PONTE_FALLBACK", "warn, allow, error", &fallback));
+    PN_TRY(read_choice("PONTE_PAD", "auto, off", &padding));
     PN_TRY(read_chip(&settings->emulated));
+    settings->never_pads = padding == 1;
     settings->eager_mode = (pn_eager_mode)eager_mode;
     settings->fallback = (pn_fallback_policy)fallback;
     settings->threads = (int)pn_greatest(1, pn_least(default_threads, MOST_THREADS));

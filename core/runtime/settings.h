@@ -10,6 +10,7 @@ typedef struct pn_settings {
     pn_eager_mode eager_mode;
     pn_fallback_policy fallback;
     const pn_chip *emulated; // or NULL
+    bool never_pads;
     int threads, device_count;
     int64_t machine_bytes, limit_bytes; // the user's limit, or zero
     unsigned narrowable_dtypes;

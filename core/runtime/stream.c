@@ -26,6 +26,7 @@ void pn_stream_open(pn_stream *stream, pn_target *target) {
                           .recorder = {.builder.settings = settings, .storages = &stream->storages},
                           .builder = &stream->recorder.builder,
                           .cache.programs.target = target,
+                          .padder.target = target,
                           .launcher.programs = &stream->cache.programs};
 }
 
@@ -33,6 +34,7 @@ void pn_stream_close(pn_stream *stream) {
     pn_builder_drop_checks(stream->builder);
     pn_recorder_close(&stream->recorder);
     pn_schedule_cache_clear(&stream->cache);
+    pn_padder_close(&stream->padder);
     pn_launcher_close(&stream->launcher);
     free((void *)stream->listing.nodes.items);
     pn_stretches_free(stream->stretches);
@@ -40,29 +42,58 @@ void pn_stream_close(pn_stream *stream) {
     free(stream->storages.slots.items);
 }
 
-static void describe_run(pn_launcher *launcher, const pn_graph *graph) {
+// With an `entry`, the run is of its padded graph.
+static void describe_run(pn_launcher *launcher, const pn_graph *graph, const pn_pad_entry *entry) {
     pn_run_data *data = &launcher->graph;
     bool has_origins = pn_launcher_is_profiling(launcher);
-    for (int i = 0, input = 0; i < graph->node_count; i++) {
-        const pn_live_value *live = pn_live(graph->nodes[i]);
-        data->arguments.items[i] = live->value.argument;
+    const pn_graph *running = entry ? entry->padded.graph : graph;
+    for (int i = 0, input = 0; i < running->node_count; i++) {
+        pn_patch patch = entry ? entry->patches[i] : (pn_patch){i};
+        const pn_live_value *live = pn_live(graph->nodes[patch.source]);
+        data->arguments.items[i] = patch.keeps_argument ? patch.argument : live->value.argument;
         data->threads.items[i] = live->thread;
         if (has_origins)
             data->origins.items[i] = (pn_origin){live->value.origin, live->correlation};
-        if (live->value.primitive == PN_INPUT) data->buffers.items[input++] = live->buffer;
+        if (running->nodes[i]->primitive == PN_INPUT) data->buffers.items[input++] = live->buffer;
     }
+}
+
+// A graph that has run with its exact sizes goes on doing so.
+static pn_status find_schedule(pn_stream *stream, pn_graph *graph, pn_pad_entry **entry,
+                               const pn_schedule **schedule) {
+    uint64_t hash = pn_graph_hash(graph);
+    *entry = NULL;
+    if (stream->target->repad) {
+        if (!pn_has_padded_input(stream->target, graph) &&
+            (*schedule = pn_schedule_find(&stream->cache, graph, hash)))
+            return PN_OK;
+        PN_TRY(pn_padder_prepare(&stream->padder, graph, hash, stream->host_reads, entry));
+    }
+    if (!*entry) return pn_schedule_for(&stream->cache, graph, hash, schedule);
+    return pn_schedule_for(&stream->cache, (*entry)->padded.graph, (*entry)->hash, schedule);
+}
+
+// If this fails, the next bucket is compiled when it is needed.
+static void compile_ahead(pn_stream *stream, pn_pad_entry *entry) {
+    const pn_schedule *schedule;
+    (void)pn_schedule_for(&stream->cache, entry->ahead, pn_graph_hash(entry->ahead), &schedule);
+    pn_graph_release(entry->ahead);
+    entry->ahead = NULL;
 }
 
 static pn_status run_listed(pn_stream *stream) {
     pn_graph *graph = &stream->listing.graph;
     const pn_schedule *schedule;
-    PN_TRY(pn_schedule_for(&stream->cache, graph, pn_graph_hash(graph), &schedule));
+    pn_pad_entry *entry;
+    PN_TRY(find_schedule(stream, graph, &entry, &schedule));
     PN_TRY(pn_launcher_prepare(&stream->launcher, schedule));
-    describe_run(&stream->launcher, graph);
+    describe_run(&stream->launcher, graph, entry);
     PN_TRY(pn_launcher_run(&stream->launcher, schedule));
+    pn_buffer **output = stream->launcher.graph.buffers.items + schedule->graph->input_count;
+    if (entry) pn_padder_note_run(&stream->padder, entry, output);
+    if (entry && entry->ahead) compile_ahead(stream, entry);
 
     // Settling a value frees only older ones, so the listing holds good for those still to come.
-    pn_buffer **output = stream->launcher.graph.buffers.items + schedule->graph->input_count;
     for (int i = 0; i < graph->node_count; i++) {
         pn_value *value = graph->nodes[i];
         if (value->is_donated) pn_live(value)->buffer = NULL;

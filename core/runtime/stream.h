@@ -8,6 +8,7 @@
 #include "runtime/events.h"
 #include "runtime/launcher.h"
 #include "runtime/mappings.h"
+#include "runtime/padder.h"
 #include "runtime/recorder.h"
 #include "runtime/stretches.h"
 
@@ -22,6 +23,7 @@ typedef struct pn_stream {
     pn_builder *builder; // the recorder's
     pn_listing listing;
     pn_schedule_cache cache;
+    pn_padder padder;
     pn_launcher launcher;
     pn_events events;
     pn_promises promises;

@@ -1,8 +1,8 @@
 // A target: whatever holds buffers and runs graphs. It knows the IR, and nothing of ATen.
 //
-// The runtime calls `compile`, `run`, `stamp`, `queue_download`, `release_program`, `set_threads`
-// and `measure_memory` under its lock, one at a time, so those must be quick. Any thread may call
-// the others at any time.
+// The runtime calls `compile`, `run`, `stamp`, `queue_download`, `repad`, `release_program`,
+// `set_threads` and `measure_memory` under its lock, one at a time, so those must be quick. Any
+// thread may call the others at any time.
 #ifndef PN_TARGETS_TARGET_H
 #define PN_TARGETS_TARGET_H
 
@@ -11,6 +11,7 @@
 #include "base/clock.h"
 #include "chips/chip.h"
 #include "ir/fault.h"
+#include "ir/padding.h"
 #include "ponte/device.h"
 #include "ponte/profile.h"
 
@@ -103,6 +104,18 @@ struct pn_target {
     // Work that is under way keeps what it needs.
     void (*release_buffer)(pn_target *target, pn_buffer *buffer);
 
+    // The next four are NULL on a target whose graphs are never padded. A download leaves out a
+    // buffer's padding.
+    const pn_padding *(*padding_of)(const pn_buffer *buffer);
+    // For an output, as soon as its run has been started.
+    void (*set_padding)(pn_buffer *buffer, const pn_padding *padding);
+    // Queues a copy that has other padding, in the shape of `like`, and the same fault. The caller
+    // owns it.
+    pn_status (*repad)(pn_target *target, pn_buffer *source, const pn_value *like,
+                       const pn_padding *padding, pn_buffer **buffer);
+    // For whoever uses a value's buffer without the lock, since it may be replaced by such a copy.
+    void (*retain_buffer)(pn_buffer *buffer);
+
     // The caller owns the program. With a `dump_path`, a target that makes text of the graph writes
     // it there, having added an extension.
     pn_status (*compile)(pn_target *target, pn_graph *graph, const char *dump_path,
@@ -150,6 +163,14 @@ static inline void pn_target_drain(pn_target *target) {
     target->wait(target, target->last_ticket(target), PN_NO_DEADLINE);
 }
 
+// Between these two, a buffer may be used without the lock, if its value is held.
+static inline void pn_target_borrow(pn_target *target, pn_buffer *buffer) {
+    if (target->retain_buffer) target->retain_buffer(buffer);
+}
+static inline void pn_target_return(pn_target *target, pn_buffer *buffer) {
+    if (target->retain_buffer) target->release_buffer(target, buffer);
+}
+
 typedef struct pn_target_options {
     int threads;
     int64_t machine_bytes, limit_bytes; // the user's limit, or zero
@@ -158,6 +179,7 @@ typedef struct pn_target_options {
     const char *const *package_folders; // where plugins are installed; ends with NULL
     const char *cache_folder;           // or NULL; it must last as long as the target
     void (*notify)(const char *notice); // of a long wait, on the waiting thread; or NULL
+    bool never_pads;
 } pn_target_options;
 
 // The target of each device. Either they are all the same one, or all different.

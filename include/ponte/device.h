@@ -37,6 +37,7 @@ typedef struct pn_device_info {
     unsigned missing_dtypes;  // one bit each; their tensors can only be stored, as bytes
     int calls_before_capture; // how often a compiled graph should run uncaptured, for new sizes
     bool overlaps_transfers;  // so pn_download_async does not wait
+    bool pads;                // sizes that keep changing
     int64_t memory_bytes;
     pn_eager_mode eager_mode;
     pn_fallback_policy fallback;
@@ -45,6 +46,8 @@ typedef struct pn_device_info {
 
 typedef struct pn_statistics {
     int64_t ops, kernels, flushes, host_reads, compilations, cache_hits;
+    double padding_waste;   // the share of padded arrays' elements that were padding
+    int64_t ruleless_nodes; // that could not be padded, and kept a changing size
 } pn_statistics;
 
 // The bytes that a target really holds, for the work that has run so far.
@@ -109,6 +112,12 @@ pn_status pn_copy_bytes(void *to, const void *from, int64_t bytes);
 // them when it returns. A download waits, and raises any fault that the tensor carries.
 pn_status pn_upload(const pn_tensor *to, const void *from);
 pn_status pn_download(const pn_tensor *from, void *to);
+
+// Until the next call, a dimension of this size is taken to be one that changes, such as a prompt's
+// length, and is padded from its first graph on. Zero is for none.
+pn_status pn_expect_changing_size(int device, int64_t size);
+// For tests: about half of the dimensions of each new graph are padded, unless `seed` is zero.
+pn_status pn_pad_at_random(int device, uint64_t seed);
 
 // Starts all pending work.
 pn_status pn_flush(int device);

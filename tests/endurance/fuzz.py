@@ -5,6 +5,7 @@ fifty is as large as those of `make test`.
 """
 
 import argparse
+import functools
 import multiprocessing
 import os
 import tempfile
@@ -14,14 +15,16 @@ BATCH = 100
 SMALL_SIZES = [1, 2, 3, 4, 5, 8, 17]
 
 
-def run_batch(seeds):
+def run_batch(seeds, pads):
     from programs import problem_with, shrink
+    from torch_ponte import _bridge
     from torch_ponte._selftest.random_programs import write_program
 
     failures = []
     for seed in seeds:
         shape = {} if seed % 50 == 0 else {"length": 16, "sizes": SMALL_SIZES}
         source = write_program(seed, scatters=True, **shape)
+        _bridge.pad_at_random(seed + 1 if pads else 0)
         if problem := problem_with(source):
             failures.append(f"# seed {seed}: {problem}\n{shrink(source)}\n")
     return failures
@@ -32,6 +35,7 @@ def main():
     parser.add_argument("--programs", type=int, default=100_000)
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--processes", type=int, default=os.cpu_count())
+    parser.add_argument("--pad", action="store_true", help="treat random sizes as changing ones")
     args = parser.parse_args()
     seeds = range(args.first, args.first + args.programs)
     batches = [seeds[i : i + BATCH] for i in range(0, len(seeds), BATCH)]
@@ -40,7 +44,8 @@ def main():
         os.environ.update(PONTE_CACHE_DIR=cache, PONTE_DEVICE_COUNT="2", PONTE_THREADS="2")
         os.environ.update(OMP_NUM_THREADS="1", PONTE_FALLBACK="error", PYTHONWARNINGS="ignore")
         with ProcessPoolExecutor(args.processes, multiprocessing.get_context("spawn")) as workers:
-            for batch, failures in zip(batches, workers.map(run_batch, batches), strict=True):
+            results = workers.map(functools.partial(run_batch, pads=args.pad), batches)
+            for batch, failures in zip(batches, results, strict=True):
                 failed += len(failures)
                 print(*failures, sep="\n", end="")
                 if batch.stop % (100 * BATCH) == 0:

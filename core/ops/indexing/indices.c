@@ -2,7 +2,6 @@
 // raise instead, and some of them take an index for each element.
 #include "ops/indexing/indices.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 
 #include "base/strides.h"
@@ -10,9 +9,8 @@
 pn_value *pn_checked_indices(pn_builder *b, pn_value *indices, int64_t size, pn_index_rule rule) {
     if (indices->dtype != PN_I32 && indices->dtype != PN_I64)
         return pn_refuse(b, "indices cannot be %s", pn_dtype_name(indices->dtype));
-    pn_check check = {.status = rule.status};
+    pn_check check = {rule.status, .after = " is out of bounds for size ", true, size};
     (void)snprintf(check.before, sizeof check.before, "%s: index ", rule.name);
-    (void)snprintf(check.after, sizeof check.after, " is out of bounds for size %" PRId64, size);
     pn_value *i = pn_convert(b, indices, PN_I64), *end = pn_position(b, size);
     pn_value *first = pn_position(b, rule.wraps ? -size : 0);
     pn_value *not_below = pn_ge(b, i, first);

@@ -130,8 +130,7 @@ static pn_status run_check(pn_frame *frame, int node) {
     if (invalid) {
         int64_t at = (invalid - (char *)valid.data) * pn_dtype_size(n->dtype);
         pn_number culprit = pn_number_decode((char *)frame->blocks[node]->data + at, n->dtype);
-        frame->faults[node] =
-            pn_fault_from_check(n->attributes, frame->arguments[node], culprit.integer);
+        frame->faults[node] = pn_fault_from_check(n, frame->arguments, culprit.integer);
     }
     pn_block_release(copy);
     return status;

@@ -26,7 +26,8 @@ pn_buffer *pn_buffer_create(const pn_device_memory *device, pn_dtype dtype, int 
         *buffer = (pn_buffer){.users = 1,
                               .references = 1,
                               .bytes = pn_product(sizes, rank) * pn_dtype_size(dtype),
-                              .rank = pn_device_memory_rank(device, dtype, rank)};
+                              .rank = pn_device_memory_rank(device, dtype, rank),
+                              .dtype = dtype};
     return buffer;
 }
 

@@ -27,6 +27,8 @@ struct pn_buffer {
     uint64_t ready;            // the ticket of the run that fills it
     int64_t bytes;
     int rank; // of `memory`
+    pn_dtype dtype;
+    pn_padding padding;
 };
 
 // With one user, and no memory yet. NULL if there is no memory even for that.

@@ -110,14 +110,27 @@ static void make_ready(pn_compiler *compiler, pn_executable *executable) {
     pn_text_free(&payload);
 }
 
+// A program for the next bucket waits for those that some run needs.
+static pn_executable *take_next(pn_compiler *compiler) {
+    pn_executable *before = NULL, *next = compiler->first;
+    for (; next && !next->is_wanted; next = next->next)
+        before = next;
+    if (!next) {
+        before = NULL;
+        next = compiler->first;
+    }
+    *(before ? &before->next : &compiler->first) = next->next;
+    if (next == compiler->last) compiler->last = before;
+    return next;
+}
+
 static void *work(void *context) {
     pn_compiler *compiler = context;
     for (;;) {
         pthread_mutex_lock(&compiler->lock);
         while (!compiler->first || compiler->is_stopped)
             pthread_cond_wait(&compiler->changed, &compiler->lock);
-        pn_executable *executable = compiler->first;
-        compiler->first = executable->next;
+        pn_executable *executable = take_next(compiler);
         compiler->busy_threads++;
         pthread_mutex_unlock(&compiler->lock);
 

@@ -14,7 +14,8 @@
 typedef struct pn_executable {
     pn_program base;
     atomic_int references;
-    pn_text dump_path; // where to write its module, if anywhere
+    atomic_bool is_wanted; // by a run, and so it is compiled first
+    pn_text dump_path;     // where to write its module, if anywhere
     // Once it is ready, it has either a module and `loaded`, or a status and a message that say why
     // not.
     bool is_ready;

@@ -7,6 +7,7 @@
 #include "base/integer.h"
 #include "base/status.h"
 #include "targets/pjrt/queue.h"
+#include "targets/pjrt/repad.h"
 #include "targets/pjrt/trace.h"
 
 enum {
@@ -75,11 +76,10 @@ static pn_status upload(pn_target *target, const void *data, pn_dtype dtype, int
 }
 
 static pn_status download(pn_target *target, pn_buffer *buffer, void *data) {
-    const pn_client *client = &((pjrt_target *)target)->client;
     wait_for(target, buffer->ready, PN_NO_DEADLINE);
     pn_fault *fault = pn_buffer_fault(buffer);
     if (fault) return pn_fault_raise(fault);
-    return pn_client_download(client, buffer->memory, buffer->rank, data, buffer->bytes);
+    return pn_buffer_download(&((pjrt_target *)target)->device, buffer, data);
 }
 
 static pn_status create_empty_run(pn_target *target, pn_run **run) {
@@ -103,9 +103,36 @@ static pn_status start_upload(pn_target *target, const void *data, pn_dtype dtyp
 static pn_status queue_download(pn_target *target, pn_buffer *buffer, void *data, pn_ticket *done) {
     pn_run *made;
     PN_TRY(create_empty_run(target, &made));
-    pn_run_make_download(made, buffer, data);
-    *done = pn_run_queue_add(queue_of(target), made);
-    return PN_OK;
+    pn_status status = pn_run_make_download(made, buffer, data);
+    if (status == PN_OK)
+        *done = pn_run_queue_add(queue_of(target), made);
+    else
+        pn_run_free(made);
+    return status;
+}
+
+static const pn_padding *padding_of(const pn_buffer *buffer) { return &buffer->padding; }
+
+// The error buffer of last resort has no bytes, and stands for arrays of any shape.
+static void set_padding(pn_buffer *buffer, const pn_padding *padding) {
+    if (buffer->bytes > 0) buffer->padding = *padding;
+}
+
+static void retain_buffer(pn_buffer *buffer) { buffer->users++; }
+
+// Only more padding is refused at the limit. Taking it off is the way to go on without it.
+static pn_status repad(pn_target *target, pn_buffer *source, const pn_value *like,
+                       const pn_padding *padding, pn_buffer **buffer) {
+    pn_run *made;
+    if (padding->count > 0)
+        PN_TRY(pn_device_memory_admit(&((pjrt_target *)target)->device, pn_bytes_of(like)));
+    PN_TRY(create_empty_run(target, &made));
+    pn_status status = pn_run_make_repadding(made, source, like, padding, buffer);
+    if (status == PN_OK)
+        pn_run_queue_add(queue_of(target), made);
+    else
+        pn_run_free(made);
+    return status;
 }
 
 static bool lock_pages(pn_target *target, void *data, int64_t bytes) {
@@ -162,6 +189,7 @@ static pn_status run(pn_target *target, pn_program *program, const int64_t *argu
     PN_TRY(pn_run_create(&t->compiler, &t->device, (pn_executable *)program, arguments, threads,
                          inputs, outputs, &made));
     made->time = times;
+    made->executable->is_wanted = true;
     pn_run_queue_add(&t->queue, made);
     return PN_OK;
 }
@@ -228,6 +256,12 @@ static void describe(pjrt_target *t, const pn_vendor *vendor, const pn_target_op
         .stop = stop,
         .measure_memory = measure_memory,
     };
+    if (!options->never_pads) {
+        t->base.padding_of = padding_of;
+        t->base.set_padding = set_padding;
+        t->base.repad = repad;
+        t->base.retain_buffer = retain_buffer;
+    }
     t->base.limits.missing_dtypes &= ~options->narrowable_dtypes;
     (void)snprintf(t->base.description, sizeof t->base.description, "%s, PJRT %d.%d",
                    t->client.device_kind, t->client.plugin->major_version,

@@ -126,6 +126,7 @@ static void *launch_runs(void *context) {
         pthread_mutex_unlock(&q->lock);
 
         if (run->executable) prepare(q, run);
+        if (run->copy) finish_through(q, run->source->ready);
         // A run is timed from outside, so it must have the device to itself.
         bool is_timed = run->time;
         if (is_timed) finish_through(q, q->launched);
@@ -179,6 +180,7 @@ pn_ticket pn_run_queue_add(pn_run_queue *q, pn_run *run) {
     pn_ticket ticket = ++q->submitted;
     for (int i = 0; run->executable && i < run->executable->base.graph->output_count; i++)
         run->outputs[i]->ready = ticket;
+    if (run->copy) run->copy->ready = ticket;
     *(q->first ? &q->last->next : &q->first) = run;
     q->last = run;
     if (!q->unlaunched) q->unlaunched = run;

@@ -93,6 +93,7 @@ static pn_status run_the_rest(pn_run *run) {
         status = pn_compiler_submit(run->compiler, rest, NULL, &executable);
     pn_graph_release(rest);
     if (!executable) return status;
+    executable->is_wanted = true;
     status = pn_run_execute(run, executable);
     pn_executable_release(run->compiler, executable);
     return status;

@@ -8,6 +8,13 @@
 #include "base/status.h"
 #include "ir/salvage.h"
 #include "targets/pjrt/recovery.h"
+#include "targets/pjrt/repad.h"
+
+static pn_buffer *used(pn_buffer *buffer) {
+    buffer->users++;
+    buffer->references++;
+    return buffer;
+}
 
 static pn_status create_outputs(const pn_run *run, const pn_graph *graph) {
     for (int i = 0, made = 0; i < graph->node_count; i++) {
@@ -57,11 +64,8 @@ pn_status pn_run_create(pn_compiler *compiler, pn_device_memory *device, pn_exec
         input->references++;
         taken++;
     }
-    for (int i = 0; i < graph->output_count; i++) {
-        outputs[i] = made.outputs[i];
-        outputs[i]->users++;
-        outputs[i]->references++;
-    }
+    for (int i = 0; i < graph->output_count; i++)
+        outputs[i] = used(made.outputs[i]);
     **run = made;
     return PN_OK;
 }
@@ -73,11 +77,25 @@ pn_status pn_run_create_empty(pn_device_memory *device, pn_run **run) {
     return *run ? PN_OK : PN_OUT_OF_MEMORY;
 }
 
-void pn_run_make_download(pn_run *run, pn_buffer *source, void *destination) {
-    source->users++;
-    source->references++;
-    run->source = source;
+pn_status pn_run_make_download(pn_run *run, pn_buffer *source, void *destination) {
+    if (source->padding.count > 0 &&
+        !(run->staging = pn_arena_new(&run->arena, char, source->bytes)))
+        return PN_OUT_OF_MEMORY;
+    run->source = used(source);
     run->destination = destination;
+    return PN_OK;
+}
+
+pn_status pn_run_make_repadding(pn_run *run, pn_buffer *source, const pn_value *like,
+                                const pn_padding *padding, pn_buffer **copy) {
+    *copy = pn_buffer_create(run->device, like->dtype, like->rank, like->sizes);
+    if (!*copy) return pn_out_of_memory();
+    (*copy)->padding = *padding;
+    run->source = used(source);
+    run->copy = used(*copy);
+    run->copy_rank = like->rank;
+    memcpy(run->copy_sizes, like->sizes, (size_t)like->rank * sizeof *like->sizes);
+    return PN_OK;
 }
 
 bool pn_run_lacks_an_input(const pn_run *run, pn_ticket finished) {
@@ -184,17 +202,28 @@ static bool can_run_whole(const pn_run *run) {
 // A source with no memory has a fault, which is found when the download is finished.
 static void launch_download(pn_run *run) {
     pn_buffer *source = run->source;
-    pn_status status =
-        source->memory ? pn_client_start_download(run->device->client, source->memory, source->rank,
-                                                  run->destination, source->bytes, &run->done)
-                       : PN_OK;
+    void *data = run->staging ? run->staging : run->destination;
+    pn_status status = source->memory
+                           ? pn_client_start_download(run->device->client, source->memory,
+                                                      source->rank, data, source->bytes, &run->done)
+                           : PN_OK;
     if (status != PN_OK) run->refusal = pn_fault_create(status);
     pn_buffer_stop_using(run->device, source);
 }
 
+static void launch_repadding(pn_run *run) {
+    pn_buffer_repad(run->device, run->source, run->copy, run->copy_rank, run->copy_sizes);
+    pn_buffer *both[] = {run->source, run->copy};
+    for (int i = 0; i < 2; i++) {
+        pn_buffer_stop_using(run->device, both[i]);
+        pn_buffer_release(both[i]);
+    }
+    run->source = run->copy = NULL;
+}
+
 void pn_run_launch(pn_run *run) {
     if (run->time) run->time->start = pn_now();
-    if (run->source) launch_download(run);
+    if (run->source) (run->copy ? launch_repadding : launch_download)(run);
     if (!run->executable) return;
     const pn_graph *graph = run->executable->base.graph;
     bool is_whole = can_run_whole(run);
@@ -224,7 +253,7 @@ static pn_status read_verdicts(pn_run *run) {
         const pn_value *node = graph->nodes[i];
         if (node->primitive != PN_CHECK) continue;
         if (verdict[0] && !run->faults[i])
-            run->faults[i] = pn_fault_from_check(node->attributes, run->arguments[i], verdict[1]);
+            run->faults[i] = pn_fault_from_check(node, run->arguments, verdict[1]);
         verdict += 2;
     }
     return PN_OK;
@@ -292,6 +321,8 @@ static void settle_transfer(pn_run *run, pn_fault_ledger *ledger) {
     if (fault) pn_fault_renew(&fault);
     if (!fault) fault = status == PN_OK ? pn_fault_retain(run->refusal) : pn_fault_create(status);
     if (fault) pn_fault_ledger_add(ledger, fault);
+    if (!fault && run->source && run->staging)
+        pn_strip_padding(&run->source->padding, run->source->dtype, run->staging, run->destination);
     pn_fault_release(fault);
     pn_fault_release(run->refusal);
     if (run->source) pn_buffer_release(run->source);

@@ -30,9 +30,11 @@ typedef struct pn_run {
     pjrt_buffer *verdicts;
     int64_t *verdict_words; // room to download them
 
-    // For a download.
-    pn_buffer *source;
-    void *destination;
+    // For a download, or for a copy into other padding.
+    pn_buffer *source, *copy;
+    void *destination, *staging; // a padded source is downloaded to the second
+    int copy_rank;
+    int64_t copy_sizes[PN_MAX_RANK];
     pn_fault *refusal; // why the plugin did not start it, or NULL
 
     // For the queue.
@@ -48,7 +50,10 @@ pn_status pn_run_create(pn_compiler *compiler, pn_device_memory *device, pn_exec
 // It waits for `done`, if the caller sets that.
 pn_status pn_run_create_empty(pn_device_memory *device, pn_run **run);
 // Of an empty run. `destination` must last until it has finished.
-void pn_run_make_download(pn_run *run, pn_buffer *source, void *destination);
+pn_status pn_run_make_download(pn_run *run, pn_buffer *source, void *destination);
+// Of an empty run, as pn_target's `repad`. It may be launched only once the source is ready.
+pn_status pn_run_make_repadding(pn_run *run, pn_buffer *source, const pn_value *like,
+                                const pn_padding *padding, pn_buffer **copy);
 
 // Whether the plugin could not take an input. Only the runs up to `finished` have told.
 bool pn_run_lacks_an_input(const pn_run *run, pn_ticket finished);

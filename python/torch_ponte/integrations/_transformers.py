@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from .. import _device
+from .. import _bridge, _device
 from .._aliases import resolve
 from .._first_use import at_first_use
 from .._name import DEVICE_TYPE
@@ -92,6 +92,23 @@ def _start_pipeline(original: Callable[..., None], *args: Any, **kwargs: Any) ->
         pipeline.device = _indexed(first)
 
 
+def _generate(original: Callable[..., Any], model: Any, *args: Any, **kwargs: Any) -> Any:
+    """The next prompt will have another length, so even the first is worth padding."""
+    prompt: Any = args[0] if args else kwargs.get("input_ids", kwargs.get("inputs"))
+    if not isinstance(prompt, torch.Tensor) or not is_ponte(prompt.device) or prompt.dim() != 2:
+        return original(model, *args, **kwargs)
+    rows, length = prompt.shape
+    config = kwargs.get("generation_config") or getattr(model, "generation_config", None)
+    beams = kwargs.get("num_beams") or getattr(config, "num_beams", None) or 1
+    # The length is known only by its value, and none of these may be padded in its place.
+    is_ambiguous = length in (rows, beams, 2 * beams, rows * beams)
+    _bridge.expect_changing_size(prompt.device.index, 0 if is_ambiguous else length)
+    try:
+        return original(model, *args, **kwargs)
+    finally:
+        _bridge.expect_changing_size(prompt.device.index, 0)
+
+
 def _kernelize(original: Callable[..., Any], model: Any, **options: Any) -> Any:
     """The hub has no kernel for the device, and refuses its name. Nor has it any for this one."""
     if is_ponte(options.get("device")):
@@ -121,4 +138,5 @@ def install(library: Library) -> None:
     library.wrap("trainer", "Trainer._load_rng_state", _load_generators)
     library.wrap("modeling_utils", "check_and_set_device_map", _check_device_map)
     library.wrap("modeling_utils", "_get_device_map", _note_device_map)
+    library.wrap("generation.utils", "GenerationMixin.generate", _generate)
     library.wrap("pipelines.base", "Pipeline.__init__", _start_pipeline)
