@@ -12,7 +12,7 @@ TORCH_VERSIONS := 2.11 2.12 2.13 2.14 2.15 2.16
 NEWEST_TORCH := $(lastword $(TORCH_VERSIONS))
 
 .PHONY: demo test test-core test-host test-xla-cpu test-slow test-strict-neuron test-strict-tpu test-compile-chips conformance bench bench-products bench-scaling bench-distributed bench-emulation \
-	bench-importing bench-replay bench-layers fuzz fuzz-sanitized fuzz-compiled fuzz-parsers soak test-kills test-install \
+	bench-importing bench-replay bench-layers bench-padding fuzz fuzz-sanitized fuzz-compiled fuzz-parsers soak test-kills test-install \
 	test-allocations test-arm wheel test-versions test-libraries test-architectures lint format clean
 
 demo: $(INSTALLED)
@@ -121,7 +121,7 @@ bench: $(INSTALLED)
 bench-distributed: $(INSTALLED)
 	$(BIN)/torchrun --standalone --local-addr localhost --nproc-per-node 4 bench/distributed.py $(ARGS)
 
-bench-products bench-scaling bench-emulation bench-importing bench-replay bench-layers: bench-%: $(INSTALLED)
+bench-products bench-scaling bench-emulation bench-importing bench-replay bench-layers bench-padding: bench-%: $(INSTALLED)
 	$(BIN)/python bench/$*.py
 
 ENDURANCE := PYTHONPATH=tests $(BIN)/python -m endurance

@@ -96,9 +96,9 @@ py::dict statistics() {
                     "fallback_reasons"_a = fallbacks.by_reason);
 }
 
-void expect_changing_size(int device, int64_t size) {
+void expect_changing_size(int device, int64_t size, int64_t greatest) {
     use_device();
-    check(pn_expect_changing_size(resolve_device(device), size));
+    check(pn_expect_changing_size(resolve_device(device), size, greatest));
 }
 
 void pad_at_random(uint64_t seed) {

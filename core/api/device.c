@@ -116,10 +116,10 @@ pn_status pn_predict_device_count(const char *const *package_folders, int *count
     return PN_OK;
 }
 
-pn_status pn_expect_changing_size(int device, int64_t size) {
+pn_status pn_expect_changing_size(int device, int64_t size, int64_t greatest) {
     pn_stream *stream;
     PN_TRY(pn_lock(device, &stream));
-    stream->padder.expected_size = size;
+    stream->padder.expected = (pn_expectation){size, greatest};
     return pn_unlock(PN_OK);
 }
 

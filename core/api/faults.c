@@ -35,6 +35,7 @@ static pn_status await_checks(pn_stream *stream) {
     pn_ticket ticket = has_grown ? target->last_ticket(target) : stream->launcher.open_ticket;
     bool proves_peak = has_grown && stream->builder->pending_count == 0;
     stream->storages.recent_peak = 0;
+    stream->padder.step++;
     pn_unlock(PN_OK);
     PN_TRY(pn_target_await(target, ticket));
     PN_TRY(pn_raise_known_fault(stream->storages.device, target));

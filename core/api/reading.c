@@ -15,6 +15,7 @@ pn_status pn_flush(int device) {
 pn_status pn_synchronize(int device) {
     pn_stream *stream;
     PN_TRY(pn_lock_to_run(device, "waiting for the device", &stream));
+    stream->padder.step++;
     PN_TRY(pn_unlock(pn_stream_settle(stream)));
     return pn_target_synchronize(stream->target);
 }
@@ -55,6 +56,7 @@ pn_status pn_unlock_and_read(pn_stream *stream, pn_value *value, void *to) {
 pn_status pn_unlock_and_peek(pn_stream *stream, pn_value *value, void *to) {
     pn_target *target = stream->target;
     int device = stream->storages.device;
+    stream->padder.step++;
     pn_status status = pn_live(value)->buffer ? PN_OK : pn_stream_compute(stream, value);
     if (status == PN_OK) {
         pn_buffer *buffer = pn_live(value)->buffer;

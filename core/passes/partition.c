@@ -122,7 +122,7 @@ static pn_status cut_fixed_from_padded(partition *p) {
     for (int first = 0, end; first < count; first = end + 1) {
         for (end = first; end < count && has_fixed_sizes(p->order.nodes[end]);)
             end++;
-        if (end - first < p->shortest) continue;
+        if (end - first < p->shortest / 2) continue;
         p->starts_piece[first] = p->starts_piece[end] = true;
         PN_TRY(cut_range(p, start, first));
         PN_TRY(cut_range(p, first, end));

@@ -71,13 +71,18 @@ static pn_status take_patches(pn_pad_entry *e) {
     return PN_OK;
 }
 
+static pn_made_graph *slot_for(pn_pad_cache *cache, uint64_t hash) {
+    return &cache->made[hash % PN_MADE_GRAPHS];
+}
+
 // A graph for the next bucket is the same whatever its true sizes, so today's will do.
 static pn_status look_ahead(pn_pad_cache *cache, pn_pad_entry *e, pn_dimensions *d,
-                            pn_factor *chosen) {
-    int64_t capacity = pn_nearly_full_capacity(chosen, d->count);
-    uint64_t *last = &cache->looked_ahead[e->hash % PN_PAD_CACHE_ENTRIES];
-    if (capacity == 0 || e->padded.ruleless_nodes > 0 || *last == e->hash) return PN_OK;
-    *last = e->hash;
+                            pn_factor *chosen, pn_expectation expected) {
+    pn_made_graph *seen = slot_for(cache, e->hash);
+    int64_t capacity = pn_capacity_to_outgrow(chosen, d->count, expected, seen->hash != e->hash);
+    if (seen->hash != e->hash) *seen = (pn_made_graph){e->hash};
+    if (capacity == 0 || e->padded.ruleless_nodes > 0 || seen->has_looked_ahead) return PN_OK;
+    seen->has_looked_ahead = true;
     int count = e->exact->input_count;
     pn_padding *paddings = pn_arena_new(&d->arena, pn_padding, count);
     const pn_padding **each = pn_arena_new(&d->arena, const pn_padding *, count);
@@ -92,7 +97,11 @@ static pn_status look_ahead(pn_pad_cache *cache, pn_pad_entry *e, pn_dimensions 
         chosen[i] = pn_outgrown(chosen[i], capacity);
     pn_padded_graph ahead;
     pn_status status = pn_pad(d, chosen, each, &ahead);
-    if (status == PN_OK) forget_sources(e->ahead = pn_graph_retain(ahead.graph));
+    if (status == PN_OK) {
+        forget_sources(e->ahead = pn_graph_retain(ahead.graph));
+        uint64_t hash = pn_graph_hash(e->ahead);
+        if (slot_for(cache, hash)->hash != hash) *slot_for(cache, hash) = (pn_made_graph){hash};
+    }
     pn_padded_graph_free(&ahead);
     return status == PN_REFUSED ? PN_OK : status;
 }
@@ -116,7 +125,7 @@ static pn_status fill_entry(pn_pad_cache *cache, pn_pad_entry *e, pn_dimensions 
         e->given[i] = *circumstances->paddings[i];
     PN_TRY(pn_pad(d, chosen, circumstances->paddings, &e->padded));
     PN_TRY(take_patches(e));
-    return look_ahead(cache, e, d, chosen);
+    return look_ahead(cache, e, d, chosen, circumstances->expected);
 }
 
 pn_status pn_pad_cache_get(pn_pad_cache *cache, const pn_graph *graph, uint64_t hash,

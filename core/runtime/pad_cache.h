@@ -7,7 +7,13 @@
 #include "passes/pad/pad.h"
 #include "runtime/schedule.h"
 
-enum { PN_PAD_CACHE_ENTRIES = 256 };
+enum { PN_PAD_CACHE_ENTRIES = 256, PN_MADE_GRAPHS = 4096 };
+
+// A padded graph that has been made. A newer one may take its place.
+typedef struct pn_made_graph {
+    uint64_t hash;
+    bool has_looked_ahead; // the graph for its next bucket has been made too
+} pn_made_graph;
 
 // It owns all that it points to.
 typedef struct pn_pad_entry {
@@ -25,7 +31,7 @@ typedef struct pn_pad_cache {
     pn_history history;
     pn_pad_entry entries[PN_PAD_CACHE_ENTRIES]; // a ring
     int64_t oldest, next, node_count;
-    uint64_t looked_ahead[PN_PAD_CACHE_ENTRIES]; // the hashes of graphs whose next bucket was made
+    pn_made_graph made[PN_MADE_GRAPHS];
 } pn_pad_cache;
 
 // The caller borrows `*entry` until the next call. It is NULL if the graph is to run as it is, on

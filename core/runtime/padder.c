@@ -42,7 +42,7 @@ static pn_status describe(pn_padder *p, const pn_graph *graph, pn_circumstances 
     }
     circumstances->paddings = p->paddings.items;
     circumstances->serials = p->serials.items;
-    circumstances->expected_size = p->expected_size;
+    circumstances->expected = p->expected;
     circumstances->fuzzing_seed = p->fuzzing_seed;
     return PN_OK;
 }
@@ -55,9 +55,9 @@ static pn_status repad_inputs(pn_target *target, const pn_graph *graph, const pn
     return PN_OK;
 }
 
-pn_status pn_padder_prepare(pn_padder *p, const pn_graph *graph, uint64_t hash, int64_t step,
+pn_status pn_padder_prepare(pn_padder *p, const pn_graph *graph, uint64_t hash,
                             pn_pad_entry **entry) {
-    pn_circumstances circumstances = {.moment.step = step};
+    pn_circumstances circumstances = {.moment.step = p->step};
     PN_TRY(describe(p, graph, &circumstances));
     PN_TRY(pn_pad_cache_get(&p->cache, graph, hash, &circumstances, entry));
     if (*entry && repad_inputs(p->target, graph, *entry) == PN_OK) return PN_OK;

@@ -12,8 +12,9 @@ typedef struct pn_padder {
     pn_pad_cache cache;
     PN_LIST(const pn_padding *) paddings; // of the inputs of the graph that is being launched
     PN_LIST(uint64_t) serials;
-    // As in pn_circumstances.
-    int64_t expected_size;
+    // As in pn_circumstances. The owner counts a step at each wait that the program asks for.
+    int64_t step;
+    pn_expectation expected;
     uint64_t fuzzing_seed;
     // Of the graphs that have run.
     double true_elements, wasted_elements;
@@ -24,8 +25,8 @@ typedef struct pn_padder {
 
 bool pn_has_padded_input(const pn_target *target, const pn_graph *graph);
 // Finds the padded graph to run, or NULL for the graph itself, and gives the inputs the padding
-// that it needs. The caller borrows `*entry` until the next call. `step` is as in pn_moment.
-pn_status pn_padder_prepare(pn_padder *padder, const pn_graph *graph, uint64_t hash, int64_t step,
+// that it needs. The caller borrows `*entry` until the next call.
+pn_status pn_padder_prepare(pn_padder *padder, const pn_graph *graph, uint64_t hash,
                             pn_pad_entry **entry);
 // Call once it has been launched, with its outputs.
 void pn_padder_note_run(pn_padder *padder, const pn_pad_entry *entry, pn_buffer *const *outputs);

@@ -1,7 +1,8 @@
 // An operator's context is the last few operators, whatever their shapes. When a context comes
 // round again within one uncut stretch, the program is looping, over layers or over steps, and that
-// context becomes a cut point: from then on the stream is cut wherever it appears. So identical
-// layers become identical graphs, and a loop with no read in it settles too. Nothing here depends
+// context becomes a cut point: until the next read, the stream is cut wherever it appears. So
+// identical layers become identical graphs, and a loop with no read in it settles too. A read
+// forgets the cut points, so that the second step is cut as the first one was. Nothing here depends
 // on time or on addresses, so a second process makes the same cuts, and finds its graphs in the
 // disk cache.
 #include "runtime/repeats.h"
@@ -43,8 +44,11 @@ bool pn_repeats_observe(pn_repeats *r, const char *operator_name, int shortest) 
         if (!has_recurred) return false;
         r->cut_points[r->cut_point_count++ % PN_CUT_POINTS] = context;
     }
-    pn_repeats_restart(r);
+    r->stretch_start = r->position;
     return true;
 }
 
-void pn_repeats_restart(pn_repeats *repeats) { repeats->stretch_start = repeats->position; }
+void pn_repeats_restart(pn_repeats *repeats) {
+    repeats->stretch_start = repeats->position;
+    repeats->cut_point_count = 0;
+}

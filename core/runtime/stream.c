@@ -67,7 +67,7 @@ static pn_status find_schedule(pn_stream *stream, pn_graph *graph, pn_pad_entry 
         if (!pn_has_padded_input(stream->target, graph) &&
             (*schedule = pn_schedule_find(&stream->cache, graph, hash)))
             return PN_OK;
-        PN_TRY(pn_padder_prepare(&stream->padder, graph, hash, stream->host_reads, entry));
+        PN_TRY(pn_padder_prepare(&stream->padder, graph, hash, entry));
     }
     if (!*entry) return pn_schedule_for(&stream->cache, graph, hash, schedule);
     return pn_schedule_for(&stream->cache, (*entry)->padded.graph, (*entry)->hash, schedule);

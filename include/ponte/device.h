@@ -114,8 +114,9 @@ pn_status pn_upload(const pn_tensor *to, const void *from);
 pn_status pn_download(const pn_tensor *from, void *to);
 
 // Until the next call, a dimension of this size is taken to be one that changes, such as a prompt's
-// length, and is padded from its first graph on. Zero is for none.
-pn_status pn_expect_changing_size(int device, int64_t size);
+// length, and is padded from its first graph on. What grows from it stops at `greatest`. Zero is
+// for none, or for unknown.
+pn_status pn_expect_changing_size(int device, int64_t size, int64_t greatest);
 // For tests: about half of the dimensions of each new graph are padded, unless `seed` is zero.
 pn_status pn_pad_at_random(int device, uint64_t seed);
 

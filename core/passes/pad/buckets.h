@@ -17,4 +17,10 @@ static inline int64_t pn_bucket_of(pn_fit fit, int64_t size) {
     return has_half_step && size <= capacity / 4 * 3 ? capacity / 4 * 3 : capacity;
 }
 
+// For a set of tight buckets, in one word.
+static inline uint64_t pn_bucket_bit(int64_t capacity) {
+    int octave = 63 - __builtin_clzll((uint64_t)capacity | 2);
+    return (uint64_t)1 << (2 * octave + (capacity >> (octave - 1) & 1)) % 64;
+}
+
 #endif

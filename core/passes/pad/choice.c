@@ -7,18 +7,23 @@
 #include "base/hash.h"
 #include "base/integer.h"
 #include "base/status.h"
+#include "passes/pad/axes.h"
 #include "passes/pad/buckets.h"
 
 enum {
     LARGE_INPUT_BYTES = 4 << 20,
     STEPS_TO_TRUST_FLOATS = 3, // a model meets all its weights in one step, and a data set does not
     MOST_LOOSE_ELEMENTS = 1 << 16,
-    GROWTH_NOTICE = 16, // how many entries before a cache is full its next bucket is compiled
+    // A bucket that so many steps did without is rare, and uses a larger one's programs so often
+    // before it gets its own.
+    STEPS_TO_MEET_BUCKETS = 10,
+    MOST_BORROWINGS = 16,
 };
 
 typedef struct facts {
     bool has_exact_input, has_exact_floats, is_pinned;
-    bool is_slice_of_floats, grows;
+    bool is_unlikely; // to change, even if its size is that of one that does
+    bool grows;
     pn_factor of_inputs; // the one with the tightest fit, and then the greatest capacity
     pn_variability variability;
 } facts;
@@ -29,6 +34,7 @@ typedef struct choice {
     const pn_circumstances *circumstances;
     facts *facts;
     pn_factor *chosen;
+    pn_family *family;
 } choice;
 
 // The dimension that most likely carries the changes of an extent, or -1 if it has none.
@@ -92,12 +98,24 @@ static void read_inputs(choice *c, const bool *is_updated) {
     }
 }
 
-static void read_slices(choice *c) {
+// Those are slices of floats, such as half of a head, and axes that a primitive cannot have padded.
+static void find_unlikely(choice *c) {
     const pn_graph *graph = c->d->graph;
     for (int64_t i = 0; i < c->d->dependences.count; i++) {
         const pn_dependence *x = &c->d->dependences.items[i];
         int to = x->kind == PN_SLICE_OF ? largest_in(c->d, x->to) : -1;
-        if (to >= 0) c->facts[to].is_slice_of_floats = pn_is_float(graph->nodes[x->node]->dtype);
+        if (to >= 0) c->facts[to].is_unlikely |= pn_is_float(graph->nodes[x->node]->dtype);
+    }
+    for (int i = 0; i < graph->node_count; i++) {
+        const pn_value *x = graph->nodes[i];
+        bool is_result = x->primitive == PN_RESULT;
+        for (int axis = 0; axis < x->rank; axis++) {
+            pn_axis_rule rule = pn_axis_rule_of(is_result ? x->operands[0] : x,
+                                                pn_result_place(is_result ? x->variant : 0), axis);
+            int dimension =
+                rule.form == PN_NOWHERE ? largest_in(c->d, pn_extent_at(c->d, x, axis)) : -1;
+            if (dimension >= 0) c->facts[dimension].is_unlikely = true;
+        }
     }
 }
 
@@ -120,8 +138,8 @@ static bool is_picked_at_random(const choice *c, int dimension) {
 static void find_clues(choice *c, pn_clue *clues) {
     for (int i = 0; i < c->d->count; i++) {
         facts *f = &c->facts[i];
-        bool is_expected = c->d->sizes[i] == c->circumstances->expected_size &&
-                           !f->has_exact_floats && !f->is_slice_of_floats;
+        bool is_expected = c->d->sizes[i] == c->circumstances->expected.size &&
+                           !f->has_exact_floats && !f->is_unlikely;
         f->grows = is_expected || f->of_inputs.fit == PN_GROWING;
         if (f->of_inputs.fit != PN_EXACT)
             raise_to(f, f->of_inputs.is_guess ? PN_GUESSED : PN_CHANGING);
@@ -149,7 +167,7 @@ static void follow_dependences(choice *c) {
 // Nothing but its size ties an arange or a mask that is made from scratch to what it will meet.
 static void guess_by_size(choice *c) {
     for (int i = 0; i < c->d->count; i++)
-        if (!c->facts[i].is_slice_of_floats && pn_history_has_size_near(c->history, c->d->sizes[i]))
+        if (!c->facts[i].is_unlikely && pn_history_has_size_near(c->history, c->d->sizes[i]))
             raise_to(&c->facts[i], PN_GUESSED);
 }
 
@@ -160,10 +178,11 @@ static void note_sizes(choice *c) {
 }
 
 static pn_status choose_dimensions(choice *c, pn_clue *clues) {
-    pn_family *family;
     bool is_fresh;
     find_clues(c, clues);
-    PN_TRY(pn_history_add(c->history, c->d, clues, c->circumstances->moment, &family, &is_fresh));
+    PN_TRY(
+        pn_history_add(c->history, c->d, clues, c->circumstances->moment, &c->family, &is_fresh));
+    pn_family *family = c->family;
     for (int i = 0; i < c->d->count; i++)
         raise_to(&c->facts[i], family->variability[i]);
     follow_dependences(c);
@@ -184,6 +203,22 @@ static void set(choice *c, int dimension, pn_fit fit, int64_t capacity) {
     int64_t size = c->d->sizes[dimension];
     c->chosen[dimension] = (pn_factor){size, capacity < size ? pn_bucket_of(fit, size) : capacity,
                                        fit, c->facts[dimension].variability == PN_GUESSED};
+}
+
+static int64_t tight_capacity(choice *c, int dimension) {
+    pn_family *family = c->family;
+    int64_t own = pn_bucket_of(PN_TIGHT, c->d->sizes[dimension]);
+    if (family->steps < STEPS_TO_MEET_BUCKETS || family->borrowings >= MOST_BORROWINGS) return own;
+    for (int64_t other = own; other <= 2 * own; other = pn_bucket_of(PN_TIGHT, other + 1)) {
+        if (!(family->buckets[dimension] & pn_bucket_bit(other))) continue;
+        family->borrowings += other > own;
+        return other;
+    }
+    return own;
+}
+
+static void set_alone(choice *c, int dimension, pn_fit fit) {
+    set(c, dimension, fit, fit == PN_TIGHT ? tight_capacity(c, dimension) : 0);
 }
 
 static bool lacks_capacity(const choice *c, int dimension) {
@@ -216,10 +251,10 @@ static void choose_capacities(choice *c, pn_fit usual_fit) {
     }
     for (int i = 0; i < c->d->count; i++)
         if (lacks_capacity(c, i) && has_input(&c->facts[i]) && !follow_neighbour(c, i, 0))
-            set(c, i, usual_fit, 0);
+            set_alone(c, i, usual_fit);
     for (int i = 0; i < c->d->count; i++)
         if (lacks_capacity(c, i) && !follow_neighbour(c, i, 0) && !follow_neighbour(c, i, 1))
-            set(c, i, usual_fit, 0);
+            set_alone(c, i, usual_fit);
     // With the room of its result, a cache is updated in place.
     for (int64_t i = 0; i < c->d->dependences.count; i++) {
         const pn_dependence *x = &c->d->dependences.items[i];
@@ -252,7 +287,7 @@ static pn_status choose(choice *c, pn_arena *arena) {
     for (int i = 0; i < graph->node_count; i++)
         if (graph->nodes[i]->earlier) is_updated[graph->nodes[i]->earlier->index] = true;
     read_inputs(c, is_updated);
-    read_slices(c);
+    find_unlikely(c);
     PN_TRY(choose_dimensions(c, clues));
     choose_capacities(c, PN_LOOSE);
     for (int i = 0; i < graph->node_count; i++) {
@@ -260,6 +295,9 @@ static pn_status choose(choice *c, pn_arena *arena) {
         choose_capacities(c, PN_TIGHT);
         break;
     }
+    for (int i = 0; i < c->d->count; i++)
+        if (c->chosen[i].fit == PN_TIGHT)
+            c->family->buckets[i] |= pn_bucket_bit(c->chosen[i].capacity);
     return PN_OK;
 }
 
@@ -273,13 +311,17 @@ pn_status pn_choose_padding(pn_history *history, const pn_dimensions *d,
 
 // Looking ahead
 
-int64_t pn_nearly_full_capacity(const pn_factor *chosen, int count) {
-    for (const pn_factor *f = chosen; f < chosen + count; f++) {
-        if (f->fit == PN_EXACT || f->is_guess || pn_bucket_of(f->fit, f->size) != f->capacity)
-            continue;
-        int64_t notice = f->fit == PN_GROWING ? GROWTH_NOTICE : f->capacity / 8;
-        if (f->capacity - f->size < notice) return f->capacity;
-    }
+static bool will_be_outgrown(pn_factor f, pn_expectation expected, bool is_new) {
+    if (f.fit == PN_EXACT || f.is_guess || pn_bucket_of(f.fit, f.size) != f.capacity) return false;
+    if (f.fit != PN_GROWING) return (is_new && f.fit == PN_TIGHT) || f.size > f.capacity / 8 * 7;
+    return f.size > f.capacity / 4 * 3 && f.size != expected.size &&
+           (expected.greatest == 0 || expected.greatest > f.capacity);
+}
+
+int64_t pn_capacity_to_outgrow(const pn_factor *chosen, int count, pn_expectation expected,
+                               bool is_new) {
+    for (int i = 0; i < count; i++)
+        if (will_be_outgrown(chosen[i], expected, is_new)) return chosen[i].capacity;
     return 0;
 }
 

@@ -67,6 +67,7 @@ static pn_family *find_nearest(pn_history *history, const pn_dimensions *d, cons
 static void forget(pn_family *family) {
     free(family->sizes);
     free(family->variability);
+    free(family->buckets);
     *family = (pn_family){0};
 }
 
@@ -77,9 +78,10 @@ static pn_status start_family(pn_history *history, const pn_dimensions *d, pn_fa
     forget(oldest);
     *oldest = (pn_family){d->outline, .count = d->count,
                           .sizes = calloc((size_t)d->count + 1, sizeof *oldest->sizes),
-                          .variability = calloc((size_t)d->count + 1, sizeof *oldest->variability)};
+                          .variability = calloc((size_t)d->count + 1, sizeof *oldest->variability),
+                          .buckets = calloc((size_t)d->count + 1, sizeof *oldest->buckets)};
     *family = oldest;
-    if (oldest->sizes && oldest->variability) return PN_OK;
+    if (oldest->sizes && oldest->variability && oldest->buckets) return PN_OK;
     forget(oldest);
     return pn_out_of_memory();
 }

@@ -19,8 +19,10 @@ typedef struct pn_family {
     int count;
     int64_t *sizes; // of the latest
     pn_variability *variability;
-    int collisions; // how often a fixed dimension changed within its bucket
-    int steps;      // in how many steps it had new sizes
+    uint64_t *buckets; // the tight ones that each dimension has had
+    int borrowings;    // how often it took a larger bucket than it needed
+    int collisions;    // how often a fixed dimension changed within its bucket
+    int steps;         // in how many steps it had new sizes
     int64_t last_step;
     uint64_t starts[2]; // the serials at which the graphs with its last two sizes began
 } pn_family;
@@ -35,7 +37,7 @@ typedef struct pn_history {
 // When a graph was recorded.
 typedef struct pn_moment {
     uint64_t start; // the serial of its first computed value
-    int64_t step;   // any number that changes at each read
+    int64_t step;   // any number that changes whenever the program waits
 } pn_moment;
 
 // What the families of one outline have in common.

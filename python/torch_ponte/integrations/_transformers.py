@@ -99,14 +99,19 @@ def _generate(original: Callable[..., Any], model: Any, *args: Any, **kwargs: An
         return original(model, *args, **kwargs)
     rows, length = prompt.shape
     config = kwargs.get("generation_config") or getattr(model, "generation_config", None)
-    beams = kwargs.get("num_beams") or getattr(config, "num_beams", None) or 1
+
+    def option(name: str) -> int:
+        return int(kwargs.get(name) or getattr(config, name, None) or 0)
+
+    beams, new = option("num_beams") or 1, option("max_new_tokens")
     # The length is known only by its value, and none of these may be padded in its place.
-    is_ambiguous = length in (rows, beams, 2 * beams, rows * beams)
-    _bridge.expect_changing_size(prompt.device.index, 0 if is_ambiguous else length)
+    expected = 0 if length in (rows, beams, 2 * beams, rows * beams) else length
+    longest = length + new if new else option("max_length")
+    _bridge.expect_changing_size(prompt.device.index, expected, longest)
     try:
         return original(model, *args, **kwargs)
     finally:
-        _bridge.expect_changing_size(prompt.device.index, 0)
+        _bridge.expect_changing_size(prompt.device.index, 0, 0)
 
 
 def _kernelize(original: Callable[..., Any], model: Any, **options: Any) -> Any:
