@@ -11,7 +11,7 @@ INSTALLED := build/installed
 TORCH_VERSIONS := 2.11 2.12 2.13 2.14 2.15 2.16
 NEWEST_TORCH := $(lastword $(TORCH_VERSIONS))
 
-.PHONY: demo test test-core test-host test-xla-cpu test-slow test-strict-neuron test-strict-tpu test-compile-chips conformance bench bench-products bench-scaling bench-distributed bench-emulation \
+.PHONY: demo test test-core test-host test-xla-cpu test-slow test-padding test-strict-neuron test-strict-tpu test-compile-chips conformance bench bench-products bench-scaling bench-distributed bench-emulation \
 	bench-importing bench-replay bench-layers bench-padding fuzz fuzz-sanitized fuzz-compiled fuzz-parsers soak test-kills test-install \
 	test-allocations test-arm wheel test-versions test-libraries test-architectures lint format clean
 
@@ -29,8 +29,10 @@ test-core: .venv/tools
 
 # Fails each of the core's allocations in turn, with XLA's CPU plugin as the target.
 test-allocations: test-core
-	PONTE_CACHE_DIR=$(CORE_BUILD)/cache $(CORE_BUILD)/tests/core/test_out_of_memory \
-		.venv/lib/*/site-packages/xla_plugins/xla_cpu_pjrt/xla_cpu_pjrt.so
+	for padding_seed in 0 2; do \
+		PONTE_CACHE_DIR=$(CORE_BUILD)/cache $(CORE_BUILD)/tests/core/test_out_of_memory \
+			.venv/lib/*/site-packages/xla_plugins/xla_cpu_pjrt/xla_cpu_pjrt.so $$padding_seed || exit; \
+	done
 
 # One suite, on each target that needs no hardware.
 PYTEST := $(BIN)/python -m pytest -n auto --maxprocesses 8 --dist worksteal
@@ -43,6 +45,9 @@ test-xla-cpu: $(INSTALLED)
 test-slow: $(INSTALLED)
 	PONTE_TARGET=host $(PYTEST) -m slow
 	PONTE_TARGET=xla-cpu $(PYTEST) -m 'slow or compiles_long'
+
+test-padding: $(INSTALLED)
+	PONTE_TARGET=xla-cpu PADDING_SEED=$(or $(SEED),1) $(PYTEST) -m 'not slow and not compiles_long' tests/ops
 
 # The suite, or what ARGS names, on a plugin that refuses what that vendor refuses.
 test-strict-neuron test-strict-tpu: test-strict-%: $(INSTALLED)

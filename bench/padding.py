@@ -92,7 +92,8 @@ def serve(pipe: Connection, name: str, setting: str, cache: str) -> None:
         numbers = steps[number]()
         device.synchronize()
         seconds, stats = time.perf_counter() - start, device.stats()
-        pipe.send(Outcome(seconds, stats["compilations"], stats["padding_waste"] > 0, numbers))
+        compilations = stats["compilations"] + stats["compiled_ahead"]
+        pipe.send(Outcome(seconds, compilations, stats["padding_waste"] > 0, numbers))
 
 
 def take(pipe: Connection, step: int) -> Outcome:

@@ -44,6 +44,7 @@ void register_all(std::vector<std::string> package_folders) {
     set_source_locator(locate_user);
     torch::Library &aten = lasting_library("aten", DispatchKey::PrivateUse1);
     register_tensor_basics(aten);
+    register_attention(aten);
     register_encoder(aten);
     register_lowerings(aten);
     torch::Library &autograd = lasting_library("aten", DispatchKey::AutogradPrivateUse1);
@@ -91,8 +92,9 @@ py::dict statistics() {
     const FallbackCounts fallbacks = fallback_counts();
     return py::dict("ops"_a = s.ops, "kernels"_a = s.kernels, "flushes"_a = s.flushes,
                     "host_reads"_a = s.host_reads, "compilations"_a = s.compilations,
-                    "cache_hits"_a = s.cache_hits, "padding_waste"_a = s.padding_waste,
-                    "unpadded_nodes"_a = s.ruleless_nodes, "fallbacks"_a = fallbacks.by_operator,
+                    "cache_hits"_a = s.cache_hits, "compiled_ahead"_a = s.programs_ahead,
+                    "padding_waste"_a = s.padding_waste, "unpadded_nodes"_a = s.ruleless_nodes,
+                    "fallbacks"_a = fallbacks.by_operator,
                     "fallback_reasons"_a = fallbacks.by_reason);
 }
 

@@ -16,6 +16,7 @@ torch::Library &lasting_library(const char *name_space, c10::DispatchKey key);
 // Each takes aten's library for PrivateUse1.
 void register_lowerings(torch::Library &aten);
 void register_tensor_basics(torch::Library &aten);
+void register_attention(torch::Library &aten);
 void register_encoder(torch::Library &aten);
 
 // Each takes aten's library for AutogradPrivateUse1.

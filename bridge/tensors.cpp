@@ -3,8 +3,6 @@
 #include <ATen/EmptyTensor.h>
 #include <ATen/native/Resize.h>
 #include <ATen/native/ResizeCommon.h>
-#include <ATen/native/transformers/attention.h>
-#include <ATen/ops/_fused_sdp_choice_native.h>
 #include <ATen/ops/_reshape_alias_native.h>
 #include <ATen/ops/as_strided_native.h>
 #include <ATen/ops/is_set_to_native.h>
@@ -132,12 +130,6 @@ void register_tensor_basics(torch::Library &aten) {
     aten.impl("is_set_to", TORCH_FN(at::native::is_set_to));
     aten.impl("record_stream", TORCH_FN(record_stream));
     aten.impl("_has_compatible_shallow_copy_type", TORCH_FN(can_swap_data));
-
-    // Attention takes the CPU's route, to the same pair of fused operators, which are lowered. So
-    // sdpa_kernel is obeyed, and a refused call can run on the CPU like any other.
-    aten.impl("_fused_sdp_choice", TORCH_FN(at::native::_fused_sdp_choice_cpp));
-    at::native::_fused_sdp_choice_stub.set_privateuse1_dispatch_ptr(
-        at::native::_fused_sdp_choice_cpp);
 }
 
 // Other devices answer here too, before a tensor subclass could be asked.

@@ -18,7 +18,7 @@ from torch_ponte import _bridge
 
 pytest.register_assert_rewrite("support")
 
-from support import IS_ON_A_CHIP, limits_met  # noqa: E402
+from support import IS_ON_A_CHIP, PADDING_SEED, limits_met  # noqa: E402
 
 if torch.__version__ < "2.12":
     from torch_2_11 import pytest_collection_modifyitems  # noqa: F401
@@ -59,8 +59,8 @@ def pytest_runtest_call(item):
 def fresh_device(request):
     torch.manual_seed(0)
     torch.ponte.reset_stats()
-    if seed := os.environ.get("PADDING_SEED"):
-        _bridge.pad_at_random(zlib.crc32(request.node.nodeid.encode()) + int(seed))
+    if PADDING_SEED:
+        _bridge.pad_at_random(zlib.crc32(request.node.nodeid.encode()) + PADDING_SEED)
     yield
     for device in range(torch.ponte.device_count()):
         torch.ponte.synchronize(device)

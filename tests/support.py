@@ -15,6 +15,7 @@ STRICT_VENDOR = os.environ.get("STRICT_VENDOR")
 TARGET = STRICT_VENDOR or os.environ["PONTE_TARGET"]
 IS_ON_A_CHIP = TARGET not in ("host", "xla-cpu")
 COMPUTES_ON_CPU = not IS_ON_A_CHIP or STRICT_VENDOR is not None
+PADDING_SEED = int(os.environ.get("PADDING_SEED", 0))  # unless it is 0, random sizes are padded
 host_only = pytest.mark.skipif(TARGET != "host", reason="a promise of the host target")
 
 INTEGERS = [torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64]

@@ -148,6 +148,7 @@ void pn_read_statistics(pn_statistics *statistics) {
         statistics->flushes += stream->launcher.runs;
         statistics->host_reads += stream->host_reads;
         statistics->ruleless_nodes += stream->padder.ruleless_nodes;
+        statistics->programs_ahead += stream->target->programs_ahead;
         true_elements += stream->padder.true_elements;
         wasted += stream->padder.wasted_elements;
     }
@@ -160,7 +161,7 @@ void pn_reset_statistics(void) {
     const pn_devices *devices = pn_lock_devices();
     for (int i = 0; i < devices->count; i++) {
         pn_stream *stream = &devices->streams[i];
-        stream->operators = stream->host_reads = 0;
+        stream->operators = stream->host_reads = stream->target->programs_ahead = 0;
         stream->launcher.kernels = stream->launcher.runs = stream->padder.ruleless_nodes = 0;
         stream->padder.true_elements = stream->padder.wasted_elements = 0;
     }

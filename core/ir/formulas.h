@@ -39,6 +39,12 @@ static inline pn_value *pn_is_above(pn_builder *b, pn_value *x, double constant)
 static inline pn_value *pn_clamp(pn_builder *b, pn_value *x, double least, double most) {
     return pn_min(b, pn_max(b, x, pn_literal(b, x, least)), pn_literal(b, x, most));
 }
+static inline pn_value *pn_masked(pn_builder *b, pn_value *x, int mask) {
+    return pn_and(b, x, pn_literal(b, x, mask));
+}
+static inline pn_value *pn_shifted_right(pn_builder *b, pn_value *x, int count) {
+    return pn_shift_right(b, x, pn_literal(b, x, count));
+}
 // x, but the constant where `condition` holds.
 static inline pn_value *pn_replace(pn_builder *b, pn_value *x, pn_value *condition,
                                    double constant) {

@@ -78,12 +78,15 @@ typedef enum pn_primitive {
     // The rest are compounds. Each has an expansion in terms of those above (see compounds/), which
     // a target gets unless it has a kernel of its own. Matrices are the last two axes.
 
-    // (q[b, h, lq, d], k[b, g, lk, d], v[b, g, lk, dv], mask[b, h, lq, lk]?) -> out[b, lq, h, dv]
-    // and logsumexp[b, h, lq], both in q's math dtype. Query head i uses key head i / (h / g). The
+    // (q[b, h, lq, d], k[b, g, lk, d], v[b, g, lk, dv], seeds[b, h, lq]?, mask[b, h, lq, lk]?) ->
+    // out[b, lq, h, dv] and logsumexp[b, h, lq], both in q's math dtype. Query head i uses key head
+    // i / (h / g). The
     // mask is added to the scaled scores, and has q's dtype or its math dtype. A row with every
-    // key masked gives zeros, and a logsumexp of zero. Attributes: pn_attention.
+    // key masked gives zeros, and a logsumexp of zero. The seeds, of i32, are there only with
+    // dropout, for which no target has a kernel. Attributes: pn_attention.
     PN_ATTENTION,
-    // (q, k, v, out[b, h, lq, dv], logsumexp, grad_out[b, h, lq, dv], mask?) -> three gradients in
+    // (q, k, v, out[b, h, lq, dv], logsumexp, grad_out[b, h, lq, dv], seeds?, mask?) -> three
+    // gradients in
     // q's math dtype: [b, lq, h, d], [b, lk, g, d] and [b, lk, g, dv]. `out` and `grad_out` have
     // q's dtype. Attributes: pn_attention.
     PN_ATTENTION_BACKWARD,
@@ -245,6 +248,7 @@ typedef struct pn_attention {
     double scale;
     int64_t causal;    // if not zero, query i sees only keys 0 to i
     int64_t precision; // a pn_precision, which the builder fills in
+    int64_t dropped;   // how many weights in 2^32 dropout sets to zero
 } pn_attention;
 
 typedef enum pn_fourier_direction { PN_FORWARD, PN_INVERSE } pn_fourier_direction;

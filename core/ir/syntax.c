@@ -16,7 +16,8 @@ const char *const pn_map_names[PN_MAP_OP_COUNT] = {
     FIELD("dilations", SPATIAL, pn_window, dilations), FIELD("padding", SPATIAL, pn_window, padding)
 #define ATTENTION                                                                                  \
     PN_WORDS(pn_attention), {FIELD("scale", REAL, pn_attention, scale),                            \
-    FIELD("causal", OPTION, pn_attention, causal), FIELD("precision", OPTION, pn_attention, precision)}
+    FIELD("causal", OPTION, pn_attention, causal), FIELD("precision", OPTION, pn_attention, precision), \
+    FIELD("dropped", OPTION, pn_attention, dropped)}
 // clang-format on
 
 const pn_syntax pn_syntaxes[PN_PRIMITIVE_COUNT] = {

@@ -10,7 +10,7 @@ enum {
     BLOCK_SCORES = 4 << 20,
     FEWEST_ROWS = 64, // fewer make thin products, and these scores take no more room than the keys
     QUERY_AXIS = 2,
-    INPUT_COUNT = 7,
+    INPUT_COUNT = 8,
 };
 
 typedef struct input_list {
@@ -18,8 +18,8 @@ typedef struct input_list {
 } input_list;
 
 static input_list list_of(pn_attention_inputs *in) {
-    return (input_list){
-        {&in->key, &in->value, &in->query, &in->mask, &in->out, &in->logsumexp, &in->grad_out}};
+    return (input_list){{&in->key, &in->value, &in->query, &in->mask, &in->out, &in->logsumexp,
+                         &in->grad_out, &in->seeds}};
 }
 
 pn_attention_inputs pn_opaque_attention_inputs(pn_builder *b, const pn_value *node) {

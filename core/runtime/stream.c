@@ -76,7 +76,9 @@ static pn_status find_schedule(pn_stream *stream, pn_graph *graph, pn_pad_entry 
 // If this fails, the next bucket is compiled when it is needed.
 static void compile_ahead(pn_stream *stream, pn_pad_entry *entry) {
     const pn_schedule *schedule;
+    stream->target->works_ahead = true;
     (void)pn_schedule_for(&stream->cache, entry->ahead, pn_graph_hash(entry->ahead), &schedule);
+    stream->target->works_ahead = false;
     pn_graph_release(entry->ahead);
     entry->ahead = NULL;
 }

@@ -79,6 +79,10 @@ struct pn_target {
     int64_t memory_bytes;
     pn_fault_ledger *ledger;      // of the work that has finished
     _Atomic int64_t compilations; // counted by the target, which may find a program on disk instead
+    // The runtime sets this while it asks for programs that no run needs yet. The target counts
+    // those apart, and at once.
+    bool works_ahead;
+    int64_t programs_ahead;
 
     // Copies a row-major array, before it returns, into a buffer that the caller then owns.
     pn_status (*upload)(pn_target *target, const void *data, pn_dtype dtype, int rank,

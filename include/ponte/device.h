@@ -46,6 +46,7 @@ typedef struct pn_device_info {
 
 typedef struct pn_statistics {
     int64_t ops, kernels, flushes, host_reads, compilations, cache_hits;
+    int64_t programs_ahead; // compiled or loaded in the background, for a bucket still to come
     double padding_waste;   // the share of padded arrays' elements that were padding
     int64_t ruleless_nodes; // that could not be padded, and kept a changing size
 } pn_statistics;

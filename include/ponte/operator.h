@@ -6,7 +6,7 @@
 
 PN_BEGIN_API
 
-enum { PN_MAX_ARGS = 16 };
+enum { PN_MAX_ARGS = 17 };
 
 typedef enum pn_memory_format {
     PN_CONTIGUOUS,

@@ -174,19 +174,49 @@ def test_a_block_of_queries_at_a_time(queries, mask_shape):
     check(attend, *operands, **options, rtol=1e-4, atol=1e-4)
 
 
-def test_long_attention_never_holds_its_scores():
+@pytest.mark.parametrize("wrap", [lambda f: f, torch.compile], ids=["eager", "compiled"])
+def test_long_attention_drops_the_same_weights_for_its_gradients(wrap):
+    """With the identity for values, the output shows which weights were kept."""
+    q, k, grad = (
+        torch.randn(2, heads, n, 128) / 2 for heads, n in ((8, 4200), (4, 128), (8, 4200))
+    )
+    mask = torch.rand(2, 1, 1, 128) > 0.1
+    leaves = [x.requires_grad_() for x in (q, k, torch.eye(128).repeat(2, 4, 1, 1))]
+    dropped = wrap(lambda *x: attend(*x, dropout_p=0.25, enable_gqa=True))
+    on_device = copies((*leaves, mask), "ponte")
+    out, again = dropped(*on_device), dropped(*on_device)
+    is_kept = out.cpu() > 0
+    shares = (is_kept / (0.75 * mask)).nan_to_num(1)
+    assert abs(shares.mean() - 1) < 1e-3
+    assert (shares.mean(2) - 1).abs().max() < 0.05
+    for first, second in (
+        (is_kept, again.cpu() > 0),
+        *((is_kept, is_kept.roll(1, axis)) for axis in (1, 2)),
+    ):
+        assert abs((first & second).sum() / first.sum() - 0.75) < 2e-3
+
+    scores = q @ k.repeat_interleave(2, 1).mT / 128**0.5
+    weights = scores.masked_fill(~mask, -torch.inf).softmax(-1) * is_kept / 0.75
+    expected = weights @ leaves[2].repeat_interleave(2, 1)
+    assert_same(out.detach(), expected.detach())
+    gradients = torch.autograd.grad(out, on_device[:3], grad.to("ponte"))
+    assert_same(gradients, torch.autograd.grad(expected, leaves, grad), rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("dropout", [0, 0.1])
+def test_long_attention_never_holds_its_scores(dropout):
     """Those of one head would take 576 MB."""
     run_python(
-        """
+        f"""
         import resource
         import torch
         from support import COMPUTES_ON_CPU
 
         def peak_after(length):
             q, k, v = map(torch.Tensor.requires_grad_, torch.randn(3, 1, 2, length, 16).to("ponte"))
-            out = torch.nn.functional.scaled_dot_product_attention(q, k, v, is_causal=True)
+            out = torch.nn.functional.scaled_dot_product_attention(q, k, v, None, {dropout}, True)
             out.sum().backward()
-            assert abs(v.grad.mean().item() - 1) < 1e-4
+            assert abs(v.grad.mean().item() - 1) < 1e-4 + {dropout} / length**0.5
             if COMPUTES_ON_CPU:
                 return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
             return torch.ponte.max_memory_reserved()

@@ -3,7 +3,7 @@
 import pytest
 import torch
 import torch.nn.functional as F
-from support import IS_ON_A_CHIP, assert_same, check, check_raises, copies
+from support import IS_ON_A_CHIP, PADDING_SEED, assert_same, check, check_raises, copies
 
 
 def leaf(*sizes, dtype=torch.float64):
@@ -197,6 +197,8 @@ def test_nan_reaches_no_further_than_on_the_cpu(convolve, weight_shape, options,
     """Its two kernels differ: one multiplies the padding, and the other skips it."""
     if IS_ON_A_CHIP:
         pytest.skip("a vendor's library has its own reach")
+    if PADDING_SEED:
+        pytest.skip("a padded image has a longer reach, as docs/padding.md says")
     x, weight = torch.rand(2, 4, 7, 7, dtype=dtype), torch.rand(weight_shape, dtype=dtype)
     grad = torch.rand_like(convolve(x, weight, **options))
     untouched = output_and_gradients(convolve, x, weight, grad, options)

@@ -123,7 +123,7 @@ def test_executables_never_use_up_the_memory_mappings():
     )
 
 
-def test_a_changing_shape_gives_one_warning_with_its_line_and_dimension():
+def test_an_unpadded_changing_shape_gives_one_warning_with_its_line_and_dimension():
     done = run_python(
         """\
         import torch
@@ -131,11 +131,12 @@ def test_a_changing_shape_gives_one_warning_with_its_line_and_dimension():
             x = torch.ones(3, length).to("ponte")
             x.exp().sum().item()
             x.neg().cpu()
-        """
+        """,
+        PONTE_PAD="off",
     )
     (warning,) = re.findall(r".*keeps compiling.*", done.stderr)
     assert warning.startswith("<string>:4: UserWarning")
-    assert "dimension 1 of a f32[3, 14] tensor keeps changing: it has been 10, 11, 12" in warning
+    assert "dimension 1 of a f32[3, 18] tensor keeps changing: it has been 10, 11, 12" in warning
 
 
 @pytest.fixture(scope="module")

@@ -19,6 +19,7 @@ def test_each_call_of_a_training_step_fails_in_turn(shim, function):
                 assert fail_in_turn({function}, failures, earlier_steps) >= 3
         assert torch.ponte.memory_stats()["active_bytes.all.current"] == 0
         """,
+        PONTE_PAD="off",  # each turn needs a compile, and has a new size for that
         **shim,
     )
 

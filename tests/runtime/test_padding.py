@@ -14,7 +14,7 @@ pytestmark = pytest.mark.skipif(TARGET == "host", reason="it compiles nothing, s
 
 def compilations():
     torch.ponte.synchronize()
-    return torch.ponte.stats()["compilations"]
+    return sum(torch.ponte.stats()[name] for name in ("compilations", "compiled_ahead"))
 
 
 def index(x, size):
@@ -70,7 +70,7 @@ def test_a_bucket_shares_its_programs(function):
     for length in (35, 37, 41):
         check_at(length)
     before = compilations()
-    for length in (39, 33):
+    for length in (38, 34):
         check_at(length)
     assert compilations() == before
     assert torch.ponte.stats()["padding_waste"] > 0
@@ -175,7 +175,7 @@ def counts_of(source, tmp_path, **variables):
             torch.ponte.synchronize()
             stats = torch.ponte.stats()
             assert not stats["fallbacks"], stats
-            print(stats["compilations"])
+            print(stats["compilations"] + stats["compiled_ahead"])
             torch.ponte.reset_stats()
         """
     done = run_python(prelude + source, PONTE_CACHE_DIR=str(tmp_path), **variables)

@@ -5,6 +5,7 @@
 #include <math.h>
 
 #include "ir/compounds/compound.h"
+#include "ir/formulas.h"
 
 typedef struct extents {
     int64_t batch, heads, key_heads, queries, keys, size, value_size;
@@ -50,9 +51,10 @@ static pn_value result_like(const extents *e, int rank, const int64_t *sizes) {
     return (pn_value){.dtype = pn_math_dtype(e->dtype), .rank = rank, .sizes = sizes};
 }
 
-// `operands` has room for the mask after the `count` others.
+// `operands` has room for the seeds and the mask after the `count` others.
 static void describe(pn_value *first_result, pn_primitive primitive, const pn_attention_inputs *in,
                      int count, pn_value **operands) {
+    if (in->seeds) operands[count++] = in->seeds;
     if (in->mask) operands[count++] = in->mask;
     first_result->primitive = primitive;
     first_result->attributes = &in->attributes;
@@ -70,6 +72,7 @@ pn_attention_inputs pn_attention_inputs_of(const pn_value *compound) {
         in.logsumexp = x[count++];
         in.grad_out = x[count++];
     }
+    if (in.attributes.dropped) in.seeds = x[count++];
     if (compound->operand_count > count) in.mask = x[count];
     return in;
 }
@@ -134,6 +137,38 @@ static pn_value *scores(pn_builder *b, const pn_attention_inputs *in, const exte
     return in->attributes.causal ? where_visible(b, e, s, -INFINITY) : s;
 }
 
+// Dropout must drop the same weights again for the gradients, in any block and with any padding. So
+// it hashes a seed for the row with the key's position. The hash is Chris Wellons's lowbias32.
+static pn_value *hashed(pn_builder *b, pn_value *x) {
+    static const int shifts[] = {16, 15, 16};
+    static const int32_t multipliers[] = {0x7feb352d, (int32_t)0x846ca68bU};
+    for (int i = 0;; i++) {
+        pn_value *high =
+            pn_masked(b, pn_shifted_right(b, x, shifts[i]), (1 << (32 - shifts[i])) - 1);
+        x = pn_xor(b, x, high);
+        if (i == PN_LENGTH(multipliers)) return x;
+        x = pn_times(b, x, multipliers[i]);
+    }
+}
+
+pn_value *pn_dropout_seeds(pn_builder *b, const pn_value *query, pn_value *first,
+                           pn_value *second) {
+    if (query->rank != 4) return pn_refuse(b, "the query has the wrong rank");
+    pn_value *rows = pn_convert(b, pn_iota(b, pn_product(query->sizes, 3)), PN_I32);
+    rows = pn_reshape(b, rows, 3, query->sizes);
+    return hashed(b, pn_xor(b, hashed(b, pn_add(b, rows, first)), second));
+}
+
+// x has the shape of the scores.
+static pn_value *dropped_out(pn_builder *b, const pn_attention_inputs *in, pn_value *x) {
+    if (!in->seeds) return x;
+    double dropped = (double)in->attributes.dropped;
+    pn_value *keys = hashed(b, pn_convert(b, pn_iota(b, x->sizes[3]), PN_I32));
+    pn_value *bits = hashed(b, pn_xor(b, pn_unsqueeze(b, in->seeds, 3), keys));
+    return pn_replace(b, pn_times(b, x, 0x1p32 / (0x1p32 - dropped)),
+                      pn_is_below(b, bits, INT32_MIN + dropped), 0);
+}
+
 static pn_value *is_finite(pn_builder *b, pn_value *x) {
     x = pn_widen(b, x);
     return pn_lt(b, pn_abs(b, x), pn_literal(b, x, INFINITY));
@@ -191,6 +226,7 @@ void pn_attend_by_products(pn_builder *b, const pn_attention_inputs *in, pn_valu
     pn_value *total = pn_reduce(b, PN_FOLD_SUM, weights, 1 << 3);
     total = pn_select(b, is_hidden, pn_literal(b, s, 1), total);
     bool is_causal = in->attributes.causal;
+    weights = dropped_out(b, in, weights);
     pn_value *sums = over_keys(b, e, weights, is_causal ? pn_finite_part(b, in->value) : in->value);
     if (is_causal) sums = pn_with_visible_rest(b, in, sums);
     results[0] = pn_div(b, sums, total);
@@ -203,7 +239,7 @@ void pn_attend(pn_builder *b, const pn_attention_inputs *inputs, pn_value **valu
     extents e;
     values[0] = values[1] = pn_placeholder();
     if (!measure(b, &in, &e)) return;
-    pn_value *operands[4] = {in.query, in.key, in.value};
+    pn_value *operands[5] = {in.query, in.key, in.value};
     pn_value results[] = {result_like(&e, PN_SIZES(e.batch, e.queries, e.heads, e.value_size)),
                           result_like(&e, PN_SIZES(e.batch, e.heads, e.queries))};
     describe(results, PN_ATTENTION, &in, 3, operands);
@@ -218,7 +254,9 @@ void pn_attend_backward_by_products(pn_builder *b, const pn_attention_inputs *in
     pn_value *s = scores(b, in, e), *grad = pn_widen(b, grad_out);
     pn_value *weights = pn_exp(b, pn_sub(b, s, pn_unsqueeze(b, logsumexp, 3)));
     pn_value *mean = pn_reduce(b, PN_FOLD_SUM, pn_mul(b, grad, pn_widen(b, out)), 1 << 3);
-    pn_value *grad_s = pn_mul(b, weights, pn_sub(b, against_keys(b, e, grad_out, in->value), mean));
+    pn_value *grad_weights = dropped_out(b, in, against_keys(b, e, grad_out, in->value));
+    pn_value *grad_s = pn_mul(b, weights, pn_sub(b, grad_weights, mean));
+    weights = dropped_out(b, in, weights);
     pn_value *scale = pn_literal(b, s, in->attributes.scale), *query = in->query, *key = in->key;
     if (in->attributes.causal) {
         weights = where_visible(b, e, weights, 0);
@@ -253,7 +291,7 @@ void pn_attend_backward(pn_builder *b, const pn_attention_inputs *inputs, pn_val
         pn_refuse(b, "the saved results do not match the query, key and value");
         return;
     }
-    pn_value *operands[7] = {in.query, in.key, in.value, out, logsumexp, grad_out};
+    pn_value *operands[8] = {in.query, in.key, in.value, out, logsumexp, grad_out};
     pn_value results[] = {result_like(&e, PN_SIZES(e.batch, e.queries, e.heads, e.size)),
                           result_like(&e, PN_SIZES(e.batch, e.keys, e.key_heads, e.size)),
                           result_like(&e, PN_SIZES(e.batch, e.keys, e.key_heads, e.value_size))};

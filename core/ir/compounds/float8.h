@@ -24,12 +24,4 @@ pn_value *pn_float8_dot(pn_builder *b, pn_value *x, pn_dtype of_x, pn_value *y, 
 // Of an operand of a PN_FLOAT8_DOT.
 pn_dtype pn_float8_dot_format(const pn_value *dot, int operand);
 
-static inline pn_value *pn_masked(pn_builder *b, pn_value *x, int mask) {
-    return pn_and(b, x, pn_literal(b, x, mask));
-}
-
-static inline pn_value *pn_shifted_right(pn_builder *b, pn_value *x, int count) {
-    return pn_shift_right(b, x, pn_literal(b, x, count));
-}
-
 #endif

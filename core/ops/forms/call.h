@@ -11,7 +11,7 @@
 #include "ir/build.h"
 #include "ops/forms/layout.h"
 
-enum { PN_MAX_OUTCOMES = 6, PN_MAX_ANSWERS = 4 };
+enum { PN_MAX_OUTCOMES = 9, PN_MAX_ANSWERS = 4 };
 
 typedef struct pn_call pn_call;
 typedef void pn_lowering(pn_call *call);

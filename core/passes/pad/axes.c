@@ -22,9 +22,10 @@ static const char *convolution_axes(const pn_value *node, int place) {
 }
 
 static const char *attention_axes(const pn_value *node, int place) {
-    static const char *const operands[] = {"b.Q.", "b.K.", "b.K.", "b.Q.", "b.Q", "b.Q.", "b.QK"};
     bool is_forward = node->primitive == PN_ATTENTION;
-    if (place >= 0) return operands[is_forward && place == 3 ? 6 : place];
+    if (place == 1 || place == 2) return "b.K.";
+    if (place >= (is_forward ? 3 : 6)) return "b.QK"; // the mask, or the seeds with one axis fewer
+    if (place >= 0) return "b.Q.";
     if (place == pn_result_place(0)) return "bQ..";
     return is_forward ? "b.Q" : "bK..";
 }

@@ -22,7 +22,8 @@ enum {
 
 typedef struct facts {
     bool has_exact_input, has_exact_floats, is_pinned;
-    bool is_unlikely; // to change, even if its size is that of one that does
+    bool is_slice_of_floats; // such as half of a head, whose size a length may equal by chance
+    bool lacks_rule;
     bool grows;
     pn_factor of_inputs; // the one with the tightest fit, and then the greatest capacity
     pn_variability variability;
@@ -98,24 +99,29 @@ static void read_inputs(choice *c, const bool *is_updated) {
     }
 }
 
-// Those are slices of floats, such as half of a head, and axes that a primitive cannot have padded.
-static void find_unlikely(choice *c) {
+static void note_axes_without_rule(choice *c, const pn_value *node, int place, const pn_value *x) {
+    for (int axis = 0; axis < x->rank; axis++) {
+        if (pn_axis_rule_of(node, place, axis).form != PN_NOWHERE) continue;
+        int each[PN_MOST_DIMENSIONS];
+        for (int i = pn_dimensions_in(c->d, pn_extent_at(c->d, x, axis), each); i-- > 0;)
+            c->facts[each[i]].lacks_rule = true;
+    }
+}
+
+static void read_nodes(choice *c) {
     const pn_graph *graph = c->d->graph;
     for (int64_t i = 0; i < c->d->dependences.count; i++) {
         const pn_dependence *x = &c->d->dependences.items[i];
         int to = x->kind == PN_SLICE_OF ? largest_in(c->d, x->to) : -1;
-        if (to >= 0) c->facts[to].is_unlikely |= pn_is_float(graph->nodes[x->node]->dtype);
+        if (to >= 0) c->facts[to].is_slice_of_floats |= pn_is_float(graph->nodes[x->node]->dtype);
     }
     for (int i = 0; i < graph->node_count; i++) {
         const pn_value *x = graph->nodes[i];
         bool is_result = x->primitive == PN_RESULT;
-        for (int axis = 0; axis < x->rank; axis++) {
-            pn_axis_rule rule = pn_axis_rule_of(is_result ? x->operands[0] : x,
-                                                pn_result_place(is_result ? x->variant : 0), axis);
-            int dimension =
-                rule.form == PN_NOWHERE ? largest_in(c->d, pn_extent_at(c->d, x, axis)) : -1;
-            if (dimension >= 0) c->facts[dimension].is_unlikely = true;
-        }
+        note_axes_without_rule(c, is_result ? x->operands[0] : x,
+                               pn_result_place(is_result ? x->variant : 0), x);
+        for (int j = 0; j < x->operand_count && !is_result; j++)
+            note_axes_without_rule(c, x, j, x->operands[j]);
     }
 }
 
@@ -123,7 +129,7 @@ static void find_unlikely(choice *c) {
 
 static void raise_to(facts *f, pn_variability variability) {
     if (!f->is_pinned && variability > f->variability &&
-        (variability != PN_GUESSED || !f->has_exact_input))
+        (variability != PN_GUESSED || !(f->has_exact_input || f->lacks_rule)))
         f->variability = variability;
 }
 
@@ -139,7 +145,7 @@ static void find_clues(choice *c, pn_clue *clues) {
     for (int i = 0; i < c->d->count; i++) {
         facts *f = &c->facts[i];
         bool is_expected = c->d->sizes[i] == c->circumstances->expected.size &&
-                           !f->has_exact_floats && !f->is_unlikely;
+                           !f->has_exact_floats && !f->is_slice_of_floats && !f->lacks_rule;
         f->grows = is_expected || f->of_inputs.fit == PN_GROWING;
         if (f->of_inputs.fit != PN_EXACT)
             raise_to(f, f->of_inputs.is_guess ? PN_GUESSED : PN_CHANGING);
@@ -167,7 +173,7 @@ static void follow_dependences(choice *c) {
 // Nothing but its size ties an arange or a mask that is made from scratch to what it will meet.
 static void guess_by_size(choice *c) {
     for (int i = 0; i < c->d->count; i++)
-        if (!c->facts[i].is_unlikely && pn_history_has_size_near(c->history, c->d->sizes[i]))
+        if (!c->facts[i].is_slice_of_floats && pn_history_has_size_near(c->history, c->d->sizes[i]))
             raise_to(&c->facts[i], PN_GUESSED);
 }
 
@@ -287,7 +293,7 @@ static pn_status choose(choice *c, pn_arena *arena) {
     for (int i = 0; i < graph->node_count; i++)
         if (graph->nodes[i]->earlier) is_updated[graph->nodes[i]->earlier->index] = true;
     read_inputs(c, is_updated);
-    find_unlikely(c);
+    read_nodes(c);
     PN_TRY(choose_dimensions(c, clues));
     choose_capacities(c, PN_LOOSE);
     for (int i = 0; i < graph->node_count; i++) {

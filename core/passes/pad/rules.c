@@ -3,6 +3,7 @@
 #include "passes/pad/rules.h"
 
 #include "base/strides.h"
+#include "ir/compounds/attention.h"
 #include "passes/pad/axes.h"
 #include "passes/pad/views.h"
 
@@ -223,7 +224,7 @@ static pn_value *attention(application *a) {
     enum { LENGTH = 1 << 2, QUERIES = 1 << 0, KEYS = 1 << 1 };
     pn_value *const *given = a->node->operands;
     bool is_forward = a->node->primitive == PN_ATTENTION;
-    int mask = is_forward ? 3 : 6;
+    int arrays = is_forward ? 3 : 6, mask = arrays + pn_has_dropout(a->node);
     bool are_unseen = ((const pn_attention *)a->node->attributes)->causal &&
                       given[0]->sizes[2] <= given[1]->sizes[2];
     if (a->b->status != PN_OK) return pn_placeholder();
@@ -231,7 +232,7 @@ static pn_value *attention(application *a) {
         a->x[mask].value = attention_mask(a, a->x[mask].value, is_forward ? KEYS : KEYS | QUERIES);
     else if (pn_has_padding(&a->x[1], LENGTH) && !are_unseen)
         a->values[a->count++] = attention_mask(a, NULL, KEYS);
-    for (int i = is_forward ? 1 : 0; i < mask; i++)
+    for (int i = is_forward ? 1 : 0; i < arrays; i++)
         fill_with_zeros(a, i, LENGTH);
     return record(a);
 }

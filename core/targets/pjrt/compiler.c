@@ -76,7 +76,7 @@ static pn_status load_or_compile(pn_compiler *compiler, pn_executable *executabl
         pn_client_deserialize(client, payload, &executable->loaded) == PN_OK)
         return PN_OK;
     pn_text_free(payload);
-    compiler->target->compilations++;
+    compiler->target->compilations += !executable->is_ahead;
     PN_TRY(pn_client_compile(client, mlir, options, &executable->loaded));
     if (compiler->cache.folder && pn_client_serialize(client, executable->loaded, payload) == PN_OK)
         pn_disk_cache_store(&compiler->cache, key, payload);
@@ -163,11 +163,14 @@ pn_status pn_compiler_add_thread(pn_compiler *compiler) {
 }
 
 pn_status pn_compiler_submit(pn_compiler *compiler, pn_graph *graph, const char *dump_path,
-                             pn_executable **executable) {
+                             bool is_ahead, pn_executable **executable) {
     pn_executable *made = malloc(sizeof *made);
     if (!made) return pn_out_of_memory();
     // One reference is the caller's, and one the queue's.
-    *made = (pn_executable){{pn_graph_retain(graph), .kernel_count = 1}, .references = 2};
+    *made = (pn_executable){{pn_graph_retain(graph), .kernel_count = 1},
+                            .references = 2,
+                            .is_ahead = is_ahead,
+                            .is_wanted = !is_ahead};
     if (dump_path) pn_put(&made->dump_path, "%s.mlir", dump_path);
     *executable = made;
     pthread_mutex_lock(&compiler->lock);

@@ -14,6 +14,7 @@
 typedef struct pn_executable {
     pn_program base;
     atomic_int references;
+    bool is_ahead;         // it was submitted before any run needed it
     atomic_bool is_wanted; // by a run, and so it is compiled first
     pn_text dump_path;     // where to write its module, if anywhere
     // Once it is ready, it has either a module and `loaded`, or a status and a message that say why
@@ -47,7 +48,7 @@ pn_status pn_compiler_add_thread(pn_compiler *compiler);
 
 // As pn_target's `compile`. It returns before the module has been written.
 pn_status pn_compiler_submit(pn_compiler *compiler, pn_graph *graph, const char *dump_path,
-                             pn_executable **executable);
+                             bool is_ahead, pn_executable **executable);
 pn_status pn_compiler_wait(pn_compiler *compiler, const pn_executable *executable);
 // Waits for the compiles that have begun. No other ever will.
 void pn_compiler_stop(pn_compiler *compiler);

@@ -168,7 +168,8 @@ static pn_status compile(pn_target *target, pn_graph *graph, const char *dump_pa
     for (; t->compilers_to_start > 0; t->compilers_to_start--)
         PN_TRY(pn_compiler_add_thread(&t->compiler));
     PN_TRY(pn_run_queue_start(&t->queue));
-    PN_TRY(pn_compiler_submit(&t->compiler, graph, dump_path, &executable));
+    PN_TRY(pn_compiler_submit(&t->compiler, graph, dump_path, target->works_ahead, &executable));
+    target->programs_ahead += target->works_ahead;
     *program = &executable->base;
     return PN_OK;
 }

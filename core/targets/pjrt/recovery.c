@@ -90,10 +90,9 @@ static pn_status run_the_rest(pn_run *run) {
     pn_graph_summarize(rest);
     pn_executable *executable = NULL;
     if (status == PN_OK && (rest->output_count > 0 || rest->has_checks))
-        status = pn_compiler_submit(run->compiler, rest, NULL, &executable);
+        status = pn_compiler_submit(run->compiler, rest, NULL, false, &executable);
     pn_graph_release(rest);
     if (!executable) return status;
-    executable->is_wanted = true;
     status = pn_run_execute(run, executable);
     pn_executable_release(run->compiler, executable);
     return status;

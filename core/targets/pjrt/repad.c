@@ -17,28 +17,29 @@ pn_status pn_buffer_download(const pn_device_memory *device, const pn_buffer *bu
     return status;
 }
 
-static pn_status copy(pn_device_memory *device, const pn_buffer *from, pn_buffer *to, int rank,
-                      const int64_t *sizes) {
+static pn_status upload(pn_device_memory *device, const void *dense, pn_buffer *to, int rank,
+                        const int64_t *sizes) {
     bool is_padded = to->padding.count > 0;
-    void *dense = malloc((size_t)from->bytes),
-         *padded = is_padded ? malloc((size_t)to->bytes) : NULL;
-    pn_status status = dense && (padded || !is_padded) ? pn_buffer_download(device, from, dense)
-                                                       : pn_out_of_memory();
+    void *padded = is_padded ? malloc((size_t)to->bytes) : NULL;
+    if (is_padded && !padded) return pn_out_of_memory();
+    if (is_padded) pn_add_padding(&to->padding, to->dtype, dense, padded);
     pjrt_buffer *memory;
-    if (status == PN_OK && is_padded) pn_add_padding(&to->padding, to->dtype, dense, padded);
-    if (status == PN_OK)
-        status = pn_device_memory_upload(device, is_padded ? padded : dense, to->dtype, rank, sizes,
-                                         &memory, NULL);
+    pn_status status = pn_device_memory_upload(device, is_padded ? padded : dense, to->dtype, rank,
+                                               sizes, &memory, NULL);
     if (status == PN_OK) pn_buffer_fill(device, to, memory);
-    free(dense);
     free(padded);
     return status;
 }
 
-void pn_buffer_repad(pn_device_memory *device, const pn_buffer *from, pn_buffer *to, int rank,
+void pn_buffer_repad(pn_device_memory *device, pn_buffer *from, pn_buffer *to, int rank,
                      const int64_t *sizes) {
-    pn_status status =
-        from->memory && !from->is_broken ? copy(device, from, to, rank, sizes) : PN_OK;
+    bool has_contents = from->memory && !from->is_broken;
+    void *dense = has_contents ? malloc((size_t)from->bytes) : NULL;
+    pn_status status = PN_OK;
+    if (has_contents) status = dense ? pn_buffer_download(device, from, dense) : pn_out_of_memory();
+    pn_buffer_stop_using(device, from); // its memory is then free for the copy
+    if (dense && status == PN_OK) status = upload(device, dense, to, rank, sizes);
+    free(dense);
     to->fault = status == PN_OK ? pn_fault_retain(from->fault) : pn_fault_create(status);
     to->has_earlier_contents = to->memory && from->has_earlier_contents;
 }

@@ -213,11 +213,9 @@ static void launch_download(pn_run *run) {
 
 static void launch_repadding(pn_run *run) {
     pn_buffer_repad(run->device, run->source, run->copy, run->copy_rank, run->copy_sizes);
-    pn_buffer *both[] = {run->source, run->copy};
-    for (int i = 0; i < 2; i++) {
-        pn_buffer_stop_using(run->device, both[i]);
-        pn_buffer_release(both[i]);
-    }
+    pn_buffer_stop_using(run->device, run->copy);
+    pn_buffer_release(run->copy);
+    pn_buffer_release(run->source);
     run->source = run->copy = NULL;
 }
 

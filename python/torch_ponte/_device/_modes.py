@@ -88,7 +88,8 @@ def stats() -> dict[str, Any]:
 
     ops: operators recorded; kernels: kernels launched; flushes: graphs handed to the target;
     host_reads: copies to the CPU; compilations: graphs compiled; cache_hits: graphs found in memory
-    or on disk; padding_waste: the share of padded tensors' elements that were padding;
+    or on disk; compiled_ahead: other graphs, compiled or loaded in the background for the next
+    bucket; padding_waste: the share of padded tensors' elements that were padding;
     unpadded_nodes: primitives that had no rule for padding, and so kept a changing size;
     fallbacks: for each operator that ran on the CPU, how often; fallback_reasons: the same calls,
     by why the device did not run them.

@@ -2,7 +2,7 @@
 // process. The program must end in an out-of-memory error or the right answer, leave its input as
 // it was, keep a total that it updates in place, hold nothing afterwards, and then work. The
 // sanitizers look for leaks as each process exits. It runs on the host, or on the plugin whose path
-// it is given.
+// it is given. A seed after that path pads some of the sizes.
 #include <errno.h>
 #include <math.h>
 #include <stdatomic.h>
@@ -45,6 +45,7 @@ enum { FAILED_NOTHING = 10 }; // an exit status
 static float numbers[COUNT];
 static pn_result tensors[MOST_TENSORS];
 static int tensor_count;
+static uint64_t padding_seed;
 
 static const pn_operator *operator_named(const char *name) {
     const pn_operator *op;
@@ -101,6 +102,7 @@ static pn_status add_in_place(const pn_result *to, const pn_result *amount) {
 
 static pn_status upload(void) {
     PN_TRY(pn_start(&(pn_surroundings){.threads = 2}, &(pn_device_info){0}));
+    PN_TRY(pn_pad_at_random(0, padding_seed));
     pn_result x = {PN_RESULT_NEW, .dtype = PN_F32, .rank = 4, .sizes = {1, CHANNELS, SIDE, SIDE}};
     pn_row_major_strides(x.rank, x.sizes, x.strides);
     PN_TRY(pn_allocate(0, sizeof numbers, &x.address));
@@ -187,6 +189,7 @@ static int run_with_failure(long allocation) {
 
 int main(int argc, char **argv) {
     if (setenv("PONTE_TARGET", argc > 1 ? argv[1] : "host", 1) != 0) return EXIT_FAILURE;
+    if (argc > 2) padding_seed = strtoull(argv[2], NULL, 10);
     for (int i = 0; i < COUNT; i++)
         numbers[i] = (float)test_uniform();
     long allocation = 0;
