@@ -29,10 +29,8 @@ test-core: .venv/tools
 
 # Fails each of the core's allocations in turn, with XLA's CPU plugin as the target.
 test-allocations: test-core
-	for padding_seed in 0 2; do \
-		PONTE_CACHE_DIR=$(CORE_BUILD)/cache $(CORE_BUILD)/tests/core/test_out_of_memory \
-			.venv/lib/*/site-packages/xla_plugins/xla_cpu_pjrt/xla_cpu_pjrt.so $$padding_seed || exit; \
-	done
+	PONTE_CACHE_DIR=$(CORE_BUILD)/cache $(CORE_BUILD)/tests/core/test_out_of_memory \
+		.venv/lib/*/site-packages/xla_plugins/xla_cpu_pjrt/xla_cpu_pjrt.so $(SEED)
 
 # One suite, on each target that needs no hardware.
 PYTEST := $(BIN)/python -m pytest -n auto --maxprocesses 8 --dist worksteal

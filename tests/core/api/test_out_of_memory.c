@@ -160,6 +160,8 @@ static void free_tensors(void) {
         pn_free(tensors[--tensor_count].address);
 }
 
+static void fail_for(const char *unraised) { CHECKF(false, "%s", unraised); }
+
 static int run_with_failure(long allocation) {
     float first = 0, second = 0;
     allocations = 0;
@@ -184,6 +186,7 @@ static int run_with_failure(long allocation) {
     CHECK_OK(pn_measure_memory(0, 0, &report));
     CHECK(report.allocations.current == 0 && report.target.in_use == 0);
     CHECK_OK(pn_limit_threads(1));
+    pn_prepare_for_exit(false, fail_for); // the next bucket may be compiling
     return checks_failed > 0 ? EXIT_FAILURE : has_failed ? EXIT_SUCCESS : FAILED_NOTHING;
 }
 
