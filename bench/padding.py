@@ -13,6 +13,7 @@ import pydoc_data.topics
 import random
 import tempfile
 import time
+import warnings
 from collections.abc import Callable
 from multiprocessing.connection import Connection
 from typing import Any, NamedTuple
@@ -71,12 +72,13 @@ WORKLOADS = {"generate": generation, "fine-tune": fine_tuning}
 
 
 def serve(pipe: Connection, name: str, setting: str, cache: str) -> None:
-    os.environ.update(PONTE_PAD=setting, PONTE_CACHE_DIR=cache, PYTHONWARNINGS="ignore")
+    os.environ.update(PONTE_PAD=setting, PONTE_CACHE_DIR=cache)
     os.environ.setdefault("PONTE_TARGET", "xla-cpu")
     import torch
     import transformers as hf
 
     hf.logging.set_verbosity_error()  # type: ignore[no-untyped-call]
+    warnings.filterwarnings("ignore", "Ponte keeps compiling")
     torch.manual_seed(0)
     device = torch.get_device_module("ponte")
     tokenizer: Any = hf.AutoTokenizer.from_pretrained(MODEL, padding_side="left")

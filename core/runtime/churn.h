@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "ir/graph.h"
 
-enum { PN_CHURN_SLOTS = 256, PN_CHURN_RECOMPILES = 8 }; // more than padding needs to begin
+enum { PN_CHURN_SLOTS = 256, PN_CHURN_RECOMPILES = 14 }; // more than padding needs to begin
 
 typedef struct pn_churn {
     // Graphs that differ only in their sizes share a slot.

@@ -127,7 +127,7 @@ def test_an_unpadded_changing_shape_gives_one_warning_with_its_line_and_dimensio
     done = run_python(
         """\
         import torch
-        for length in range(10, 20):
+        for length in range(10, 26):
             x = torch.ones(3, length).to("ponte")
             x.exp().sum().item()
             x.neg().cpu()
@@ -136,7 +136,7 @@ def test_an_unpadded_changing_shape_gives_one_warning_with_its_line_and_dimensio
     )
     (warning,) = re.findall(r".*keeps compiling.*", done.stderr)
     assert warning.startswith("<string>:4: UserWarning")
-    assert "dimension 1 of a f32[3, 18] tensor keeps changing: it has been 10, 11, 12" in warning
+    assert "dimension 1 of a f32[3, 24] tensor keeps changing: it has been 10, 11, 12" in warning
 
 
 @pytest.fixture(scope="module")

@@ -1,6 +1,8 @@
 """A size that keeps changing compiles once for each bucket, and changes no result."""
 
 import itertools
+import math
+import random
 import re
 
 import pytest
@@ -149,11 +151,26 @@ def test_the_stages_of_a_network_stay_exact():
     assert torch.ponte.stats()["padding_waste"] == 0
 
 
+def test_weights_that_are_read_one_by_one_stay_exact():
+    weights = [torch.ones(3 * 2**i, 5).to("ponte") for i in range(15)]
+    assert [x.cosh().amin().item() for x in weights] == pytest.approx([math.cosh(1)] * 15)
+    assert torch.ponte.stats()["padding_waste"] == 0
+
+
+def test_a_data_set_that_is_on_the_device_already():
+    lengths = random.Random(0).sample(range(130, 190), 12)
+    inputs = [torch.ones(length, 3).to("ponte") for length in lengths]
+    for x in inputs:
+        before = compilations()
+        assert x.acos().add(2).sum().item() == 6 * len(x)
+    assert compilations() == before
+
+
 def test_a_node_with_no_rule_is_counted_and_its_line_is_named():
     done = run_python(
         """\
         import pytest, torch
-        for length in range(10, 24):
+        for length in range(10, 28):
             x = torch.ones(3, length).to("ponte")
             assert torch.fft.rfft(x * 2).real[0, 0].item() == pytest.approx(2 * length, 1e-4)
         assert torch.ponte.stats()["unpadded_nodes"] > 0

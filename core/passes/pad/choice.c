@@ -21,7 +21,8 @@ enum {
 };
 
 typedef struct facts {
-    bool has_exact_input, has_exact_floats, is_pinned;
+    bool has_exact_input, has_exact_floats;
+    pn_clue clue;            // the strongest that an exact input gives
     bool is_slice_of_floats; // such as half of a head, whose size a length may equal by chance
     bool lacks_rule;
     bool grows;
@@ -48,13 +49,13 @@ static int largest_in(const pn_dimensions *d, int extent) {
 
 // Gathering facts
 
-static void note_exact(choice *c, const pn_value *input, int extent, bool is_pinned) {
+static void note_exact(choice *c, const pn_value *input, int extent, pn_clue clue) {
     int each[PN_MOST_DIMENSIONS], count = pn_dimensions_in(c->d, extent, each);
     for (int i = 0; i < count; i++) {
         facts *f = &c->facts[each[i]];
         f->has_exact_input = true;
         f->has_exact_floats |= pn_is_float(input->dtype);
-        f->is_pinned |= is_pinned;
+        if (clue > f->clue) f->clue = clue;
     }
 }
 
@@ -71,12 +72,13 @@ static void note_padded(choice *c, int extent, pn_factor factor) {
     f->of_inputs.is_guess = factor.is_guess;
 }
 
-// Whether an input that is not padded looks like a weight, which must stay so.
-static bool is_pinned(const pn_value *input, uint64_t serial, bool is_updated,
-                      pn_outline_record record) {
-    if (serial >= record.oldest_recent_serial) return false;
-    return is_updated || pn_bytes_of(input) >= LARGE_INPUT_BYTES ||
-           (pn_is_float(input->dtype) && record.steps < STEPS_TO_TRUST_FLOATS);
+// An input that is not padded, and looks like a weight, must stay so.
+static pn_clue clue_from(const pn_value *input, uint64_t serial, bool is_updated,
+                         pn_outline_record record) {
+    if (serial >= record.oldest_recent_serial) return PN_NO_CLUE;
+    if (is_updated || pn_bytes_of(input) >= LARGE_INPUT_BYTES) return PN_IS_PINNED;
+    if (!pn_is_float(input->dtype)) return PN_NO_CLUE;
+    return record.steps < STEPS_TO_TRUST_FLOATS ? PN_IS_PINNED : PN_IS_OLD;
 }
 
 static void read_inputs(choice *c, const bool *is_updated) {
@@ -86,13 +88,13 @@ static void read_inputs(choice *c, const bool *is_updated) {
         const pn_value *input = graph->nodes[i];
         if (input->primitive != PN_INPUT) continue;
         const pn_padding *padding = c->circumstances->paddings[number];
-        bool pins = is_pinned(input, c->circumstances->serials[number++], is_updated[i], record);
+        pn_clue clue = clue_from(input, c->circumstances->serials[number++], is_updated[i], record);
         for (int axis = 0; axis < input->rank && padding->count == 0; axis++)
-            note_exact(c, input, pn_extent_at(c->d, input, axis), pins);
+            note_exact(c, input, pn_extent_at(c->d, input, axis), clue);
         for (int j = 0; j < padding->count; j++) {
             int extent = pn_extent_at(c->d, input, input->rank + j);
             if (padding->factors[j].fit == PN_EXACT)
-                note_exact(c, input, extent, false);
+                note_exact(c, input, extent, PN_NO_CLUE);
             else
                 note_padded(c, extent, padding->factors[j]);
         }
@@ -128,7 +130,7 @@ static void read_nodes(choice *c) {
 // Choosing the dimensions
 
 static void raise_to(facts *f, pn_variability variability) {
-    if (!f->is_pinned && variability > f->variability &&
+    if (f->clue != PN_IS_PINNED && variability > f->variability &&
         (variability != PN_GUESSED || !(f->has_exact_input || f->lacks_rule)))
         f->variability = variability;
 }
@@ -151,7 +153,7 @@ static void find_clues(choice *c, pn_clue *clues) {
             raise_to(f, f->of_inputs.is_guess ? PN_GUESSED : PN_CHANGING);
         if (is_expected) raise_to(f, f->has_exact_input ? PN_CHANGING : PN_GUESSED);
         if (is_picked_at_random(c, i)) f->variability = PN_CHANGING;
-        clues[i] = f->is_pinned ? PN_IS_PINNED : f->variability ? PN_IS_PADDED : PN_NO_CLUE;
+        clues[i] = f->variability && f->clue != PN_IS_PINNED ? PN_IS_PADDED : f->clue;
     }
 }
 
@@ -301,9 +303,12 @@ static pn_status choose(choice *c, pn_arena *arena) {
         choose_capacities(c, PN_TIGHT);
         break;
     }
-    for (int i = 0; i < c->d->count; i++)
-        if (c->chosen[i].fit == PN_TIGHT)
-            c->family->buckets[i] |= pn_bucket_bit(c->chosen[i].capacity);
+    for (int i = 0; i < c->d->count; i++) {
+        int64_t capacity = c->chosen[i].capacity;
+        if (c->chosen[i].fit != PN_TIGHT) continue;
+        c->family->buckets[i] |= pn_bucket_bit(capacity);
+        c->family->buckets[i] |= pn_bucket_bit(pn_bucket_of(PN_TIGHT, capacity + 1)); // made ahead
+    }
     return PN_OK;
 }
 

@@ -8,7 +8,7 @@
 
 enum {
     COLLISIONS_TO_PAD = 2,
-    STEPS_TO_PAD = 6, // with new sizes, even if those never share a bucket
+    STEPS_TO_PAD = 12, // with new sizes, even if those never share a bucket
 };
 
 static bool has_outline(const pn_family *family, const pn_dimensions *d) {
@@ -45,6 +45,7 @@ static distance distance_to(const pn_family *family, const pn_dimensions *d, con
         if (clues[i] == PN_IS_PADDED || family->variability[i] >= PN_GUESSED) continue;
         bool collides =
             pn_bucket_of(PN_TIGHT, family->sizes[i]) == pn_bucket_of(PN_TIGHT, d->sizes[i]);
+        if (!collides && clues[i] == PN_IS_OLD) return UNRELATED;
         worst = collides && worst < OTHER_BUCKETS ? SAME_BUCKETS : OTHER_BUCKETS;
     }
     return worst;

@@ -52,7 +52,12 @@ typedef struct pn_outline_record {
 pn_outline_record pn_history_look_up(const pn_history *history, const pn_dimensions *d);
 
 // What the graph itself says of a dimension.
-typedef enum pn_clue { PN_NO_CLUE, PN_IS_PINNED, PN_IS_PADDED } pn_clue;
+typedef enum pn_clue {
+    PN_NO_CLUE,
+    PN_IS_OLD, // an input has it that may be a weight, or one of a data set that was uploaded whole
+    PN_IS_PINNED,
+    PN_IS_PADDED,
+} pn_clue;
 
 // Adds a graph to its family, which the caller borrows until the next call, and may teach more.
 // `is_fresh` tells whether the family is new, or has a dimension that was not changing before.
