@@ -2,23 +2,19 @@
 // primitives around them give the answers that the IR defines. Anything else is expanded.
 #include "passes/attention.h"
 
-#include "ir/formulas.h"
+#include "base/integer.h"
 
 // JAX's fused_attention_stablehlo.py has the kernels' limits. Fewer queries or keys than
 // LEAST_LENGTH leave most of a kernel's tile idle, and their scores are small.
 enum { HEAD_SIZE_UNIT = 8, GREATEST_HEAD_SIZE = 128, LEAST_LENGTH = 32 };
 
+// The kernels also take a mask, but what they make of a row that it hides is not documented.
 static bool fits_the_kernels(const pn_value *node) {
     pn_attention_inputs in = pn_attention_inputs_of(node);
     int64_t queries = in.query->sizes[2], keys = in.key->sizes[2], size = in.query->sizes[3];
-    if (size % HEAD_SIZE_UNIT != 0 || size > GREATEST_HEAD_SIZE || in.value->sizes[3] != size ||
-        pn_least(queries, keys) < LEAST_LENGTH)
-        return false;
-    if (!(in.attributes.scale > 1e-9 && in.attributes.scale < 1e9)) return false;
-    if (!in.mask) return true;
-    bool has_odd_length = queries % 2 != 0 || keys % 2 != 0;
-    return in.mask->dtype == in.query->dtype && !in.attributes.causal &&
-           !(node->primitive == PN_ATTENTION_BACKWARD && has_odd_length);
+    return !in.mask && size % HEAD_SIZE_UNIT == 0 && size <= GREATEST_HEAD_SIZE &&
+           in.value->sizes[3] == size && pn_least(queries, keys) >= LEAST_LENGTH &&
+           in.attributes.scale > 1e-9 && in.attributes.scale < 1e9;
 }
 
 static void attend(pn_builder *b, const pn_attention_inputs *in, pn_value **results) {
@@ -26,11 +22,6 @@ static void attend(pn_builder *b, const pn_attention_inputs *in, pn_value **resu
     if (in->attributes.causal) guarded.value = pn_finite_part(b, in->value);
     pn_attend(b, &guarded, results);
     if (in->attributes.causal) results[0] = pn_with_visible_rest(b, in, results[0]);
-    if (!in->mask) return;
-    pn_value *peak = pn_reduce(b, PN_FOLD_MAX, pn_widen(b, in->mask), 1 << 3);
-    pn_value *is_hidden = pn_equals(b, peak, -INFINITY);
-    results[0] = pn_replace(b, results[0], is_hidden, 0);
-    results[1] = pn_replace(b, results[1], pn_reshape(b, is_hidden, 3, is_hidden->sizes), 0);
 }
 
 void pn_attend_by_cudnn(pn_builder *b, const pn_value *node, pn_value **results) {

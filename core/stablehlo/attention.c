@@ -2,8 +2,8 @@
 // them. Their arrays are [batch, length, heads, size] in memory.
 #include <inttypes.h>
 
+#include "base/integer.h"
 #include "ir/compounds/attention.h"
-#include "ir/view.h"
 #include "stablehlo/translate.h"
 
 static hlo_term exchange_heads_and_length(hlo_writer *w, hlo_term x) {
@@ -12,17 +12,6 @@ static hlo_term exchange_heads_and_length(hlo_writer *w, hlo_term x) {
 
 static hlo_term array_at(hlo_writer *w, const pn_value *node, int i) {
     return exchange_heads_and_length(w, hlo_operand(w, node, i));
-}
-
-// The kernels broadcast a mask over the batch and the heads themselves.
-static hlo_term bias(hlo_writer *w, const pn_value *node) {
-    int last = node->operand_count - 1;
-    int64_t strides[PN_MAX_RANK];
-    pn_strides_of(node->operands[last], strides);
-    hlo_term mask = hlo_operand(w, node, last);
-    for (int axis = 0; axis < 2; axis++)
-        if (strides[axis] == 0) mask = hlo_slice(w, mask, axis, 0, 1, 1);
-    return mask;
 }
 
 // A CudnnfMHABackendConfig, as JSON with single quotes. It names the axes of each of the products,
@@ -88,8 +77,8 @@ static hlo_term call_kernel(hlo_writer *w, const pn_value *node, int count,
                             const hlo_term *operands, int result_count, hlo_term *results) {
     results[result_count] = hlo_type(PN_U8, 1, &(int64_t){0});
     hlo_begin_several(w, result_count + 1, "custom_call", count, operands);
-    pn_put(&w->body, " {call_target_name = \"__cudnn$fmha%sSoftmax%s\", backend_config = \"",
-           pn_attention_inputs_of(node).mask ? "ScaleBias" : "",
+    pn_put(&w->body, " {call_target_name = \"__cudnn$fmhaSoftmax%s\", backend_config = \"",
+
            node->primitive == PN_ATTENTION ? "" : "Backward");
     put_quoted_configuration(&w->body, node);
     pn_put(&w->body, "\", api_version = 2 : i32");
@@ -106,26 +95,22 @@ static hlo_term call_kernel(hlo_writer *w, const pn_value *node, int count,
 }
 
 hlo_term hlo_translate_attention(hlo_writer *w, const pn_value *node) {
-    hlo_term operands[4], query = hlo_result_type(w, node->operands[0]);
-    int count = 0;
-    for (; count < 3; count++)
-        operands[count] = array_at(w, node, count);
-    if (pn_attention_inputs_of(node).mask) operands[count++] = bias(w, node);
+    hlo_term operands[3], query = hlo_result_type(w, node->operands[0]);
+    for (int i = 0; i < 3; i++)
+        operands[i] = array_at(w, node, i);
     hlo_term results[3] = {query, hlo_type(PN_F32, 3, query.sizes)};
-    return call_kernel(w, node, count, operands, 2, results);
+    return call_kernel(w, node, PN_LENGTH(operands), operands, 2, results);
 }
 
 hlo_term hlo_translate_attention_backward(hlo_writer *w, const pn_value *node) {
     enum { OUT = 3, LOGSUMEXP, GRAD_OUT };
-    hlo_term operands[7], results[4];
-    int count = 0;
-    for (; count < 3; count++) {
-        operands[count] = array_at(w, node, count);
-        results[count] = hlo_result_type(w, node->operands[count]);
+    hlo_term operands[6], results[4];
+    for (int i = 0; i < 3; i++) {
+        operands[i] = array_at(w, node, i);
+        results[i] = hlo_result_type(w, node->operands[i]);
     }
-    operands[count++] = hlo_operand(w, node, LOGSUMEXP);
-    operands[count++] = array_at(w, node, GRAD_OUT);
-    if (pn_attention_inputs_of(node).mask) operands[count++] = bias(w, node);
-    operands[count++] = array_at(w, node, OUT);
-    return call_kernel(w, node, count, operands, 3, results);
+    operands[3] = hlo_operand(w, node, LOGSUMEXP);
+    operands[4] = array_at(w, node, GRAD_OUT);
+    operands[5] = array_at(w, node, OUT);
+    return call_kernel(w, node, PN_LENGTH(operands), operands, 3, results);
 }

@@ -117,7 +117,7 @@ def test_errors():
     check_raises(fused, q, k, v, attn_mask=torch.zeros(5, 7, dtype=torch.bool))
 
 
-# These sizes reach cuDNN's kernels on a GPU that has them.
+# Without a mask, these sizes reach cuDNN's kernels on a GPU that has them.
 HALVES = pytest.mark.parametrize("dtype", TOLERANCES)
 
 

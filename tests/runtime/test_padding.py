@@ -166,6 +166,16 @@ def test_a_data_set_that_is_on_the_device_already():
     assert compilations() == before
 
 
+def test_a_tensor_that_grows_by_a_write():
+    x = torch.ones(66, 1100).to("ponte")
+    for step in range(16):
+        x = F.pad(x, (0, 0, 0, 1), value=1)
+        assert x.sum().item() == x.numel()
+        if step == 7:
+            before = compilations()
+    assert compilations() == before
+
+
 def test_a_node_with_no_rule_is_counted_and_its_line_is_named():
     done = run_python(
         """\

@@ -287,6 +287,13 @@ int pn_dimensions_in(const pn_dimensions *d, int extent, int *dimensions) {
     return count;
 }
 
+int pn_largest_dimension_in(const pn_dimensions *d, int extent) {
+    int each[PN_MOST_DIMENSIONS], count = pn_dimensions_in(d, extent, each), largest = -1;
+    for (int i = 0; i < count; i++)
+        if (largest < 0 || d->sizes[each[i]] > d->sizes[largest]) largest = each[i];
+    return largest;
+}
+
 void pn_dimensions_free(pn_dimensions *d) {
     free(d->extents.items);
     free(d->dependences.items);

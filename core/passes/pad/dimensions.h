@@ -57,5 +57,7 @@ static inline int pn_extent_at(const pn_dimensions *d, const pn_value *node, int
 int pn_extent_labelled(const pn_dimensions *d, const pn_value *node, int label);
 // Lists the dimensions of an extent, outermost first, and returns how many there are.
 int pn_dimensions_in(const pn_dimensions *d, int extent, int *dimensions);
+// The one that most likely carries the changes of an extent, or -1 if it has none.
+int pn_largest_dimension_in(const pn_dimensions *d, int extent);
 
 #endif

@@ -5,7 +5,7 @@ typedef struct attention_case {
     int queries, keys, size;
     const char *mask_dtype; // or NULL
     bool is_causal;
-    int forward_kernels, backward_kernels;
+    int kernels; // that are left, forward and backward each
 } attention_case;
 
 // Two query heads share one key head, and a mask is the last input.
@@ -44,8 +44,8 @@ static void check_case(attention_case c) {
     static numbers inputs, expected;
     pn_graph *before = graph_for(c), *after = NULL;
     if (pn_legalize(before, &(pn_limits){.attends_by_cudnn = true}, &after) != PN_OK) abort();
-    CHECK(count_of(after, PN_ATTENTION) == c.forward_kernels);
-    CHECK(count_of(after, PN_ATTENTION_BACKWARD) == c.backward_kernels);
+    CHECK(count_of(after, PN_ATTENTION) == c.kernels);
+    CHECK(count_of(after, PN_ATTENTION_BACKWARD) == c.kernels);
     inputs = *random_inputs(before);
     double *last_row = inputs.each + inputs.count - c.keys;
     for (int key = 0; key < c.keys; key++)
@@ -58,10 +58,8 @@ static void check_case(attention_case c) {
 
 int main(void) {
     const attention_case cases[] = {
-        {32, 34, 8, NULL, false, 1, 1},   {33, 33, 8, NULL, true, 1, 1},
-        {32, 34, 8, "bf16", false, 1, 1}, {32, 33, 8, "bf16", false, 1, 0},
-        {32, 34, 8, "f32", false, 0, 0},  {32, 34, 8, "bf16", true, 0, 0},
-        {32, 34, 4, NULL, false, 0, 0},   {1, 34, 8, NULL, false, 0, 0},
+        {32, 34, 8, NULL, false, 1}, {33, 33, 8, NULL, true, 1}, {32, 34, 8, "bf16", false, 0},
+        {32, 34, 4, NULL, false, 0}, {1, 34, 8, NULL, false, 0},
     };
     for (int i = 0; i < PN_LENGTH(cases); i++)
         check_case(cases[i]);
