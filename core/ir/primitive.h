@@ -69,8 +69,7 @@ typedef enum pn_primitive {
     // (x) -> result number `variant` of a node that has several. Result 0 is that node itself.
     PN_RESULT,
     // (x, valid, size?) -> x, an integer. If any element of `valid` (bool, x's shape) is false,
-    // every
-    // value that depends on this one carries a fault. Attributes: pn_check. Argument: NULL,
+    // every value that depends on this one carries a fault. Attributes: pn_check. Argument: NULL,
     // or the address of a lasting string, to end the fault's message. Variant: a pn_check_kind.
     // Only the pad pass adds `size`, an i64 PN_SCALAR that stands for the size in the attributes.
     PN_CHECK,
@@ -80,15 +79,13 @@ typedef enum pn_primitive {
 
     // (q[b, h, lq, d], k[b, g, lk, d], v[b, g, lk, dv], seeds[b, h, lq]?, mask[b, h, lq, lk]?) ->
     // out[b, lq, h, dv] and logsumexp[b, h, lq], both in q's math dtype. Query head i uses key head
-    // i / (h / g). The
-    // mask is added to the scaled scores, and has q's dtype or its math dtype. A row with every
-    // key masked gives zeros, and a logsumexp of zero. The seeds, of i32, are there only with
-    // dropout, for which no target has a kernel. Attributes: pn_attention.
+    // i / (h / g). The mask is added to the scaled scores, and has q's dtype or its math dtype. A
+    // row with every key masked gives zeros, and a logsumexp of zero. The seeds, of i32, are there
+    // only with dropout, for which no target has a kernel. Attributes: pn_attention.
     PN_ATTENTION,
     // (q, k, v, out[b, h, lq, dv], logsumexp, grad_out[b, h, lq, dv], seeds?, mask?) -> three
-    // gradients in
-    // q's math dtype: [b, lq, h, d], [b, lk, g, d] and [b, lk, g, dv]. `out` and `grad_out` have
-    // q's dtype. Attributes: pn_attention.
+    // gradients in q's math dtype: [b, lq, h, d], [b, lk, g, d] and [b, lk, g, dv]. `out` and
+    // `grad_out` have q's dtype. Attributes: pn_attention.
     PN_ATTENTION_BACKWARD,
     // (x[m, k], weights[n, k] of i8, scales[n]) -> [m, n], in x's math dtype: x times the
     // transposed weights, with each column scaled. Variant: a pn_precision.

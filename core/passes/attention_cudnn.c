@@ -8,7 +8,7 @@
 // LEAST_LENGTH leave most of a kernel's tile idle, and their scores are small.
 enum { HEAD_SIZE_UNIT = 8, GREATEST_HEAD_SIZE = 128, LEAST_LENGTH = 32 };
 
-// The kernels also take a mask, but what they make of a row that it hides is not documented.
+// The kernels also take a mask, but it is not known what they give for a row that is all hidden.
 static bool fits_the_kernels(const pn_value *node) {
     pn_attention_inputs in = pn_attention_inputs_of(node);
     int64_t queries = in.query->sizes[2], keys = in.key->sizes[2], size = in.query->sizes[3];

@@ -32,8 +32,9 @@ static void put_configuration(pn_text *text, const pn_value *node) {
     pn_attention_inputs in = pn_attention_inputs_of(node);
     pn_put(text,
            "{'cudnn_fmha_backend_config': {'algorithm': {'math_type': 'TENSOR_OP_MATH', "
-           "'tuning_knobs': {'17': 1, '24': 0}}, 'is_flash_attention': true, "
-           "'max_seg_per_batch': 1, 'mask_type': '%s', 'fmha_scale': %.0fe-30, ",
+           "'tuning_knobs': {'17': 1, '24': 0}, 'is_cudnn_frontend': true, 'workspace_size': 0}, "
+           "'is_flash_attention': true, 'max_seg_per_batch': 1, 'mask_type': '%s', 'fmha_scale': "
+           "%.0fe-30, ",
            in.attributes.causal ? "CAUSAL" : "NO_MASK", in.attributes.scale * 1e30);
     bool is_forward = node->primitive == PN_ATTENTION;
     for (int i = is_forward ? 0 : 2; i < (is_forward ? 2 : PN_LENGTH(products)); i++)
@@ -78,7 +79,6 @@ static hlo_term call_kernel(hlo_writer *w, const pn_value *node, int count,
     results[result_count] = hlo_type(PN_U8, 1, &(int64_t){0});
     hlo_begin_several(w, result_count + 1, "custom_call", count, operands);
     pn_put(&w->body, " {call_target_name = \"__cudnn$fmhaSoftmax%s\", backend_config = \"",
-
            node->primitive == PN_ATTENTION ? "" : "Backward");
     put_quoted_configuration(&w->body, node);
     pn_put(&w->body, "\", api_version = 2 : i32");
