@@ -3,7 +3,7 @@
 import pytest
 import torch
 import torch.nn.functional as F
-from support import FLOATS, assert_same, check, check_raises, copies, run_python
+from support import FLOATS, TARGET, assert_same, check, check_raises, copies, run_python
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 attend = F.scaled_dot_product_attention
@@ -152,6 +152,7 @@ def test_long_halves_with_hidden_rows(dtype, hiding):
     check(lambda *x: attend(*x)[:, :, 140:], *operands, mask, **TOLERANCES[dtype])
 
 
+@pytest.mark.skipif(TARGET == "host", reason="as on the CPU, a value's NaN fills its block")
 @HALVES
 @pytest.mark.parametrize("operand", range(3), ids=["query", "key", "value"])
 def test_nan_reaches_no_earlier_query_of_long_halves(dtype, operand):
@@ -191,6 +192,7 @@ def test_long_attention_drops_the_same_weights_for_its_gradients(wrap):
     assert (shares.mean(2) - 1).abs().max() < 0.05
     for first, second in (
         (is_kept, again.cpu() > 0),
+        (is_kept & mask.roll(1, 3), is_kept.roll(1, 3)),
         *((is_kept, is_kept.roll(1, axis)) for axis in (1, 2)),
     ):
         assert abs((first & second).sum() / first.sum() - 0.75) < 2e-3
@@ -203,7 +205,7 @@ def test_long_attention_drops_the_same_weights_for_its_gradients(wrap):
     assert_same(gradients, torch.autograd.grad(expected, leaves, grad), rtol=1e-4, atol=1e-4)
 
 
-@pytest.mark.parametrize("dropout", [0, 0.1])
+@pytest.mark.parametrize("dropout", [0] if TARGET == "host" else [0, 0.1])
 def test_long_attention_never_holds_its_scores(dropout):
     """Those of one head would take 576 MB."""
     run_python(

@@ -139,16 +139,16 @@ static pn_value *scores(pn_builder *b, const pn_attention_inputs *in, const exte
 
 // Dropout must drop the same weights again for the gradients, in any block and with any padding. So
 // it hashes a seed for the row with the key's position. The hash is Chris Wellons's lowbias32.
+static pn_value *folded(pn_builder *b, pn_value *x, int shift) {
+    return pn_xor(b, x, pn_masked(b, pn_shifted_right(b, x, shift), (1 << (32 - shift)) - 1));
+}
+
+static pn_value *stirred(pn_builder *b, pn_value *x) {
+    return pn_times(b, folded(b, pn_times(b, x, 0x7feb352d), 15), (int32_t)0x846ca68bU);
+}
+
 static pn_value *hashed(pn_builder *b, pn_value *x) {
-    static const int shifts[] = {16, 15, 16};
-    static const int32_t multipliers[] = {0x7feb352d, (int32_t)0x846ca68bU};
-    for (int i = 0;; i++) {
-        pn_value *high =
-            pn_masked(b, pn_shifted_right(b, x, shifts[i]), (1 << (32 - shifts[i])) - 1);
-        x = pn_xor(b, x, high);
-        if (i == PN_LENGTH(multipliers)) return x;
-        x = pn_times(b, x, multipliers[i]);
-    }
+    return folded(b, stirred(b, folded(b, x, 16)), 16);
 }
 
 pn_value *pn_dropout_seeds(pn_builder *b, const pn_value *query, pn_value *first,
@@ -159,14 +159,22 @@ pn_value *pn_dropout_seeds(pn_builder *b, const pn_value *query, pn_value *first
     return hashed(b, pn_xor(b, hashed(b, pn_add(b, rows, first)), second));
 }
 
-// x has the shape of the scores.
-static pn_value *dropped_out(pn_builder *b, const pn_attention_inputs *in, pn_value *x) {
-    if (!in->seeds) return x;
-    double dropped = (double)in->attributes.dropped;
-    pn_value *keys = hashed(b, pn_convert(b, pn_iota(b, x->sizes[3]), PN_I32));
-    pn_value *bits = hashed(b, pn_xor(b, pn_unsqueeze(b, in->seeds, 3), keys));
-    return pn_replace(b, pn_times(b, x, 0x1p32 / (0x1p32 - dropped)),
-                      pn_is_below(b, bits, INT32_MIN + dropped), 0);
+// NULL without dropout. The hash's middle is enough here, where what goes in is random already and
+// only the high bits of what comes out matter.
+static pn_value *find_dropped(pn_builder *b, const pn_attention_inputs *in) {
+    if (!in->seeds) return NULL;
+    pn_value *keys = hashed(b, pn_convert(b, pn_iota(b, in->key->sizes[2]), PN_I32));
+    pn_value *bits = stirred(b, pn_xor(b, pn_unsqueeze(b, in->seeds, 3), keys));
+    return pn_is_below(b, bits, INT32_MIN + (double)in->attributes.dropped);
+}
+
+static pn_value *without(pn_builder *b, pn_value *x, pn_value *is_dropped) {
+    return is_dropped ? pn_replace(b, x, is_dropped, 0) : x;
+}
+
+// The weights that are kept count for more.
+static pn_value *made_up_for(pn_builder *b, const pn_attention_inputs *in, pn_value *x) {
+    return in->seeds ? pn_times(b, x, 0x1p32 / (0x1p32 - (double)in->attributes.dropped)) : x;
 }
 
 static pn_value *is_finite(pn_builder *b, pn_value *x) {
@@ -226,10 +234,10 @@ void pn_attend_by_products(pn_builder *b, const pn_attention_inputs *in, pn_valu
     pn_value *total = pn_reduce(b, PN_FOLD_SUM, weights, 1 << 3);
     total = pn_select(b, is_hidden, pn_literal(b, s, 1), total);
     bool is_causal = in->attributes.causal;
-    weights = dropped_out(b, in, weights);
+    weights = without(b, weights, find_dropped(b, in));
     pn_value *sums = over_keys(b, e, weights, is_causal ? pn_finite_part(b, in->value) : in->value);
     if (is_causal) sums = pn_with_visible_rest(b, in, sums);
-    results[0] = pn_div(b, sums, total);
+    results[0] = made_up_for(b, in, pn_div(b, sums, total));
     results[1] =
         pn_reshape(b, pn_add(b, peak, pn_log(b, total)), PN_SIZES(e->batch, e->heads, e->queries));
 }
@@ -254,9 +262,11 @@ void pn_attend_backward_by_products(pn_builder *b, const pn_attention_inputs *in
     pn_value *s = scores(b, in, e), *grad = pn_widen(b, grad_out);
     pn_value *weights = pn_exp(b, pn_sub(b, s, pn_unsqueeze(b, logsumexp, 3)));
     pn_value *mean = pn_reduce(b, PN_FOLD_SUM, pn_mul(b, grad, pn_widen(b, out)), 1 << 3);
-    pn_value *grad_weights = dropped_out(b, in, against_keys(b, e, grad_out, in->value));
+    pn_value *is_dropped = find_dropped(b, in);
+    pn_value *grad_weights = made_up_for(b, in, against_keys(b, e, grad_out, in->value));
+    grad_weights = without(b, grad_weights, is_dropped);
     pn_value *grad_s = pn_mul(b, weights, pn_sub(b, grad_weights, mean));
-    weights = dropped_out(b, in, weights);
+    weights = without(b, weights, is_dropped);
     pn_value *scale = pn_literal(b, s, in->attributes.scale), *query = in->query, *key = in->key;
     if (in->attributes.causal) {
         weights = where_visible(b, e, weights, 0);
@@ -269,6 +279,7 @@ void pn_attend_backward_by_products(pn_builder *b, const pn_attention_inputs *in
     grads[1] = pn_mul(b, over_queries(b, e, grad_s, query), scale);
     grads[2] =
         (in->attributes.causal ? over_seeing_queries : over_queries)(b, e, weights, grad_out);
+    grads[2] = made_up_for(b, in, grads[2]);
 }
 
 void pn_expand_attention(pn_builder *b, const pn_value *compound, pn_value **results) {

@@ -2,8 +2,8 @@
 //
 // A lowering is a function from values to values. It never knows the target, nor whether its result
 // goes to a new tensor, in place or to `out=`. It owns nothing: values belong to the builder. It
-// need not explain bad arguments either, only refuse them (pn_refuse), since a refused call is run
-// on the CPU, which raises PyTorch's own exception. The builder refuses most by itself.
+// need not explain bad arguments either, only refuse them (pn_refuse), since a refused call is
+// run on the CPU, which raises PyTorch's own exception. The builder refuses most by itself.
 // After a refusal the lowering may run on, with placeholders for values.
 #ifndef PN_OPS_FORMS_CALL_H
 #define PN_OPS_FORMS_CALL_H
