@@ -144,8 +144,14 @@ static pn_status choose_cuts(partition *p) {
     for (int i = 0; i < count; i++)
         if (pn_is_wide_concatenation(p->order.nodes[i]))
             p->starts_piece[i] = p->starts_piece[i + 1] = true;
-    for (int i = 0; i < count; i++) // a node's results stay with it
-        p->pieces[i] = i == 0 ? 1 : p->pieces[i - 1] + (p->starts_piece[i] && can_cut_before(p, i));
+    for (int i = 0; i < count; i++) { // a node's results stay with it, whatever lies between
+        const pn_value *node = p->order.nodes[i];
+        if (node->primitive != PN_RESULT) continue;
+        for (int j = i; j > p->order.positions[node->operands[0]->index]; j--)
+            p->starts_piece[j] = false;
+    }
+    for (int i = 0; i < count; i++)
+        p->pieces[i] = i == 0 ? 1 : p->pieces[i - 1] + p->starts_piece[i];
     return PN_OK;
 }
 

@@ -36,6 +36,12 @@ static pn_graph *model(int layers, bool has_bad_index) {
     return graph;
 }
 
+static void release(pn_pieces pieces) {
+    for (int i = 0; i < pieces.count; i++)
+        pn_graph_release(pieces.items[i]);
+    free((void *)pieces.items);
+}
+
 typedef struct census {
     int pieces, different;
 } census;
@@ -50,9 +56,7 @@ static census partition(const pn_graph *graph) {
             first++;
         found.different += first == i;
     }
-    for (int i = 0; i < pieces.count; i++)
-        pn_graph_release(pieces.items[i]);
-    free((void *)pieces.items);
+    release(pieces);
     return found;
 }
 
@@ -153,7 +157,50 @@ static void test_a_wide_concatenation_is_a_piece_to_itself(void) {
     }
 }
 
+// Fixed work, and then padded work of some capacity.
+static pn_graph *partly_padded(int capacity) {
+    pn_text text = {0};
+    pn_put(&text, "%%0 = input : f32[2, 2]\n%%1 = input : f32[%d, 2]\n", capacity);
+    pn_put(&text,
+           "%%2 = exp %%0 : f32[2, 2]\n%%3 = sin %%2 : f32[2, 2]\n%%4 = neg %%3 : f32[2, 2]\n");
+    pn_put(&text, "%%5 = cos %%4 : f32[2, 2]\n%%6 = tanh %%5 : f32[2, 2]\n");
+    pn_put(&text, "%%7 = lu %%6 : f32[2, 2]\n%%8 = dot %%1, %%7 : f32[%d, 2] output\n", capacity);
+    pn_put(&text, "%%9 = result.1 %%7 : i64[2, 1] output\n");
+    pn_put(&text, "%%10 = abs %%8 : f32[%d, 2]\n%%11 = erf %%10 : f32[%d, 2] output\n", capacity,
+           capacity);
+    pn_graph *graph = graph_of(text.data);
+    pn_text_free(&text);
+    return graph;
+}
+
+static void test_fixed_work_is_one_piece_for_every_bucket(void) {
+    pn_pieces pieces[2];
+    for (int i = 0; i < 2; i++) {
+        pn_graph *graph = partly_padded(8 << i);
+        for (int node = 7; node < graph->node_count; node++)
+            graph->nodes[node]->is_padded = true;
+        CHECK_OK(pn_partition(graph, SHORTEST, &pieces[i]));
+        pn_graph_release(graph);
+    }
+    CHECK(pieces[0].count == 2 && pieces[1].count == 2 &&
+          pn_graphs_are_equal(pieces[0].items[0], pieces[1].items[0]));
+    release(pieces[0]);
+    release(pieces[1]);
+}
+
+static void test_a_result_stays_with_its_node_across_padded_work(void) {
+    pn_graph *graph = partly_padded(8);
+    pn_pieces pieces;
+    graph->nodes[8]->is_padded = true;
+    CHECK_OK(pn_partition(graph, SHORTEST, &pieces));
+    CHECK(pieces.count == 0);
+    release(pieces);
+    pn_graph_release(graph);
+}
+
 int main(void) {
+    test_fixed_work_is_one_piece_for_every_bucket();
+    test_a_result_stays_with_its_node_across_padded_work();
     test_a_wide_concatenation_is_a_piece_to_itself();
     test_more_layers_add_no_different_piece();
     test_two_layers_stay_whole();
