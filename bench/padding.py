@@ -77,7 +77,7 @@ def serve(pipe: Connection, name: str, setting: str, cache: str) -> None:
     import torch
     import transformers as hf
 
-    hf.logging.set_verbosity_error()  # type: ignore[no-untyped-call]
+    hf.logging.set_verbosity_error()
     warnings.filterwarnings("ignore", "Ponte keeps compiling")
     torch.manual_seed(0)
     device = torch.get_device_module("ponte")

@@ -101,9 +101,9 @@ pn_value *pn_filled(pn_builder *b, const pn_padded *x, unsigned axes, pn_number 
 // Takes a position apart into its digits, and puts them together with the other radices.
 static pn_value *change_radices(pn_builder *b, const pn_padded *x, pn_value *position,
                                 bool is_to_padded) {
-    int first = 0; // the radix of the outermost factor does not matter
-    while (++first < x->count && x->factors[first].fit == PN_EXACT)
-        continue;
+    int first = 1; // the radix of the outermost factor does not matter
+    while (first < x->count && x->factors[first].fit == PN_EXACT)
+        first++;
     if (first >= x->count) return position;
     pn_value *digits[PN_MAX_RANK], *radices[PN_MAX_RANK];
     for (int i = x->count - 1; i >= first; i--) {
