@@ -98,7 +98,7 @@ py::dict statistics() {
                     "fallback_reasons"_a = fallbacks.by_reason);
 }
 
-void expect_changing_size(int device, int64_t size, int64_t greatest) {
+void expect_changing_size(c10::DeviceIndex device, int64_t size, int64_t greatest) {
     use_device();
     check(pn_expect_changing_size(resolve_device(device), size, greatest));
 }
