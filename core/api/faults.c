@@ -77,7 +77,10 @@ bool pn_is_lost(const void *address) {
     pn_target *target = stream->target;
     pn_value *value = pn_storage_value(&stream->storages, address);
     pn_buffer *buffer = value ? pn_live(value)->buffer : NULL;
-    if (buffer) pn_target_borrow(target, pn_live(pn_value_hold(value))->buffer);
+    if (buffer) {
+        pn_value_hold(value);
+        pn_target_borrow(target, buffer);
+    }
     pn_unlock(PN_OK);
     if (!buffer) return false;
     pn_fault *fault =

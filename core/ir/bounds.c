@@ -92,8 +92,7 @@ static pn_bounds of_node(const pn_value *node, const pn_bounds *all) {
             x = either(x, all[node->operands[i]->index]);
         return x;
     case PN_REDUCE: return of_fold((pn_fold)node->variant, x, first->count / node->count);
-    case PN_SCAN:
-        return of_fold((pn_fold)node->variant, x, node->sizes[*(const int64_t *)node->attributes]);
+    case PN_SCAN: return of_fold((pn_fold)node->variant, x, node->sizes[pn_axis_of(node)]);
     case PN_SCATTER: return node->variant == PN_SCATTER_REPLACE ? either(x, last) : unknown;
     case PN_SORT:
     case PN_WINDOW: return (pn_bounds){0, first->count - 1};

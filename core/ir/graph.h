@@ -79,6 +79,11 @@ static inline bool pn_is_computed(const pn_value *x) {
            x->primitive != PN_SCALAR;
 }
 
+// The axis of a PN_CONCATENATE, a PN_SCAN, a PN_GATHER or a PN_SCATTER.
+static inline int pn_axis_of(const pn_value *node) {
+    return (int)*(const int64_t *)node->attributes;
+}
+
 static inline pn_value *pn_base_of(pn_value *x) {
     return x->primitive == PN_READ ? x->operands[0] : x;
 }

@@ -2,9 +2,9 @@
 // memory.
 //
 // The elements are in row-major order of a list of factors, whose sizes multiply to their number.
-// Each factor has room for `capacity` entries, and only the first `size` are the array's. So [3 *
-// 5, 8], whose 5 is padded to 8, has the factors 3, 5 in 8, and 8. No result may depend on what the
-// padding holds.
+// Each factor has room for `capacity` entries, and only the first `size` are the array's. So
+// [3 * 5, 8], whose 5 is padded to 8, has the factors 3, 5 in 8, and 8. No result may depend on
+// what the padding holds.
 #ifndef PN_IR_PADDING_H
 #define PN_IR_PADDING_H
 

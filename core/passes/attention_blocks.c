@@ -64,10 +64,6 @@ static bool is_summed(const pn_attention_inputs *in, int result) {
     return in->grad_out && result > 0;
 }
 
-static void attend_at_once(pn_builder *b, const pn_attention_inputs *in, pn_value **results) {
-    (in->grad_out ? pn_attend_backward_by_products : pn_attend_by_products)(b, in, results);
-}
-
 // The loop carries the results, and then the number of the block.
 typedef struct block_loop {
     pn_attention_inputs in; // with their queries split
@@ -89,7 +85,7 @@ static void record_turn(pn_builder *b, const block_loop *loop, pn_value *const *
     }
     in.first_query = pn_times(b, number, (double)loop->rows);
     if (b->status != PN_OK) return;
-    attend_at_once(b, &in, results);
+    pn_attend_by_products(b, &in, results);
     for (int i = 0; i < result_count(&in); i++)
         pn_value_hold(is_summed(&in, i) ? pn_add(b, parameters[i], results[i])
                                         : pn_scatter_into(b, PN_SCATTER_REPLACE, parameters[i],
@@ -160,7 +156,7 @@ static void attend(pn_builder *b, const pn_attention_inputs *in, pn_value **resu
     while ((double)rows * (double)(q[0] * q[1]) * (double)keys * 2 <= BLOCK_SCORES)
         rows *= 2;
     if (queries < 2 * rows || pn_greatest(queries, keys) >= INT32_MAX) {
-        attend_at_once(b, in, results);
+        pn_attend_by_products(b, in, results);
         return;
     }
     int64_t rest = queries % rows;
@@ -169,7 +165,7 @@ static void attend(pn_builder *b, const pn_attention_inputs *in, pn_value **resu
     if (rest == 0) return;
     pn_attention_inputs last = some_queries(b, *in, queries - rest, rest);
     pn_value *parts[PN_MAX_RESULTS];
-    if (b->status == PN_OK) attend_at_once(b, &last, parts);
+    if (b->status == PN_OK) pn_attend_by_products(b, &last, parts);
     for (int i = 0; i < result_count(in) && b->status == PN_OK; i++)
         results[i] = is_summed(in, i)
                          ? pn_add(b, results[i], parts[i])

@@ -136,7 +136,7 @@ static pn_value *combined(pn_builder *b, pn_scatter combine, scattering s) {
 }
 
 pn_value *pn_scatter_in_floats(pn_builder *b, const pn_value *scatter) {
-    int axis = (int)*(const int64_t *)scatter->attributes;
+    int axis = pn_axis_of(scatter);
     int64_t outer = pn_product(scatter->sizes, axis), size = scatter->sizes[axis];
     int64_t inner = scatter->count / outer / size, count = scatter->operands[1]->count;
     scattering s = {.update_bits = significant_bits(scatter->operands[2])};

@@ -25,7 +25,7 @@ static uint64_t key_of(const pn_graph *graph, uint64_t hash, const pn_padding *c
 
 static bool serves(const pn_pad_entry *e, const pn_graph *graph,
                    const pn_padding *const *paddings) {
-    if (!e->exact || !pn_graphs_are_equal(e->exact, graph)) return false;
+    if (!pn_graphs_are_equal(e->exact, graph)) return false;
     for (int i = 0; i < graph->node_count; i++)
         if (has_offset(graph->nodes[i]) &&
             graph->nodes[i]->argument != e->exact->nodes[i]->argument)

@@ -35,7 +35,7 @@ static hlo_term translate_fold(hlo_writer *w, const pn_value *node) {
     pn_fold fold = (pn_fold)node->variant;
     hlo_term x = hlo_operand(w, node, 0);
     hlo_term identity = hlo_words_constant(w, pn_fold_identity(fold, PN_I64).integer);
-    int axis = (int)*(const int64_t *)node->attributes;
+    int axis = pn_axis_of(node);
     if (node->primitive == PN_SCAN) {
         for (int64_t span = 1, length = x.sizes[axis]; span < length; span *= 2) {
             hlo_term earlier = hlo_slice(w, x, axis, 0, length - span, 1);
@@ -57,7 +57,7 @@ static hlo_term translate_fold(hlo_writer *w, const pn_value *node) {
 // Where an index repeats, two scatters might keep the words of different updates. So one scatter
 // chooses the update, and the words are gathered.
 static hlo_term translate_replacing_scatter(hlo_writer *w, const pn_value *node) {
-    int axis = (int)*(const int64_t *)node->attributes;
+    int axis = pn_axis_of(node);
     hlo_term base = hlo_operand(w, node, 0), indices = hlo_clamped_indices(w, node);
     hlo_term chosen = hlo_type(indices.dtype, 1, &base.sizes[axis]);
     chosen = hlo_broadcast(w, hlo_integer(w, chosen, -1), chosen, NULL);

@@ -94,8 +94,6 @@ void hlo_enter(hlo_writer *w, const pn_graph *graph, hlo_term *terms, bool is_fi
         w->body.status = pn_out_of_memory();
 }
 
-static int axis_of(const pn_value *node) { return (int)*(const int64_t *)node->attributes; }
-
 static hlo_term translate_constant(hlo_writer *w, const pn_value *node) {
     pn_number number = pn_number_decode(node->attributes, node->dtype);
     if (hlo_keeps_both_words(w, node->dtype)) return hlo_words_constant(w, number.integer);
@@ -117,7 +115,7 @@ static hlo_term translate_concatenate(hlo_writer *w, const pn_value *node) {
     }
     for (int i = 0; i < node->operand_count; i++)
         pieces[i] = hlo_operand(w, node, i);
-    hlo_term joined = hlo_concatenate(w, node->operand_count, pieces, axis_of(node));
+    hlo_term joined = hlo_concatenate(w, node->operand_count, pieces, pn_axis_of(node));
     free(pieces);
     return joined;
 }
@@ -132,18 +130,18 @@ hlo_term hlo_clamped_indices(hlo_writer *w, const pn_value *node) {
     hlo_term array = hlo_result_type(w, node->operands[0]);
     hlo_term indices = hlo_words_saturated(w, hlo_operand(w, node, 1));
     indices = hlo_with_integer(w, "maximum", indices, 0);
-    indices = hlo_with_integer(w, "minimum", indices, array.sizes[axis_of(node)] - 1);
+    indices = hlo_with_integer(w, "minimum", indices, array.sizes[pn_axis_of(node)] - 1);
     return hlo_convert(w, indices, hlo_index_dtype(array));
 }
 
 hlo_term hlo_translate_gather(hlo_writer *w, const pn_value *node) {
     hlo_term x = hlo_operand(w, node, 0);
-    return hlo_gather(w, x, axis_of(node), hlo_clamped_indices(w, node));
+    return hlo_gather(w, x, pn_axis_of(node), hlo_clamped_indices(w, node));
 }
 
 static hlo_term translate_scatter(hlo_writer *w, const pn_value *node) {
     hlo_term base = hlo_operand(w, node, 0), indices = hlo_clamped_indices(w, node);
-    return hlo_scatter(w, (pn_scatter)node->variant, base, axis_of(node), indices,
+    return hlo_scatter(w, (pn_scatter)node->variant, base, pn_axis_of(node), indices,
                        hlo_operand(w, node, 2));
 }
 

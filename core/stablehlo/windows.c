@@ -34,7 +34,7 @@ static hlo_term reduce_windows(hlo_writer *w, pn_fold fold, hlo_term x, const wi
 }
 
 hlo_term hlo_translate_scan(hlo_writer *w, const pn_value *node) {
-    int64_t axis = *(const int64_t *)node->attributes;
+    int64_t axis = pn_axis_of(node);
     pn_fold fold = (pn_fold)node->variant;
     if (pn_is_float(node->dtype) && (fold == PN_FOLD_SUM || fold == PN_FOLD_PRODUCT))
         return hlo_ordered_scan(w, fold, hlo_operand(w, node, 0), (int)axis);

@@ -225,7 +225,7 @@ static pn_value *over_seeing_queries(pn_builder *b, const extents *e, pn_value *
     return plus_part(b, e, product, not_finite_part(b, in_groups(b, e, x), queries, keys, true));
 }
 
-void pn_attend_by_products(pn_builder *b, const pn_attention_inputs *in, pn_value **results) {
+static void find_output(pn_builder *b, const pn_attention_inputs *in, pn_value **results) {
     const extents sizes = extents_of(in), *e = &sizes;
     pn_value *s = scores(b, in, e), *peak = pn_reduce(b, PN_FOLD_MAX, s, 1 << 3);
     pn_value *is_hidden = pn_eq(b, peak, pn_literal(b, s, -INFINITY));
@@ -255,8 +255,7 @@ void pn_attend(pn_builder *b, const pn_attention_inputs *inputs, pn_value **valu
     values[0] = pn_transpose(b, values[0], 1, 2);
 }
 
-void pn_attend_backward_by_products(pn_builder *b, const pn_attention_inputs *in,
-                                    pn_value **grads) {
+static void find_gradients(pn_builder *b, const pn_attention_inputs *in, pn_value **grads) {
     const extents sizes = extents_of(in), *e = &sizes;
     pn_value *out = in->out, *logsumexp = in->logsumexp, *grad_out = in->grad_out;
     pn_value *s = scores(b, in, e), *grad = pn_widen(b, grad_out);
@@ -282,9 +281,13 @@ void pn_attend_backward_by_products(pn_builder *b, const pn_attention_inputs *in
     grads[2] = made_up_for(b, in, grads[2]);
 }
 
+void pn_attend_by_products(pn_builder *b, const pn_attention_inputs *in, pn_value **results) {
+    (in->grad_out ? find_gradients : find_output)(b, in, results);
+}
+
 void pn_expand_attention(pn_builder *b, const pn_value *compound, pn_value **results) {
     const pn_attention_inputs in = pn_attention_inputs_of(compound);
-    (in.grad_out ? pn_attend_backward_by_products : pn_attend_by_products)(b, &in, results);
+    pn_attend_by_products(b, &in, results);
     pn_order_as_compound(b, compound, results);
 }
 

@@ -21,8 +21,9 @@ typedef void pn_attention_formula(pn_builder *b, const pn_attention_inputs *inpu
 
 // As compounds.
 pn_attention_formula pn_attend, pn_attend_backward;
-// As products and a softmax, of inputs that a compound has accepted.
-pn_attention_formula pn_attend_by_products, pn_attend_backward_by_products;
+// As products and a softmax, of inputs that a compound has accepted. With `grad_out`, it gives
+// the gradients.
+pn_attention_formula pn_attend_by_products;
 
 // The seeds for a query, from two random i32s.
 pn_value *pn_dropout_seeds(pn_builder *b, const pn_value *query, pn_value *first, pn_value *second);

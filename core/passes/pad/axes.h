@@ -21,9 +21,4 @@ static inline int pn_result_place(int number) { return -1 - number; }
 // `node` is not a PN_RESULT.
 pn_axis_rule pn_axis_rule_of(const pn_value *node, int place, int axis);
 
-// The axis of a PN_CONCATENATE, a PN_SCAN, a PN_GATHER or a PN_SCATTER.
-static inline int pn_axis_of(const pn_value *node) {
-    return (int)*(const int64_t *)node->attributes;
-}
-
 #endif

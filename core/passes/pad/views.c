@@ -170,10 +170,13 @@ static pn_value *true_rows(pn_builder *b, const access *a, int64_t length, pn_dt
     return rows;
 }
 
+static pn_padded shape_of_rows(pn_padded x, int64_t length) {
+    if (length > 1) x.factors[x.count - 1] = pn_exact_factor(x.factors[x.count - 1].size / length);
+    return x;
+}
+
 static pn_value *padded_rows(pn_builder *b, const access *a, int64_t length) {
-    pn_padded rows = *a->base;
-    if (length > 1)
-        rows.factors[rows.count - 1] = pn_exact_factor(rows.factors[rows.count - 1].size / length);
+    pn_padded rows = shape_of_rows(*a->base, length);
     pn_value *positions = true_rows(b, a, length, pn_position_dtype(a->base));
     return pn_flatten(b, pn_convert(b, pn_to_padded_position(b, &rows, positions), PN_I64));
 }
@@ -227,9 +230,7 @@ static pn_value *write_strided(pn_builder *b, const access *a) {
 
 static pn_value *write_scattered(pn_builder *b, const access *a) {
     int64_t length = row_length(a);
-    pn_padded rows = pn_flat_shape(b, a->view, 0, a->view->rank);
-    if (length > 1)
-        rows.factors[rows.count - 1] = pn_exact_factor(rows.factors[rows.count - 1].size / length);
+    pn_padded rows = shape_of_rows(pn_flat_shape(b, a->view, 0, a->view->rank), length);
     pn_value *x = pn_scatter_own(b, PN_SCATTER_REPLACE, as_rows(b, a->base->value, length), 0,
                                  padded_rows(b, a, length), as_rows(b, a->view->value, length),
                                  pn_is_own(b, &rows, PN_ALL_AXES));
