@@ -219,10 +219,13 @@ def test_long_attention_never_holds_its_scores(dropout):
             out = torch.nn.functional.scaled_dot_product_attention(q, k, v, None, {dropout}, True)
             out.sum().backward()
             assert abs(v.grad.mean().item() - 1) < 1e-4 + {dropout} / length**0.5
+            # The output is linear in the values, whichever weights were dropped.
+            torch.testing.assert_close((v.grad * v).sum(), out.sum(), rtol=1e-4, atol=1e-2)
             if COMPUTES_ON_CPU:
                 return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
             return torch.ponte.max_memory_reserved()
 
+        torch.manual_seed(0)
         before = peak_after(100)
         growth = peak_after(12_000) - before
         assert growth < 300e6, growth
