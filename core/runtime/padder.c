@@ -8,7 +8,9 @@
 static pn_status repad(pn_target *target, pn_value *input, const pn_value *like,
                        const pn_padding *padding) {
     pn_buffer **buffer = &pn_live(input)->buffer, *moved;
-    if (pn_paddings_are_equal(target->padding_of(*buffer), padding)) return PN_OK;
+    if (pn_paddings_are_equal(target->padding_of(*buffer), padding) &&
+        !target->needs_repadding(target, *buffer))
+        return PN_OK;
     PN_TRY(target->repad(target, *buffer, like, padding, &moved));
     target->release_buffer(target, *buffer);
     *buffer = moved;
@@ -19,10 +21,12 @@ pn_status pn_strip_input(pn_target *target, pn_value *input) {
     return target->repad ? repad(target, input, input, &(pn_padding){0}) : PN_OK;
 }
 
-bool pn_has_padded_input(const pn_target *target, const pn_graph *graph) {
+bool pn_has_padded_input(pn_target *target, const pn_graph *graph) {
     for (int i = 0; i < graph->node_count; i++) {
         const pn_value *node = graph->nodes[i];
-        if (node->primitive == PN_INPUT && target->padding_of(pn_live(node)->buffer)->count > 0)
+        if (node->primitive != PN_INPUT) continue;
+        const pn_buffer *buffer = pn_live(node)->buffer;
+        if (target->padding_of(buffer)->count > 0 || target->needs_repadding(target, buffer))
             return true;
     }
     return false;

@@ -23,7 +23,7 @@ typedef struct pn_padder {
 
 // These take a listing's graph, whose inputs have their buffers.
 
-bool pn_has_padded_input(const pn_target *target, const pn_graph *graph);
+bool pn_has_padded_input(pn_target *target, const pn_graph *graph);
 // Finds the padded graph to run, or NULL for the graph itself, and gives the inputs the padding
 // that it needs. The caller borrows `*entry` until the next call.
 pn_status pn_padder_prepare(pn_padder *padder, const pn_graph *graph, uint64_t hash,

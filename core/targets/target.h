@@ -108,7 +108,7 @@ struct pn_target {
     // Work that is under way keeps what it needs.
     void (*release_buffer)(pn_target *target, pn_buffer *buffer);
 
-    // The next four are NULL on a target whose graphs are never padded. A download leaves out a
+    // The next five are NULL on a target whose graphs are never padded. A download leaves out a
     // buffer's padding.
     const pn_padding *(*padding_of)(const pn_buffer *buffer);
     // For an output, as soon as its run has been started.
@@ -117,6 +117,8 @@ struct pn_target {
     // owns it.
     pn_status (*repad)(pn_target *target, pn_buffer *source, const pn_value *like,
                        const pn_padding *padding, pn_buffer **buffer);
+    // Whether such a copy is known to have failed. It can be read, but no program can take it.
+    bool (*needs_repadding)(pn_target *target, const pn_buffer *buffer);
     // For whoever uses a value's buffer without the lock, since it may be replaced by such a copy.
     void (*retain_buffer)(pn_buffer *buffer);
 

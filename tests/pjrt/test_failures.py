@@ -42,3 +42,30 @@ def test_a_graph_that_does_not_compile_spares_its_inputs_and_what_it_only_set_up
         """,
         **shim,
     )
+
+
+@pytest.mark.parametrize("failures", [1, 10**6])
+@pytest.mark.parametrize("use", ["x + 1", "x.mul_(2)"])
+def test_a_tensor_whose_padding_cannot_be_changed_keeps_its_contents(shim, use, failures):
+    run_python(
+        f"""
+        import ctypes, os, pytest, torch
+        from torch_ponte import _bridge
+        doom = (ctypes.c_int * 3).in_dll(ctypes.CDLL(os.environ["PONTE_TARGET"]), "shim_doom")
+        for seed in range(1, 9):
+            expected = torch.arange(35.0 + 5 * seed).view(5, -1)
+            x = expected.to("ponte")
+            _bridge.pad_at_random(seed)
+            doom[:] = 22, 0, {failures}
+            result = {use}
+            with pytest.raises(torch.OutOfMemoryError, match="injected"):
+                torch.ponte.synchronize()
+            assert x.cpu().equal(expected)
+            doom[2] = 0
+            assert x.add_(1).sum(0).cpu().equal((expected + 1).sum(0))
+        assert torch.ponte.stats()["padding_waste"] > 0
+        del x, result
+        assert torch.ponte.memory_stats()["active_bytes.all.current"] == 0
+        """,
+        **shim,
+    )

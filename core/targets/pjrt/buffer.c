@@ -37,8 +37,14 @@ void pn_buffer_release(pn_buffer *buffer) {
     free(buffer);
 }
 
+void pn_buffer_stand_in_for(pn_buffer *buffer, pn_buffer *contents) {
+    buffer->original = contents->original ? contents->original : contents;
+    buffer->original->users++;
+}
+
 void pn_buffer_stop_using(pn_device_memory *device, pn_buffer *buffer) {
     if (--buffer->users > 0) return;
+    if (buffer->original) pn_buffer_stop_using(device, buffer->original);
     if (buffer->memory) device->in_use -= buffer->bytes;
     pn_plugin_destroy(device->client->plugin, PJRT_BUFFER_DESTROY, buffer->memory);
     pn_buffer_release(buffer);

@@ -29,6 +29,9 @@ struct pn_buffer {
     int rank; // of `memory`
     pn_dtype dtype;
     pn_padding padding;
+    // If its padding could not be changed, it has a fault and no memory. It then uses the buffer
+    // that it was to be a copy of, which still has the contents.
+    pn_buffer *original;
 };
 
 // With one user, and no memory yet. NULL if there is no memory even for that.
@@ -36,6 +39,8 @@ pn_buffer *pn_buffer_create(const pn_device_memory *device, pn_dtype dtype, int 
                             const int64_t *sizes);
 void pn_buffer_stop_using(pn_device_memory *device, pn_buffer *buffer);
 void pn_buffer_release(pn_buffer *buffer);
+// Sets `original`, to `contents` or to the original of that.
+void pn_buffer_stand_in_for(pn_buffer *buffer, pn_buffer *contents);
 
 static inline pn_fault *pn_buffer_fault(const pn_buffer *buffer) {
     return pn_fault_in_force(buffer->fault, buffer->has_earlier_contents);

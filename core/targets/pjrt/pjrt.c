@@ -118,6 +118,10 @@ static void set_padding(pn_buffer *buffer, const pn_padding *padding) {
     if (buffer->bytes > 0) buffer->padding = *padding;
 }
 
+static bool needs_repadding(pn_target *target, const pn_buffer *buffer) {
+    return buffer->ready <= queue_of(target)->finished && buffer->original;
+}
+
 static void retain_buffer(pn_buffer *buffer) { buffer->users++; }
 
 // Only more padding is refused at the limit. Taking it off is the way to go on without it.
@@ -261,6 +265,7 @@ static void describe(pjrt_target *t, const pn_vendor *vendor, const pn_target_op
         t->base.padding_of = padding_of;
         t->base.set_padding = set_padding;
         t->base.repad = repad;
+        t->base.needs_repadding = needs_repadding;
         t->base.retain_buffer = retain_buffer;
     }
     t->base.limits.missing_dtypes &= ~options->narrowable_dtypes;

@@ -138,6 +138,17 @@ static bool hand_over(pn_run *run, int survivor, pjrt_buffer *memory, bool is_sp
     return is_taken;
 }
 
+// An input whose padding could not be changed has no memory to give.
+static void hand_over_original(pn_run *run, int survivor, pn_buffer *input) {
+    const pn_graph *graph = graph_of(run);
+    for (int i = 0, output = 0; i < graph->node_count; i++) {
+        if (!graph->nodes[i]->is_output) continue;
+        if (pn_survivor_of(graph, run->faults, i) == survivor)
+            pn_buffer_stand_in_for(run->outputs[output], input);
+        output++;
+    }
+}
+
 static void restore_updates(pn_run *run) {
     const pn_graph *graph = graph_of(run);
     pn_buffer **next_input = run->inputs;
@@ -145,6 +156,7 @@ static void restore_updates(pn_run *run) {
         const pn_value *node = graph->nodes[i];
         if (node->primitive == PN_INPUT) {
             pn_buffer *input = *next_input++;
+            if (input->original && input->has_earlier_contents) hand_over_original(run, i, input);
             if (is_usable(run, input, run->faults[i]) &&
                 hand_over(run, i, input->memory, node->is_donated))
                 pn_buffer_give_up_memory(run->device, input);

@@ -2,9 +2,11 @@
 
 #include <stdlib.h>
 
+#include "base/integer.h"
 #include "base/status.h"
 
 pn_status pn_buffer_download(const pn_device_memory *device, const pn_buffer *buffer, void *dense) {
+    if (buffer->original) buffer = buffer->original;
     if (buffer->padding.count == 0)
         return pn_client_download(device->client, buffer->memory, buffer->rank, dense,
                                   buffer->bytes);
@@ -31,15 +33,22 @@ static pn_status upload(pn_device_memory *device, const void *dense, pn_buffer *
     return status;
 }
 
+static pn_status move(pn_device_memory *device, const pn_buffer *from, pn_buffer *to, int rank,
+                      const int64_t *sizes) {
+    void *dense = malloc((size_t)pn_greatest(from->bytes, to->bytes));
+    pn_status status = dense ? pn_buffer_download(device, from, dense) : pn_out_of_memory();
+    if (status == PN_OK) status = upload(device, dense, to, rank, sizes);
+    free(dense);
+    return status;
+}
+
 void pn_buffer_repad(pn_device_memory *device, pn_buffer *from, pn_buffer *to, int rank,
                      const int64_t *sizes) {
-    bool has_contents = from->memory && !from->is_broken;
-    void *dense = has_contents ? malloc((size_t)from->bytes) : NULL;
-    pn_status status = PN_OK;
-    if (has_contents) status = dense ? pn_buffer_download(device, from, dense) : pn_out_of_memory();
-    pn_buffer_stop_using(device, from); // its memory is then free for the copy
-    if (dense && status == PN_OK) status = upload(device, dense, to, rank, sizes);
-    free(dense);
-    to->fault = status == PN_OK ? pn_fault_retain(from->fault) : pn_fault_create(status);
-    to->has_earlier_contents = to->memory && from->has_earlier_contents;
+    bool has_contents = (from->memory || from->original) && !from->is_broken;
+    pn_status status = has_contents ? move(device, from, to, rank, sizes) : PN_OK;
+    bool is_renewed = status != PN_OK && !pn_buffer_fault(from);
+    to->fault = is_renewed ? pn_fault_create(status) : pn_fault_retain(from->fault);
+    to->has_earlier_contents = has_contents && (is_renewed || from->has_earlier_contents);
+    if (status != PN_OK) pn_buffer_stand_in_for(to, from);
+    pn_buffer_stop_using(device, from);
 }

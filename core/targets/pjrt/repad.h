@@ -5,11 +5,12 @@
 
 #include "targets/pjrt/buffer.h"
 
-// Waits, and writes a buffer's own elements in row-major order. It must have its memory.
+// Waits, and writes a buffer's own elements in row-major order. It must have its memory, or an
+// original.
 pn_status pn_buffer_download(const pn_device_memory *device, const pn_buffer *buffer, void *dense);
 // Gives `to`, which has the shape `sizes`, the elements and the fault of a buffer that is ready.
-// If that fails, it gets a fault of its own. This ends the caller's use of `from`, but not its
-// reference.
+// If that fails, it is as a skipped update: it has a fault, and `from` as its original. This ends
+// the caller's use of `from`, but not its reference.
 void pn_buffer_repad(pn_device_memory *device, pn_buffer *from, pn_buffer *to, int rank,
                      const int64_t *sizes);
 

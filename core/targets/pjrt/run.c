@@ -112,7 +112,8 @@ static bool take_input_faults(pn_run *run) {
     bool has_any = false;
     for (int i = 0, input = 0; input < graph->input_count; i++) {
         if (graph->nodes[i]->primitive != PN_INPUT) continue;
-        pn_fault *fault = pn_buffer_fault(run->inputs[input++]);
+        const pn_buffer *buffer = run->inputs[input++];
+        pn_fault *fault = buffer->original ? buffer->fault : pn_buffer_fault(buffer);
         if (!run->faults[i]) run->faults[i] = pn_fault_retain(fault);
         has_any |= run->faults[i] != NULL;
     }
@@ -203,10 +204,14 @@ static bool can_run_whole(const pn_run *run) {
 static void launch_download(pn_run *run) {
     pn_buffer *source = run->source;
     void *data = run->staging ? run->staging : run->destination;
-    pn_status status = source->memory
-                           ? pn_client_start_download(run->device->client, source->memory,
-                                                      source->rank, data, source->bytes, &run->done)
-                           : PN_OK;
+    pn_status status = PN_OK;
+    if (source->memory)
+        status = pn_client_start_download(run->device->client, source->memory, source->rank, data,
+                                          source->bytes, &run->done);
+    if (source->original) {
+        status = pn_buffer_download(run->device, source, run->destination);
+        run->staging = NULL;
+    }
     if (status != PN_OK) run->refusal = pn_fault_create(status);
     pn_buffer_stop_using(run->device, source);
 }
@@ -291,7 +296,8 @@ static void find_faults(pn_run *run) {
         pn_buffer *buffer = run->outputs[output++];
         if (!run->faults[i]) continue;
         buffer->is_broken = status != PN_OK;
-        buffer->has_earlier_contents = is_foreseen && status == PN_OK && has_survivor(run, i);
+        buffer->has_earlier_contents =
+            is_foreseen && status == PN_OK && (buffer->original || has_survivor(run, i));
         if (buffer->has_earlier_contents) pn_fault_renew(&run->faults[i]);
     }
 }
