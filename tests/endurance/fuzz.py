@@ -15,6 +15,11 @@ from concurrent.futures import ProcessPoolExecutor
 
 BATCH = 100
 SMALL_SIZES = [1, 2, 3, 4, 5, 8, 17]
+# As for any tiny graph. Padding makes these too large to count as that, and triples their time.
+QUICK_COMPILES = (
+    "--xla_backend_optimization_level=0 --xla_cpu_use_fusion_emitters=false "
+    "--xla_cpu_parallel_codegen_split_count=1"
+)
 SHAPE = re.compile(r"(data\(\d+, |full\(|expand\(|reshape\()\[(.*?)\]")
 
 
@@ -37,7 +42,9 @@ def run_batch(seeds, pads):
         shape = {} if seed % 50 == 0 else {"length": 16, "sizes": SMALL_SIZES}
         source = write_program(seed, scatters=True, **shape)
         _bridge.pad_at_random(seed + 1 if pads else 0)
-        others = [resized(source, size) for size in (2, 5, 17)] if pads and seed % 4 == 0 else []
+        # More windows of `unfold` would overlap, and a write to those has no defined result.
+        resizes = pads and seed % 4 == 0 and "unfold" not in source
+        others = [resized(source, size) for size in (2, 5, 17) if resizes]
         for program in dict.fromkeys([source, *others]):
             if problem := problem_with(program):
                 failures.append(f"# seed {seed}: {problem}\n{shrink(program)}\n")
@@ -58,8 +65,10 @@ def main():
         os.environ.update(PONTE_CACHE_DIR=cache, PONTE_DEVICE_COUNT="2", PONTE_THREADS="2")
         os.environ.update(OMP_NUM_THREADS="1", PYTHONWARNINGS="ignore")
         os.environ.setdefault("PONTE_FALLBACK", "error")
+        if args.pad:
+            os.environ.setdefault("XLA_FLAGS", QUICK_COMPILES)
         # A strict plugin hides that it compiles for the CPU, and would run out of mappings.
-        life = {"max_tasks_per_child": 3} if "STRICT_VENDOR" in os.environ else {}
+        life = {"max_tasks_per_child": 1} if "STRICT_VENDOR" in os.environ else {}
         context = multiprocessing.get_context("spawn")
         with ProcessPoolExecutor(args.processes, context, **life) as workers:
             results = workers.map(functools.partial(run_batch, pads=args.pad), batches)
