@@ -5,18 +5,15 @@
 #include <ATen/native/transformers/attention.h>
 #include <ATen/ops/_fused_sdp_choice_native.h>
 
-#include <string_view>
-
-#include "device.h"
 #include "emulation.h"
 #include "operators.h"
 
 namespace ponte {
 namespace {
 
-// With dropout, the CPU holds all the scores. Up to this many, so does a plugin, and keeps the
+// With dropout, the CPU holds all the scores. Up to this many, so does the device, and keeps the
 // second derivatives that only that way has.
-constexpr int64_t most_scores_with_dropout = int64_t{8} << 20;
+constexpr int64_t most_scores_with_dropout = int64_t{1} << 18;
 
 int64_t choose_attention(const at::Tensor &query, const at::Tensor &key, const at::Tensor &value,
                          const std::optional<at::Tensor> &mask, double dropout, bool is_causal,
@@ -26,10 +23,8 @@ int64_t choose_attention(const at::Tensor &query, const at::Tensor &key, const a
                                                  is_grouped);
     };
     const int64_t chosen = on_the_cpu(dropout);
-    // The operator with dropout has no CPU kernel, for a fallback or for a check to run. The host
-    // has none either, and is quicker unfused than with its expansion.
+    // The operator with dropout has no CPU kernel, for a fallback or for a check to run.
     if (!(dropout > 0 && dropout < 1) || query.scalar_type() == at::kDouble || emulated_chip() ||
-        std::string_view(use_device().target) == "host" ||
         on_the_cpu(0) != static_cast<int64_t>(at::SDPBackend::flash_attention))
         return chosen;
     const c10::SymInt scores =

@@ -198,6 +198,7 @@ PYBIND11_MODULE(_bridge, module) {
     module.def("seed_every_device", seed_every_device);
     module.def("device_count", device_count);
     module.def("resolve_device", resolve_device);
+    module.def("register_own_lowering", register_own_lowering);
     module.def("lowered_overloads", lowered_overloads);
     module.def("unknown_signatures", unknown_signatures);
     module.def("executed_operators", executed_operators, py::arg("forgets") = false);

@@ -242,6 +242,15 @@ void register_lowerings(torch::Library &aten) {
     send_false_composites_to_cpu(aten);
 }
 
+void register_own_lowering(const std::string &name) {
+    const c10::OperatorHandle op = c10::Dispatcher::singleton().findSchemaOrThrow(name.c_str(), "");
+    for (int i = 0; const pn_operator *lowering = pn_operator_at(i); i++)
+        if (name == pn_operator_overloads(lowering))
+            lasting_library("ponte", c10::DispatchKey::PrivateUse1)
+                .impl(name.c_str(), torch::CppFunction::makeFromBoxedFunctor(
+                                        std::make_unique<Lowered>(lowering, op)));
+}
+
 void register_fallback(torch::Library &all_namespaces) {
     all_namespaces.fallback(fallback_kernel());
 }

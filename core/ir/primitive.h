@@ -81,7 +81,7 @@ typedef enum pn_primitive {
     // out[b, lq, h, dv] and logsumexp[b, h, lq], both in q's math dtype. Query head i uses key head
     // i / (h / g). The mask is added to the scaled scores, and has q's dtype or its math dtype. A
     // row with every key masked gives zeros, and a logsumexp of zero. The seeds, of i32, are there
-    // only with dropout, for which no target has a kernel. Attributes: pn_attention.
+    // only with dropout. Attributes: pn_attention.
     PN_ATTENTION,
     // (q, k, v, out[b, h, lq, dv], logsumexp, grad_out[b, h, lq, dv], seeds?, mask?) -> three
     // gradients in q's math dtype: [b, lq, h, d], [b, lk, g, d] and [b, lk, g, dv]. `out` and
@@ -90,6 +90,12 @@ typedef enum pn_primitive {
     // (x[m, k], weights[n, k] of i8, scales[n]) -> [m, n], in x's math dtype: x times the
     // transposed weights, with each column scaled. Variant: a pn_precision.
     PN_QUANTIZED_DOT,
+    // (x[m, k], codes[n, k / 2] of u8, ranges[n, groups, 2] of bf16) -> [m, n], in x's math dtype:
+    // x times the transposed weights. A byte holds two codes, the earlier in its low half. A weight
+    // is code * step + least, which are the two numbers of its group. A group's length is a power
+    // of
+    // two from 32 to 256. Variant: a pn_precision.
+    PN_INT4_DOT,
     // (x[m, k], y[n, k]), both the u8 bytes of float8s -> f32[m, n]: x times the transposed y.
     // Attributes: for each, 0 if its format is e4m3fn and 1 if e5m2.
     PN_FLOAT8_DOT,

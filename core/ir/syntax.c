@@ -61,6 +61,7 @@ const pn_syntax pn_syntaxes[PN_PRIMITIVE_COUNT] = {
     [PN_ATTENTION] = {"attention", {NULL}, ATTENTION},
     [PN_ATTENTION_BACKWARD] = {"attention_backward", {NULL}, ATTENTION},
     [PN_QUANTIZED_DOT] = {"quantized_dot", PRECISIONS},
+    [PN_INT4_DOT] = {"int4_dot", PRECISIONS},
     [PN_FLOAT8_DOT] = {"float8_dot", {NULL}, 0, {{"e5m2", PN_FIELD_LIST}}},
     [PN_FOURIER] = {"fourier", {"forward", "inverse"}},
     [PN_LU] = {"lu"},

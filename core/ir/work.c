@@ -23,6 +23,7 @@ double pn_product_flops(const pn_value *description) {
     switch (d->primitive) {
     case PN_DOT:
     case PN_QUANTIZED_DOT:
+    case PN_INT4_DOT:
     case PN_FLOAT8_DOT:
         return 2 * (double)pn_product(d->sizes, d->rank) *
                (double)d->operands[0]->sizes[d->rank - 1];

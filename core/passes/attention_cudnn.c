@@ -12,7 +12,7 @@ enum { HEAD_SIZE_UNIT = 8, GREATEST_HEAD_SIZE = 128, LEAST_LENGTH = 32 };
 static bool fits_the_kernels(const pn_value *node) {
     pn_attention_inputs in = pn_attention_inputs_of(node);
     int64_t queries = in.query->sizes[2], keys = in.key->sizes[2], size = in.query->sizes[3];
-    return !in.mask && size % HEAD_SIZE_UNIT == 0 && size <= GREATEST_HEAD_SIZE &&
+    return !in.mask && !in.seeds && size % HEAD_SIZE_UNIT == 0 && size <= GREATEST_HEAD_SIZE &&
            in.value->sizes[3] == size && pn_least(queries, keys) >= LEAST_LENGTH &&
            in.attributes.scale > 1e-9 && in.attributes.scale < 1e9;
 }

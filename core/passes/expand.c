@@ -6,7 +6,6 @@
 
 static bool lacks_kernel(const void *context, const pn_value *node) {
     const unsigned *kernels = context;
-    if (pn_is_attention(node) && pn_has_dropout(node)) return true;
     return pn_is_compound(node->primitive) &&
            !(kernels[node->primitive] >> node->operands[0]->dtype & 1);
 }

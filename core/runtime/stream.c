@@ -198,12 +198,23 @@ static bool should_start_early(pn_stream *stream) {
            stream->pending_operators >= stream->launched_operators;
 }
 
+// A cut while the user still holds a conversion of int8 would store it. If it is a weight, it is
+// let go after the next operator, and the product then reads the bytes themselves.
+static bool may_hold_a_converted_weight(pn_stream *stream) {
+    const pn_value *last = stream->builder->last ? &stream->builder->last->value : NULL;
+    bool follows_one = stream->has_converted_int8;
+    stream->has_converted_int8 =
+        last && last->primitive == PN_CONVERT && last->operands[0]->dtype == PN_I8;
+    return stream->has_converted_int8 || follows_one;
+}
+
 pn_status pn_stream_bound(pn_stream *stream, const char *operator_name) {
     const pn_cut_policy *policy = &stream->target->cuts;
     stream->pending_operators++;
     bool is_full = stream->builder->pending_count >= policy->node_bound ||
                    stream->pending_upload_bytes >= UPLOAD_BOUND_BYTES;
     if (policy->shortest_repeat == 0) {
+        if (!is_full && may_hold_a_converted_weight(stream)) return PN_OK;
         is_full |= stream->pending_operators >= policy->operator_bound;
         return should_start_early(stream) || is_full ? cut(stream) : PN_OK;
     }

@@ -38,6 +38,7 @@ typedef struct pn_stream {
     int64_t launched_operators;                     // since the last flush that was asked for
     int64_t launched_checks, launched_first_checks; // the builder's counts at the last cut
     double launched_flops, seen_flops; // the builder's count at the last cut, and the last operator
+    bool has_converted_int8;           // the last operator did
 } pn_stream;
 
 // The stream must not move afterwards.

@@ -17,12 +17,15 @@ if TYPE_CHECKING:
     from ._buckets import pad_to_bucket
     from ._check.function import check
     from ._export import export_stablehlo
+    from ._int4 import Int4WeightOnlyConfig as Int4WeightOnlyConfig
     from ._kernels import jax_op, kernel
 
+# Int4WeightOnlyConfig is left out, since it needs torchao.
 __all__ = ["check", "export_stablehlo", "jax_op", "kernel", "pad_to_bucket"]
 
 # Each is loaded at its first use, and so costs `import torch` nothing.
 _HOMES = {
+    "Int4WeightOnlyConfig": "_int4",
     "check": "_check.function",
     "export_stablehlo": "_export",
     "jax_op": "_kernels",

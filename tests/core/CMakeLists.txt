@@ -16,8 +16,9 @@ find_path(PJRT_HEADERS pjrt_c_api.h PATHS ${xla_cpu_package}/include NO_DEFAULT_
 if(PJRT_HEADERS)
   target_include_directories(test_abi SYSTEM PRIVATE ${PJRT_HEADERS})
 endif()
-set_tests_properties(test_abi PROPERTIES SKIP_RETURN_CODE 77)
+set_tests_properties(test_abi test_amx PROPERTIES SKIP_RETURN_CODE 77)
 
+target_link_options(test_amx PRIVATE LINKER:--wrap=pn_microkernel_for)
 target_link_options(test_out_of_memory PRIVATE
   LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=aligned_alloc,--wrap=mmap)
 

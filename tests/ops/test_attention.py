@@ -16,6 +16,9 @@ TOLERANCES = {
 }
 
 
+KEPT = {5: (2883110, [9031, 8972]), 301: (2882606, [178, 177])}
+
+
 def inputs(dtype=torch.float32, *, key_heads=4, queries=5, keys=7, heads_inside=False):
     def tensor(heads, length):
         x = torch.randn(2, length, heads, 8, dtype=dtype).transpose(1, 2)
@@ -205,7 +208,16 @@ def test_long_attention_drops_the_same_weights_for_its_gradients(wrap):
     assert_same(gradients, torch.autograd.grad(expected, leaves, grad), rtol=1e-4, atol=1e-4)
 
 
-@pytest.mark.parametrize("dropout", [0] if TARGET == "host" else [0, 0.1])
+@pytest.mark.parametrize(("queries", "keys"), [(5, 9000), (301, 150)])
+def test_a_seed_drops_the_same_weights_on_every_target(queries, keys):
+    """The host's kernel and a plugin's expansion each have their own copy of the hash."""
+    q, k = (torch.zeros(2, 4, n, 8, device="ponte") for n in (queries, keys))
+    v = (torch.arange(keys * 8.0) % 5).view(keys, 8).expand(k.shape).to("ponte")
+    kept = (attend(q, k, v, dropout_p=0.5) * keys / 2).round().long().cpu()
+    assert (kept.sum().item(), kept[1, 3, -1, :2].tolist()) == KEPT[queries]
+
+
+@pytest.mark.parametrize("dropout", [0, 0.1])
 def test_long_attention_never_holds_its_scores(dropout):
     """Those of one head would take 576 MB."""
     run_python(

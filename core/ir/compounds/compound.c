@@ -5,6 +5,7 @@ void pn_expand_compound(pn_builder *b, const pn_value *compound, pn_value **resu
         [PN_ATTENTION] = pn_expand_attention,
         [PN_ATTENTION_BACKWARD] = pn_expand_attention,
         [PN_QUANTIZED_DOT] = pn_expand_quantized_dot,
+        [PN_INT4_DOT] = pn_expand_int4_dot,
         [PN_FLOAT8_DOT] = pn_expand_float8_dot,
         [PN_FOURIER] = pn_expand_fourier,
         [PN_LU] = pn_expand_lu,

@@ -11,7 +11,7 @@ typedef void pn_expansion(pn_builder *b, const pn_value *compound, pn_value **re
 
 pn_expansion pn_expand_compound;
 // For pn_expand_compound to choose from.
-pn_expansion pn_expand_attention, pn_expand_quantized_dot, pn_expand_float8_dot;
+pn_expansion pn_expand_attention, pn_expand_quantized_dot, pn_expand_int4_dot, pn_expand_float8_dot;
 pn_expansion pn_expand_fourier, pn_expand_lu, pn_expand_cholesky, pn_expand_solve_triangle;
 
 // As pn_record_results. It records the expansion instead if an operand is empty, or if a rewriter

@@ -6,5 +6,7 @@
 
 // PN_QUANTIZED_DOT. The scales have x's dtype.
 pn_value *pn_quantized_dot(pn_builder *b, pn_value *x, pn_value *weights, pn_value *scales);
+// PN_INT4_DOT.
+pn_value *pn_int4_dot(pn_builder *b, pn_value *x, pn_value *codes, pn_value *ranges);
 
 #endif

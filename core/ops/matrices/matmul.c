@@ -116,6 +116,12 @@ static void multiply_by_quantized(pn_call *c) {
     pn_return(c, pn_convert(b, product, x->dtype));
 }
 
+// (x[m, k], codes, ranges), as PN_INT4_DOT takes them
+static void multiply_by_int4(pn_call *c) {
+    pn_value *x = pn_tensor_at(c, 0), *codes = pn_tensor_at(c, 1), *ranges = pn_tensor_at(c, 2);
+    pn_return(c, pn_convert(c->b, pn_int4_dot(c->b, x, codes, ranges), x->dtype));
+}
+
 // (self, column, row, beta, alpha)
 static pn_value *outer_sum(pn_builder *b, pn_value *const *x, const pn_arg *args) {
     bool is_logical = x[0]->dtype == PN_BOOL;
@@ -172,6 +178,7 @@ const pn_operator pn_matmul_operators[] = {
     {"_addmm_activation", multiply_add_and_activate, MATRICES},
     {"_int_mm", multiply_bytes},
     {"_weight_int8pack_mm", multiply_by_quantized},
+    {"ponte::int4_mm", multiply_by_int4},
     {"addr", add_outer_product},
     {0},
 };

@@ -73,7 +73,8 @@ pn_axis_rule pn_axis_rule_of(const pn_value *node, int place, int axis) {
     case PN_ATTENTION:
     case PN_ATTENTION_BACKWARD: return spelt(attention_axes(node, place), axis);
     case PN_QUANTIZED_DOT:
-    case PN_FLOAT8_DOT: return spelt(place <= 0 ? "m." : "..", axis);
+    case PN_INT4_DOT:
+    case PN_FLOAT8_DOT: return spelt(place <= 0 ? "m." : "...", axis);
     case PN_FOURIER: return spelt("m.", axis);
     default: return spelt(".", 0);
     }

@@ -12,6 +12,7 @@
 #include "targets/host/kernels/tiles.h"
 #include "targets/host/loop.h"
 #include "targets/host/recovery.h"
+#include "targets/host/row_step.h"
 #include "targets/host/strip.h"
 #include "targets/host/walk.h"
 
@@ -29,6 +30,7 @@ static const struct {
     [PN_WINDOW] = {pn_host_window, true},
     [PN_DOT] = {pn_host_dot, false},
     [PN_CONVOLUTION] = {pn_host_convolution, true},
+    [PN_INT4_DOT] = {pn_host_int4_dot, true},
     [PN_ATTENTION] = {pn_host_attention, false},
     [PN_ATTENTION_BACKWARD] = {pn_host_attention_backward, false},
 };
@@ -55,11 +57,26 @@ static void describe(pn_array *array, void *data, pn_dtype dtype, int rank, cons
     pn_row_major_strides(rank, sizes, array->strides);
 }
 
-void pn_frame_array(const pn_frame *frame, int64_t node, pn_array *array) {
-    const pn_value *n = node_at(frame, node);
-    describe(array, pn_frame_address(frame, node), n->dtype, n->rank, n->sizes);
+static void describe_node(pn_array *array, void *data, pn_dtype dtype, const pn_value *n) {
+    describe(array, data, dtype, n->rank, n->sizes);
     for (int axis = 0; axis < n->rank && n->primitive == PN_READ; axis++)
         if (n->sizes[axis] != 1) array->strides[axis] = ((const int64_t *)n->attributes)[axis];
+}
+
+void pn_frame_array(const pn_frame *frame, int64_t node, pn_array *array) {
+    const pn_value *n = node_at(frame, node);
+    describe_node(array, pn_frame_address(frame, node), n->dtype, n);
+}
+
+// As a kernel reads it.
+static void describe_operand(const pn_frame *frame, const pn_value *node, int i, pn_array *array) {
+    const pn_value *x = node->operands[i], *bytes = pn_unconverted_factor(node, i);
+    if (!bytes) {
+        pn_frame_array(frame, x->index, array);
+        return;
+    }
+    int64_t offset = x->primitive == PN_READ ? frame->arguments[x->index] : 0;
+    describe_node(array, (char *)pn_frame_address(frame, bytes->index) + offset, bytes->dtype, x);
 }
 
 pn_status pn_frame_allocate(pn_frame *frame, int node) {
@@ -160,7 +177,10 @@ static pn_status launch(pn_frame *frame, const pn_step *step, pn_array *operands
     PN_TRY(is_update ? pn_frame_start_update(frame, step) : pn_frame_allocate(frame, step->root));
     for (int i = 0; i < node->operand_count; i++) {
         pn_array *x = &operands[i];
-        pn_frame_array(frame, is_update && i == 0 ? step->root : node->operands[i]->index, x);
+        if (is_update && i == 0)
+            pn_frame_array(frame, step->root, x);
+        else
+            describe_operand(frame, node, i, x);
         if (kernels[node->primitive].needs_dense_operands &&
             !pn_is_row_major(x->rank, x->sizes, x->strides))
             PN_TRY(copy_to_block(x, &spares[PN_MAX_RESULTS + i]));
@@ -257,6 +277,21 @@ static void start(pn_frame *frame) {
     frame->has_started = true;
 }
 
+static void release_after(pn_frame *frame, const pn_step *step) {
+    for (int n = step->first_release; n != PN_NO_NODE; n = frame->plan->placements[n].next_release)
+        pn_frame_release(frame, n);
+}
+
+// A profile times each step by itself.
+static bool take_row_step(pn_frame *frame) {
+    const pn_step *first = &frame->plan->steps[frame->steps_done];
+    int count = first->row_step && !frame->times ? pn_row_step_run(frame, first) : 0;
+    for (int i = 0; i < count; i++)
+        release_after(frame, first + i);
+    frame->steps_done += count;
+    return count > 0;
+}
+
 // A step takes all its memory before it writes any, so one that fails has changed nothing.
 static void take_step(pn_frame *frame) {
     const pn_plan *plan = frame->plan;
@@ -266,8 +301,7 @@ static void take_step(pn_frame *frame) {
     if (frame->times) frame->times[step - plan->steps] = (pn_interval){began, pn_now()};
     if (status != PN_OK) frame->faults[step->root] = pn_fault_create(status);
     if (!frame->faults[step->root]) {
-        for (int n = step->first_release; n != PN_NO_NODE; n = plan->placements[n].next_release)
-            pn_frame_release(frame, n);
+        release_after(frame, step);
         return;
     }
     for (int m = step->first_member; m != PN_NO_NODE; m = plan->placements[m].next_member)
@@ -278,7 +312,7 @@ static void take_step(pn_frame *frame) {
 bool pn_frame_run(pn_frame *frame, int64_t deadline) {
     if (!frame->has_started) start(frame);
     while (frame->steps_done < frame->plan->step_count) {
-        take_step(frame);
+        if (!take_row_step(frame)) take_step(frame);
         if (frame->steps_done < frame->plan->step_count && pn_is_past(deadline)) return false;
     }
     if (frame->recovery) pn_recovery_finish(frame);

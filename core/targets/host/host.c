@@ -14,15 +14,17 @@
 #include "targets/host/isa.h"
 #include "targets/host/pool.h"
 #include "targets/host/queue.h"
+#include "targets/host/walk.h"
 
 enum {
-    ATTENTION_DTYPES = 1 << PN_F32 | 1 << PN_BF16 | 1 << PN_F16,
+    UP_TO_F32 = 1 << PN_F32 | 1 << PN_BF16 | 1 << PN_F16,
     OPERATOR_BOUND = 96, // small enough that the kernels run while Python records what follows
     EARLY_FLOPS = 1 << 20,
     NODE_BOUND = 16384,
     QUEUE_DEPTH = 16,
     // Elements a kernel. Below this, sharing memory with another core costs more than the kernels.
     BRIEF_WORK = 8192,
+    SHARED_COPY_BYTES = 4 << 20,
     CACHED_PROGRAMS = 2048,
     CACHED_NODES = 128 * 1024, // at about 350 bytes each
 };
@@ -118,10 +120,35 @@ static pn_status await(pn_buffer *buffer) {
     return pn_fault_raise(fault);
 }
 
+typedef struct copy_job {
+    pn_job base;
+    pn_array to, from;
+} copy_job;
+
+static bool run_copy(pn_job *base, int64_t deadline) {
+    copy_job *job = (copy_job *)base;
+    if (pn_array_copy(&job->to, &job->from) != PN_OK)
+        memcpy(job->to.data, job->from.data, (size_t)job->to.sizes[0]);
+    return true;
+}
+
+// Most of a large upload's time goes to the first touch of its pages, which also decides whose
+// memory they are in. So idle threads share it. Busy ones are not waited for.
+static void copy_in(void *to, const void *from, int64_t bytes) {
+    if (bytes < SHARED_COPY_BYTES || pn_pool_threads() == 1 ||
+        pn_queue_last_finished() != pn_queue_last_ticket()) {
+        memcpy(to, from, (size_t)bytes);
+        return;
+    }
+    copy_job job = {
+        {run_copy}, {to, PN_U8, 1, {bytes}, {1}}, {(void *)from, PN_U8, 1, {bytes}, {1}}};
+    pn_queue_wait(pn_queue_submit(&job.base));
+}
+
 static pn_status upload(pn_target *target, const void *data, pn_dtype dtype, int rank,
                         const int64_t *sizes, pn_buffer **buffer) {
     PN_TRY(allocate(pn_product(sizes, rank), pn_dtype_size(dtype), buffer));
-    memcpy((*buffer)->block->data, data, (size_t)(*buffer)->bytes);
+    copy_in((*buffer)->block->data, data, (*buffer)->bytes);
     return PN_OK;
 }
 
@@ -301,7 +328,9 @@ static pn_status set_threads(pn_target *target, int threads) {
 pn_status pn_host_open(const pn_target_options *options, pn_target **target) {
     static pn_target host = {
         .name = "host",
-        .kernels = {[PN_ATTENTION] = ATTENTION_DTYPES, [PN_ATTENTION_BACKWARD] = ATTENTION_DTYPES},
+        .kernels = {[PN_ATTENTION] = UP_TO_F32,
+                    [PN_ATTENTION_BACKWARD] = UP_TO_F32,
+                    [PN_INT4_DOT] = UP_TO_F32},
         .runs_entries = true,
         .cuts = {.operator_bound = OPERATOR_BOUND,
                  .node_bound = NODE_BOUND,

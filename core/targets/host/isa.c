@@ -3,11 +3,26 @@
 
 #include <stdatomic.h>
 
+#if defined(__x86_64__)
+#include <cpuid.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+// Linux lets a process use the registers only once it has asked.
+static bool can_use_amx(void) {
+    enum { BF16 = 1 << 22, TILES = 1 << 24, REQUEST_PERMISSION = 0x1023, TILE_DATA = 18 };
+    unsigned a, b, c, features = 0;
+    __get_cpuid_count(7, 0, &a, &b, &c, &features);
+    return (features & BF16) && (features & TILES) &&
+           syscall(SYS_arch_prctl, REQUEST_PERMISSION, TILE_DATA) == 0;
+}
+#endif
+
 static atomic_int current = PN_ISA_COUNT;
 
 const char *pn_isa_name(pn_isa isa) {
-    static const char *const names[PN_ISA_COUNT] = {"portable", "NEON", "AVX2", "AVX-512",
-                                                    "AVX-512 BF16"};
+    static const char *const names[PN_ISA_COUNT] = {"portable", "NEON",         "AVX2",
+                                                    "AVX-512",  "AVX-512 BF16", "AMX"};
     return names[isa];
 }
 
@@ -31,6 +46,7 @@ bool pn_isa_is_supported(pn_isa isa) {
     // By published timings, Intel's cores run the instruction no faster than two multiply-adds.
     if (isa == PN_ISA_AVX512_BF16)
         return __builtin_cpu_supports("avx512bf16") && __builtin_cpu_is("amd");
+    if (isa == PN_ISA_AMX) return pn_isa_is_supported(PN_ISA_AVX512) && can_use_amx();
 #elif defined(__aarch64__)
     if (isa == PN_ISA_NEON) return true;
 #endif

@@ -5,12 +5,15 @@
 
 #include <stdbool.h>
 
+enum { PN_CACHE_LINE = 64 };
+
 typedef enum pn_isa {
     PN_ISA_PORTABLE,
     PN_ISA_NEON,
     PN_ISA_AVX2,        // with FMA and F16C
     PN_ISA_AVX512,      // F, BW, DQ and VL
     PN_ISA_AVX512_BF16, // the same tables, and bfloat16 matrices are multiplied in pairs
+    PN_ISA_AMX,         // the same tables, and bfloat16 matrices go to the AMX unit
     PN_ISA_COUNT,
 } pn_isa;
 

@@ -11,6 +11,8 @@
 
 #include "base/integer.h"
 #include "base/status.h"
+#include "base/strides.h"
+#include "targets/host/row_step.h"
 #include "targets/host/strip.h"
 
 enum { NEVER = INT_MAX };
@@ -37,6 +39,22 @@ static bool updates_operand(const pn_value *node, int i) {
     const pn_custom *custom = node->attributes;
     if (node->primitive == PN_CUSTOM) return pn_has_bit(custom->written & ~custom->fresh, i);
     return i == 0 && (node->primitive == PN_WRITE || node->primitive == PN_SCATTER);
+}
+
+static const pn_value *bytes_behind(pn_value *factor) {
+    const pn_value *base = pn_base_of(factor);
+    if (base->primitive != PN_CONVERT || base->operands[0]->dtype != PN_I8) return NULL;
+    const pn_value *x = base->operands[0];
+    bool is_dense = x->primitive != PN_READ || pn_is_row_major(x->rank, x->sizes, x->attributes);
+    return is_dense ? x : NULL;
+}
+
+const pn_value *pn_unconverted_factor(const pn_value *node, int operand) {
+    if (node->primitive != PN_DOT) return NULL;
+    bool has_kernel = node->dtype == PN_I32 ? bytes_behind(node->operands[1 - operand]) != NULL
+                                            : node->dtype == PN_F32 && operand == 1 &&
+                                                  node->sizes[node->rank - 1] > 1;
+    return has_kernel ? bytes_behind(node->operands[operand]) : NULL;
 }
 
 static bool streams_operand(const pn_value *node, int i) {
@@ -92,7 +110,8 @@ static void place(pn_plan *plan, demand *demands, int index) {
         use(plan, demands, node->earlier->index, step, is_streamed);
     }
     for (int i = 0; i < node->operand_count && node->primitive != PN_RESULT; i++) {
-        int source = pn_base_index(node->operands[i]);
+        const pn_value *bytes = pn_unconverted_factor(node, i);
+        int source = pn_base_index(bytes ? bytes : node->operands[i]);
         use(plan, demands, source, step, streams_operand(node, i));
         if (updates_operand(node, i)) lower_to(&demands[source].overwritten, step);
     }
@@ -145,7 +164,7 @@ static pn_status make_steps(pn_plan *plan, const demand *demands) {
         plan->work += estimate_work(graph->nodes[i]);
         step++;
     }
-    return PN_OK;
+    return pn_find_row_steps(plan);
 }
 
 pn_status pn_plan_create(pn_plan *plan, const pn_graph *graph) {
@@ -163,7 +182,10 @@ pn_status pn_plan_create(pn_plan *plan, const pn_graph *graph) {
                            PN_NO_NODE, graph->nodes[i]->primitive == PN_INPUT};
     }
     for (int i = graph->node_count - 1; i >= 0; i--) {
-        if (pn_is_computed(graph->nodes[i])) place(plan, demands, i);
+        const pn_value *node = graph->nodes[i];
+        bool is_absorbed = node->primitive == PN_CONVERT && !node->earlier &&
+                           plan->placements[i].last_use == PN_NO_NODE;
+        if (pn_is_computed(node) && !is_absorbed) place(plan, demands, i);
         schedule_release(plan, demands, i);
     }
     pn_status status = make_steps(plan, demands);

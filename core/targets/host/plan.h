@@ -21,6 +21,7 @@ typedef struct pn_placement {
 typedef struct pn_step {
     int root, first_member, first_release;
     struct pn_strip_program *strips; // NULL if the root has a kernel of its own
+    struct pn_row_step *row_step;    // that begins here, or NULL
     struct pn_plan *region;          // of a loop
     // The result may start as the memory of the root's first operand, which has no other use left.
     bool may_overwrite;
@@ -41,6 +42,10 @@ void pn_plan_free(pn_plan *plan);
 
 // As a step's `may_overwrite`, for any operand of its root.
 bool pn_step_may_overwrite(const pn_plan *plan, const pn_step *step, int operand);
+
+// The prologue of a product: the dense int8 array that a factor's base is converted from, if the
+// kernel reads that instead; or NULL. The conversion then runs only if something else needs it.
+const pn_value *pn_unconverted_factor(const pn_value *node, int operand);
 
 // The position in `steps` of the one that computes a node, or -1.
 int pn_step_of(const pn_plan *plan, int node);

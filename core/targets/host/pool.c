@@ -1,7 +1,7 @@
-// The thread pool, behind both pool.h and queue.h. No thread has a fixed role. Whoever is free, a
-// worker or a thread that waits, either drives the next job or helps with the loop that the driver
-// has opened. A thread with nothing to do spins briefly, since the next loop is usually
-// microseconds away, and then sleeps.
+// The thread pool, behind both pool.h and queue.h. The first worker, or a thread that waits, drives
+// the next job; whoever else is free helps with the loop that the driver has opened. Each worker
+// has a seat, and a loop calls only as many seats as it has tasks. A thread with nothing to do
+// spins briefly, since the next loop is usually microseconds away, and then sleeps.
 #include "targets/host/pool.h"
 
 #include <pthread.h>
@@ -13,18 +13,19 @@
 #include "base/integer.h"
 #include "base/status.h"
 #include "base/thread.h"
+#include "targets/host/isa.h"
 #include "targets/host/queue.h"
 
-enum { CACHE_LINE = 64, SPIN_NANOSECONDS = 200 * 1000, SPINS_BETWEEN_YIELDS = 256 };
+enum { SPIN_NANOSECONDS = 200 * 1000, SPINS_BETWEEN_YIELDS = 256 };
 
-enum { MOST_SHARES = 64 };
+enum { MOST_THREADS = 1024, MOST_SHARES = 64, LAST_DRIVING_SEAT = 1 };
 // How long a thread works on a job when it was not asked to wait for one.
 enum { TURN_NANOSECONDS = 100 * 1000 * 1000 };
 
 // A thread starts on the same share of every loop, so what it wrote in one is in its own cache for
 // the next. Then it helps with the other shares.
 typedef struct share {
-    _Alignas(CACHE_LINE) _Atomic int64_t next;
+    _Alignas(PN_CACHE_LINE) _Atomic int64_t next;
     int64_t end;
 } share;
 
@@ -36,21 +37,41 @@ typedef struct loop {
     share *shares;
 } loop;
 
-static struct {
-    pthread_mutex_t lock; // guards the queue, and going to sleep
-    pthread_cond_t changed;
-    pn_job *first, *last;
-    atomic_bool is_driven;
-    pthread_t *workers;
+// Where a worker sleeps. The threads that wait for a job share one.
+typedef struct bed {
+    _Alignas(PN_CACHE_LINE) pthread_cond_t called;
+    atomic_int sleepers;
+} bed;
+
+typedef struct worker {
+    bed bed;
+    pthread_t thread;
+} worker;
+
+// Never freed, since a thread may be waking one while the pool is resized.
+static worker workers[MOST_THREADS - 1];
+
+// Each group is written at its own times, and so has a cache line of its own.
+static struct { // NOLINT(clang-analyzer-optin.performance.Padding)
+    int beds_made;
     atomic_int worker_count;
     atomic_bool is_stopping;
-    atomic_int seated, sleepers, waiters;
+
+    _Alignas(PN_CACHE_LINE) pthread_mutex_t lock; // guards the queue, and going to sleep
+    pn_job *first, *last;
+    atomic_bool is_driven;
+    atomic_int waiters;
     _Atomic pn_ticket submitted, finished;
     _Atomic pn_ticket unannounced; // the last job that woke no worker
+
+    // What idle threads spin on.
+    _Alignas(PN_CACHE_LINE) _Atomic uint64_t changes; // counts whatever could end an idle spell
     _Atomic(loop *) open_loop;
-    atomic_int helpers;       // threads that may be looking at the open loop
-    _Atomic uint64_t changes; // counts every event that could end an idle spell
-} pool = {.lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
+    atomic_int open_seats; // the last seat that it calls
+
+    _Alignas(PN_CACHE_LINE) atomic_int helpers; // threads that may be looking at the open loop
+    bed waiters_bed;
+} pool = {.lock = PTHREAD_MUTEX_INITIALIZER, .waiters_bed = {PTHREAD_COND_INITIALIZER}};
 
 static pthread_key_t scratch_key;
 static bool has_scratch_key;
@@ -67,8 +88,8 @@ static void *thread_scratch(int64_t bytes) {
     if (!has_scratch_key) return NULL;
     void *scratch = pthread_getspecific(scratch_key);
     if (scratch && bytes <= scratch_capacity) return scratch;
-    bytes = pn_round_up(pn_greatest(bytes, 1), CACHE_LINE);
-    void *larger = aligned_alloc(CACHE_LINE, (size_t)bytes);
+    bytes = pn_round_up(pn_greatest(bytes, 1), PN_CACHE_LINE);
+    void *larger = aligned_alloc(PN_CACHE_LINE, (size_t)bytes);
     if (!larger || pthread_setspecific(scratch_key, larger) != 0) {
         free(larger);
         return NULL;
@@ -87,29 +108,50 @@ static void relax(int spins) {
 #endif
 }
 
+static bed *bed_of(int number) { return number ? &workers[number - 1].bed : &pool.waiters_bed; }
+
+static void wake(int first_seat, int last_seat) {
+    for (int number = first_seat; number <= pn_least(last_seat, pool.worker_count); number++) {
+        if (bed_of(number)->sleepers == 0) continue;
+        pthread_mutex_lock(&pool.lock);
+        pthread_mutex_unlock(&pool.lock); // the sleeper is now waiting, or will see the change
+        pthread_cond_broadcast(&bed_of(number)->called);
+    }
+}
+
 static void announce_change(void) {
     pool.changes++;
-    if (pool.sleepers == 0) return;
-    pthread_mutex_lock(&pool.lock);
-    pthread_cond_broadcast(&pool.changed);
-    pthread_mutex_unlock(&pool.lock);
+    wake(0, LAST_DRIVING_SEAT);
+}
+
+// A system call for each sleeper would delay the driver, so each helper wakes two more.
+static void wake_helpers_after(int number) {
+    wake(2 * number, (int)pn_least(2 * number + 1, pool.open_seats));
+}
+
+static bool is_called(uint64_t seen) {
+    return pool.changes != seen &&
+           (seat <= LAST_DRIVING_SEAT || seat <= pool.open_seats || pool.is_stopping);
 }
 
 static void await_change(uint64_t seen, int64_t deadline) {
     int64_t bedtime = pn_now() + SPIN_NANOSECONDS;
     for (int spins = 1; spins % 64 != 0 || pn_now() < bedtime; spins++) {
-        if (pool.changes != seen) return;
+        if (is_called(seen)) return;
         relax(spins);
     }
+    bed *own = bed_of(seat);
     pthread_mutex_lock(&pool.lock);
-    pool.sleepers++;
-    while (pool.changes == seen && deadline == PN_NO_DEADLINE)
-        pthread_cond_wait(&pool.changed, &pool.lock);
-    if (pool.changes == seen) {
+    own->sleepers++;
+    // One that is woken too late for a loop still gets up, to be ready for the next.
+    if (!is_called(seen) && deadline == PN_NO_DEADLINE) {
+        pthread_cond_wait(&own->called,
+                          &pool.lock); // NOLINT(bugprone-spuriously-wake-up-functions)
+    } else if (!is_called(seen)) {
         struct timespec until = pn_calendar_time(deadline);
-        (void)pthread_cond_timedwait(&pool.changed, &pool.lock, &until);
+        (void)pthread_cond_timedwait(&own->called, &pool.lock, &until);
     }
-    pool.sleepers--;
+    own->sleepers--;
     pthread_mutex_unlock(&pool.lock);
 }
 
@@ -124,7 +166,8 @@ static void run_tasks(loop *shared, void *scratch) {
 }
 
 static void help_with_open_loop(void) {
-    if (!pool.open_loop) return;
+    if (!pool.open_loop || seat > pool.open_seats) return;
+    if (seat > LAST_DRIVING_SEAT) wake_helpers_after(seat);
     pool.helpers++;
     loop *shared = pool.open_loop;
     void *scratch = shared ? thread_scratch(shared->scratch_bytes) : NULL;
@@ -147,10 +190,13 @@ pn_status pn_parallel_for(int64_t count, int64_t scratch_bytes, pn_task *task, v
         shares[i].end = count * (i + 1) / share_count;
     }
     loop shared = {task, context, scratch_bytes, share_count, shares};
+    pool.open_seats = (int)pn_least(count, pool.worker_count); // seat 0 may be busy elsewhere
     pool.open_loop = &shared;
     announce_change();
+    wake_helpers_after(LAST_DRIVING_SEAT);
     run_tasks(&shared, scratch);
     pool.open_loop = NULL;
+    pool.open_seats = 0;
     for (int spins = 1; pool.helpers > 0; spins++)
         relax(spins);
     return PN_OK;
@@ -185,7 +231,7 @@ static pn_job *claim_job(void) {
 
 static void take_a_turn(uint64_t seen, int64_t deadline) {
     help_with_open_loop();
-    pn_job *job = claim_job();
+    pn_job *job = seat <= LAST_DRIVING_SEAT ? claim_job() : NULL;
     if (job) {
         drive(job, deadline);
         announce_change();
@@ -204,11 +250,11 @@ bool pn_queue_wait_until(pn_ticket ticket, int64_t deadline) {
     return pool.finished >= ticket;
 }
 
-static void *work(void *unused) {
-    seat = ++pool.seated;
+static void *work(void *own) {
+    seat = (int)((worker *)own - workers) + 1;
     for (uint64_t seen = pool.changes; !pool.is_stopping; seen = pool.changes)
         take_a_turn(seen, PN_NO_DEADLINE);
-    return unused;
+    return NULL;
 }
 
 pn_ticket pn_queue_submit(pn_job *job) {
@@ -243,25 +289,28 @@ pn_ticket pn_queue_last_finished(void) {
 int pn_pool_threads(void) { return pool.worker_count + 1; }
 
 static void stop_workers(void) {
+    int count = pool.worker_count;
     pool.is_stopping = true;
-    announce_change();
-    while (pool.worker_count > 0)
-        pthread_join(pool.workers[--pool.worker_count], NULL);
+    pool.changes++;
+    wake(1, count);
+    for (int i = 0; i < count; i++)
+        pthread_join(workers[i].thread, NULL);
+    pool.worker_count = 0;
     pool.is_stopping = false;
-    pool.seated = 0;
-    free(pool.workers);
-    pool.workers = NULL;
 }
 
 pn_status pn_pool_resize(int threads) {
     stop_workers();
-    if (threads <= 1) return PN_OK;
-    pool.workers = calloc((size_t)threads - 1, sizeof *pool.workers);
-    if (!pool.workers) return pn_fail(PN_OUT_OF_MEMORY, "out of memory for the thread pool");
-    while (pool.worker_count < threads - 1 &&
-           pn_thread_start(&pool.workers[pool.worker_count], work, NULL) == PN_OK)
+    if (threads > MOST_THREADS)
+        return pn_fail(PN_FAILED, "the host cannot use %d threads", threads);
+    for (int i = 0; i < threads - 1; i++) {
+        worker *w = &workers[i];
+        if (i == pool.beds_made) pthread_cond_init(&workers[pool.beds_made++].bed.called, NULL);
+        if (pn_thread_start(&w->thread, work, w) != PN_OK) {
+            stop_workers();
+            return pn_fail(PN_FAILED, "the system would not start %d threads", threads);
+        }
         pool.worker_count++;
-    if (pool.worker_count == threads - 1) return PN_OK;
-    stop_workers();
-    return pn_fail(PN_FAILED, "the system would not start %d threads", threads);
+    }
+    return PN_OK;
 }

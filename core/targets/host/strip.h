@@ -54,6 +54,7 @@ typedef struct pn_strip_machine {
     const pn_strip_program *program;
     const pn_value *root;
     void *result;
+    int64_t cached;                    // so many elements after each strip are in the cache already
     void *memory[PN_MAX_INSTRUCTIONS]; // what each instruction loads from or stores to
 } pn_strip_machine;
 
@@ -61,6 +62,17 @@ typedef struct pn_strip_machine {
 // `destination` is NULL, or takes the place of the result's register.
 pn_span pn_strip_evaluate(const pn_strip_machine *machine, int64_t first, int64_t count,
                           void *scratch, void *destination);
-pn_status pn_strip_reduce(const pn_strip_machine *machine, const pn_value *operand);
+pn_status pn_strip_reduce(const pn_strip_machine *machine);
+
+// For the registers, and a reduction's accumulators.
+static inline int64_t pn_strip_scratch_bytes(const pn_strip_program *program) {
+    return (int64_t)(program->strip_count + 1) * PN_STRIP_BYTES;
+}
+// Whether a reduction is of the last axes, with so many rows that none is cut between threads.
+bool pn_folds_whole_rows(const pn_value *reduce);
+// These compute elements `first` to `end` on the calling thread: of a program that is no reduction,
+// and of the result of one that folds whole rows.
+void pn_strip_sweep(const pn_strip_machine *machine, int64_t first, int64_t end, void *scratch);
+void pn_strip_fold_rows(const pn_strip_machine *machine, int64_t first, int64_t end, void *scratch);
 
 #endif

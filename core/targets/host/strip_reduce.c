@@ -53,10 +53,9 @@ static void emit(const reduction *r, int64_t first, const int64_t *accumulators,
               &(pn_span){accumulators, false}, count, NULL);
 }
 
-// Rows that fit in a strip. A unit is as many of them as one strip holds.
-static void fold_short_rows(const reduction *r, int64_t unit, void *scratch) {
-    int64_t first = unit * (STRIP / r->length),
-            rows = pn_least(STRIP / r->length, r->outer - first);
+// As many rows as fit in a strip, or fewer.
+static void fold_short_rows(const reduction *r, int64_t first, int64_t end, void *scratch) {
+    int64_t rows = pn_least(STRIP / r->length, end - first);
     int64_t *accumulators = fresh_accumulators(r, scratch, rows);
     r->fold_rows(accumulators, evaluate(r, first * r->length, rows * r->length, scratch), rows,
                  r->length);
@@ -91,8 +90,12 @@ static bool has_short_rows(const reduction *r) { return r->inner == 1 && r->leng
 static void fold_units(void *context, int64_t index, void *scratch) {
     const reduction *r = context;
     int64_t end = pn_least((index + 1) * r->units_per_task, r->unit_count);
-    for (int64_t unit = index * r->units_per_task; unit < end; unit++)
-        (has_short_rows(r) ? fold_short_rows : fold_segment)(r, unit, scratch);
+    for (int64_t unit = index * r->units_per_task; unit < end; unit++) {
+        if (has_short_rows(r))
+            fold_short_rows(r, unit * (STRIP / r->length), r->outer, scratch);
+        else
+            fold_segment(r, unit, scratch);
+    }
 }
 
 static void merge_segments(const reduction *r, pn_fold fold) {
@@ -116,7 +119,8 @@ static void divide(reduction *r) {
     r->units_per_task = pn_divide_up(TASK_ELEMENTS, unit_elements);
 }
 
-pn_status pn_strip_reduce(const pn_strip_machine *machine, const pn_value *operand) {
+static reduction reduction_of(const pn_strip_machine *machine) {
+    const pn_value *operand = machine->root->operands[0];
     const pn_axes *axes = machine->root->attributes;
     pn_fold fold = (pn_fold)machine->root->variant;
     pn_dtype dtype = operand->dtype, wide = pn_is_float(dtype) ? PN_F64 : PN_I64;
@@ -131,15 +135,36 @@ pn_status pn_strip_reduce(const pn_strip_machine *machine, const pn_value *opera
                    .narrow = PN_ISA_SELECT(pn_convert_loops)->convert[dtype][wide]};
     r.inner = machine->root->count / r.outer;
     divide(&r);
+    return r;
+}
+
+bool pn_folds_whole_rows(const pn_value *reduce) {
+    const pn_axes *axes = reduce->attributes;
+    return reduce->count >= ENOUGH_TASKS &&
+           pn_product(reduce->operands[0]->sizes, (int)axes->first) == reduce->count;
+}
+
+void pn_strip_fold_rows(const pn_strip_machine *machine, int64_t first, int64_t end,
+                        void *scratch) {
+    reduction r = reduction_of(machine);
+    for (int64_t row = first; row < end; row += pn_greatest(STRIP / r.length, 1)) {
+        if (has_short_rows(&r))
+            fold_short_rows(&r, row, end, scratch);
+        else
+            fold_segment(&r, row, scratch);
+    }
+}
+
+pn_status pn_strip_reduce(const pn_strip_machine *machine) {
+    reduction r = reduction_of(machine);
     pn_block *partials = NULL;
     if (r.segment_count > 1) {
         PN_TRY(pn_block_create(machine->root->count * r.segment_count, 8, &partials));
         r.partials = partials->data;
     }
-    pn_status status = pn_parallel_for(
-        pn_divide_up(r.unit_count, r.units_per_task),
-        (int64_t)(machine->program->strip_count + 1) * PN_STRIP_BYTES, fold_units, &r);
-    if (status == PN_OK && partials) merge_segments(&r, fold);
+    pn_status status = pn_parallel_for(pn_divide_up(r.unit_count, r.units_per_task),
+                                       pn_strip_scratch_bytes(machine->program), fold_units, &r);
+    if (status == PN_OK && partials) merge_segments(&r, (pn_fold)machine->root->variant);
     pn_block_release(partials);
     return status;
 }

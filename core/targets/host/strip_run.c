@@ -22,7 +22,8 @@ static const void *upcoming_for(const pn_strip_machine *machine, const pn_instru
     const pn_instruction *stream = &machine->program->instructions[loop->prefetches];
     if (stream->opcode == PN_LOAD_STRIDED)
         return (const char *)data[loop->prefetches] + count * stream->element_bytes;
-    return (const char *)machine->memory[loop->prefetches] + end * stream->element_bytes;
+    return (const char *)machine->memory[loop->prefetches] +
+           (end + machine->cached) * stream->element_bytes;
 }
 
 pn_span pn_strip_evaluate(const pn_strip_machine *machine, int64_t first, int64_t count,
@@ -63,6 +64,21 @@ pn_span pn_strip_evaluate(const pn_strip_machine *machine, int64_t first, int64_
     return (pn_span){data[program->result], uniform[program->result]};
 }
 
+void pn_strip_sweep(const pn_strip_machine *machine, int64_t first, int64_t end, void *scratch) {
+    const pn_strip_program *program = machine->program;
+    int64_t row_end = (first / program->row_length + 1) * program->row_length;
+    while (first < end) {
+        int64_t count = pn_least(program->strip_length, pn_least(end, row_end) - first);
+        const pn_walk *walk = program->destination;
+        void *place = walk ? pn_walk_find_dense(walk, machine->result, first, count) : NULL;
+        pn_span result = pn_strip_evaluate(machine, first, count, scratch, place);
+        if (walk && (result.data != place || result.uniform))
+            pn_walk_store(walk, machine->result, first, count, result);
+        first += count;
+        if (first == row_end) row_end += program->row_length;
+    }
+}
+
 typedef struct sweep {
     const pn_strip_machine *machine;
     int64_t per_task;
@@ -70,19 +86,9 @@ typedef struct sweep {
 
 static void run_strips(void *context, int64_t index, void *scratch) {
     const sweep *s = context;
-    const pn_strip_program *program = s->machine->program;
-    int64_t first = index * s->per_task, end = pn_least(first + s->per_task, program->count);
-    int64_t row_end = (first / program->row_length + 1) * program->row_length;
-    while (first < end) {
-        int64_t count = pn_least(program->strip_length, pn_least(end, row_end) - first);
-        const pn_walk *walk = program->destination;
-        void *place = walk ? pn_walk_find_dense(walk, s->machine->result, first, count) : NULL;
-        pn_span result = pn_strip_evaluate(s->machine, first, count, scratch, place);
-        if (walk && (result.data != place || result.uniform))
-            pn_walk_store(walk, s->machine->result, first, count, result);
-        first += count;
-        if (first == row_end) row_end += program->row_length;
-    }
+    int64_t first = index * s->per_task;
+    pn_strip_sweep(s->machine, first, pn_least(first + s->per_task, s->machine->program->count),
+                   scratch);
 }
 
 static pn_status sweep_range(const pn_strip_machine *machine) {
@@ -114,11 +120,12 @@ pn_status pn_strip_run(pn_frame *frame, const pn_step *step) {
     machine.program = step->strips;
     machine.root = root;
     machine.result = NULL;
+    machine.cached = 0;
     PN_TRY(bind(&machine, frame));
     if (root->primitive == PN_REDUCE) {
         PN_TRY(pn_frame_allocate(frame, step->root));
         machine.result = pn_frame_address(frame, step->root);
-        return pn_strip_reduce(&machine, root->operands[0]);
+        return pn_strip_reduce(&machine);
     }
     if (root->primitive == PN_WRITE) {
         PN_TRY(pn_frame_start_update(frame, step));

@@ -64,7 +64,8 @@ def _is_plain(node: Node) -> bool:
     if node.target is torch._C._log_api_usage_once:
         return True
     if isinstance(node.target, OpOverload | OpOverloadPacket):
-        return not is_custom_operator(node) or "::".join(str(node.target).split(".")[:2]) in KERNELS
+        name = "::".join(str(node.target).split(".")[:2])
+        return not is_custom_operator(node) or name in KERNELS or name == "ponte::int4_mm"
     return node.op == "call_method" or getattr(node.target, "__module__", "") in _PLAIN_MODULES
 
 

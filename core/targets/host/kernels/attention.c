@@ -36,6 +36,7 @@ static void absorb_key_block(const forward *f, pn_score_block block, float *scra
         p->softmax->absorb(
             scores, (pn_softmax_state){scratch + f->at.peaks + i, scratch + f->at.totals + i},
             (pn_query_columns){sums, is_first ? 0 : p->value_depth, scores.columns, p->panel});
+        pn_drop_weights(p, part, scores);
         pn_multiply_tiles(p, (pn_matmul){p->value_depth, part.keys, scores.columns,
                                          pn_transposed(values), pn_packed(scores.data),
                                          pn_row_major(sums, PN_F32, p->panel), !is_first});
@@ -96,7 +97,7 @@ static int64_t choose_queries_per_task(const pn_attention_problem *p) {
 pn_status pn_host_attention(const pn_launch *launch) {
     forward f = {pn_attention_problem_of(launch, 3), &launch->results[0], &launch->results[1]};
     const pn_attention_problem *p = &f.problem;
-    if (p->queries <= MOST_QUERIES_DECODED || p->keys == 0)
+    if ((p->queries <= MOST_QUERIES_DECODED && !p->seeds) || p->keys == 0)
         return pn_attend_by_decoding(p, f.out, f.logsumexp);
 
     int64_t queries = f.queries_per_task = choose_queries_per_task(p), floats = 0;

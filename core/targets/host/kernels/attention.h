@@ -16,7 +16,9 @@
 enum { PN_KEY_BLOCK = 128, PN_WIDEST_PANEL = PN_MAX_PANEL_BYTES / sizeof(float) };
 
 typedef struct pn_attention_problem {
-    const pn_array *q, *k, *v, *mask; // the mask may be NULL
+    const pn_array *q, *k, *v;
+    const pn_array *seeds, *mask; // either may be NULL
+    int64_t dropped;
     int64_t batch, heads, key_heads, group, queries, keys, depth, value_depth;
     float scale;
     bool is_causal;
@@ -26,8 +28,8 @@ typedef struct pn_attention_problem {
     const pn_softmax_loops *softmax;
 } pn_attention_problem;
 
-// `mask_operand` is where the launch has its mask, if it has one.
-pn_attention_problem pn_attention_problem_of(const pn_launch *launch, int mask_operand);
+// The launch has so many operands before its seeds and its mask.
+pn_attention_problem pn_attention_problem_of(const pn_launch *launch, int arrays);
 
 // x[batch, head], from `row` on.
 static inline pn_matrix pn_head_rows(const pn_array *x, int64_t batch, int64_t head, int64_t row) {
@@ -92,6 +94,9 @@ static inline int64_t pn_padded_queries(const pn_attention_problem *p, int64_t q
 pn_query_columns pn_score_panel(const pn_attention_problem *p, pn_score_block block, pn_matrix keys,
                                 float *queries, float *scores, int64_t stride);
 
+// Applies any dropout to one panel of weights, or of their gradients.
+void pn_drop_weights(const pn_attention_problem *p, pn_score_block block, pn_query_columns weights);
+
 // As the tile loops do, for any sizes. A `b` with no strides is packed.
 void pn_multiply_tiles(const pn_attention_problem *p, pn_matmul product);
 
@@ -108,7 +113,7 @@ double pn_attention_work(const pn_attention_problem *p, int64_t queries, int64_t
 pn_status pn_share_units(int64_t units, double work_of_each, int64_t scratch_floats, pn_task *unit,
                          void *context);
 
-// The forward pass for queries too few to fill a panel.
+// The forward pass for queries too few to fill a panel, with no dropout.
 pn_status pn_attend_by_decoding(const pn_attention_problem *p, const pn_array *out,
                                 const pn_array *logsumexp);
 

@@ -82,8 +82,11 @@ static void differentiate_panel(visit v, pn_score_block part, int64_t i, pn_matr
     pn_multiply_tiles(p, (pn_matmul){part.keys, p->value_depth, scores.columns, values,
                                      pn_packed(v.scratch + b->at.grad_out + i * p->value_depth),
                                      grad_scores});
+    pn_drop_weights(
+        p, part, (pn_query_columns){grad_scores.data, scores.rows, scores.columns, SCORE_STRIDE});
     p->softmax->differentiate(scores, grad_scores.data, v.scratch + b->at.logsumexp + i,
                               v.scratch + b->at.expected + i, p->scale);
+    if (v.makes_grad_kv) pn_drop_weights(p, part, scores);
     if (!v.makes_grad_q) return;
     pn_matrix grad_q = pn_row_major(v.scratch + b->at.grad_q + i * p->depth, PN_F32, p->panel);
     pn_multiply_tiles(p, (pn_matmul){p->depth, part.keys, scores.columns, pn_transposed(keys),

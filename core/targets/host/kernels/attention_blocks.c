@@ -10,14 +10,17 @@
 enum { FLOATS_PER_LINE = 16, READING_WORK = 8, SMALLEST_TASK_WORK = 1 << 17 };
 static const int64_t too_many_floats = INT64_MAX / 16;
 
-pn_attention_problem pn_attention_problem_of(const pn_launch *launch, int mask_operand) {
+pn_attention_problem pn_attention_problem_of(const pn_launch *launch, int arrays) {
     const pn_attention *attributes = launch->attributes;
     const pn_array *q = &launch->operands[0], *k = &launch->operands[1], *v = &launch->operands[2];
     const pn_tile_loops *tiles = PN_ISA_SELECT(pn_tile_loops);
+    int mask_operand = arrays + (attributes->dropped != 0);
     return (pn_attention_problem){
         .q = q,
         .k = k,
         .v = v,
+        .seeds = attributes->dropped ? &launch->operands[arrays] : NULL,
+        .dropped = attributes->dropped,
         .mask = launch->operand_count > mask_operand ? &launch->operands[mask_operand] : NULL,
         .batch = q->sizes[0],
         .heads = q->sizes[1],
@@ -115,6 +118,18 @@ pn_query_columns pn_score_panel(const pn_attention_problem *p, pn_score_block bl
         for (int64_t query = 0; query < key - diagonal; query++)
             scores[key * stride + query] = -INFINITY;
     return panel;
+}
+
+void pn_drop_weights(const pn_attention_problem *p, pn_score_block block,
+                     pn_query_columns weights) {
+    if (!p->seeds) return;
+    const int64_t *strides = p->seeds->strides;
+    const int32_t *given =
+        (const int32_t *)p->seeds->data + block.batch * strides[0] + block.head * strides[1];
+    int32_t seeds[PN_WIDEST_PANEL] = {0};
+    for (int64_t i = 0; i < block.queries; i++)
+        seeds[i] = given[(block.first_query + i) * strides[2]];
+    p->softmax->drop(weights, (pn_dropout){seeds, block.first_key, p->dropped});
 }
 
 int64_t pn_reserve_floats(int64_t *floats, int64_t rows, int64_t columns) {

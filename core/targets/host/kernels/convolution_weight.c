@@ -128,7 +128,7 @@ pn_status pn_convolve_weight(const pn_geometry *g, pn_convolution_tensors tensor
     };
     b.plan = pn_matmul_plan_for(&b.largest);
     b.cuts.batch = (pn_cut){g->groups, 1};
-    b.cuts.rows = (pn_cut){g->output_channels, PN_TILE_ROWS};
+    b.cuts.rows = (pn_cut){g->output_channels, b.plan.row_unit};
     b.cuts.columns = (pn_cut){taps, b.plan.panel_columns};
     int64_t copies_bytes =
         (b.largest.rows + b.largest.columns) * COPY_STRIDE * pn_dtype_size(dtype);

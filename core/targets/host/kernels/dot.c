@@ -55,11 +55,10 @@ static pn_matmul product_at(const dot *d, int64_t index) {
         p.b = pn_matrix_from(p.b, k, 0);
         return p;
     }
-    int64_t size = pn_dtype_size(p.a.dtype);
     for (int axis = d->batch_rank - 1; index > 0; index /= d->a->sizes[axis--]) {
         int64_t position = index % d->a->sizes[axis];
-        p.a.data = (char *)p.a.data + position * d->a->strides[axis] * size;
-        p.b.data = (char *)p.b.data + position * d->b->strides[axis] * size;
+        p.a.data = (char *)p.a.data + position * d->a->strides[axis] * pn_dtype_size(p.a.dtype);
+        p.b.data = (char *)p.b.data + position * d->b->strides[axis] * pn_dtype_size(p.b.dtype);
     }
     return p;
 }
@@ -85,29 +84,50 @@ static void run_task(void *context, int64_t index, void *scratch) {
     const dot *d = context;
     pn_part part = pn_cuts_part(&d->cuts, index);
     for (int64_t i = 0; i < part.batch.count; i++) {
-        pn_matmul p = product_at(d, part.batch.first + i);
+        pn_matmul whole = product_at(d, part.batch.first + i);
+        pn_matmul p = pn_matmul_from(&whole, part.rows.first, 0, part.columns.first);
         p.rows = part.rows.count;
-        p.later_columns = p.columns - part.columns.first - part.columns.count;
+        p.later_columns = p.columns - part.columns.count;
         p.columns = part.columns.count;
-        p.a = pn_matrix_from(p.a, part.rows.first, 0);
-        p.b = pn_matrix_from(p.b, 0, part.columns.first);
-        p.c = pn_matrix_from(p.c, part.rows.first, part.columns.first);
-        if (p.c.dtype == PN_I32)
+        if (p.a.dtype == PN_I32)
             multiply_i32(&p);
-        else if (p.c.dtype == PN_I64)
+        else if (p.a.dtype == PN_I64)
             multiply_i64(&p);
         else
             pn_matmul_run(&d->plan, &p, scratch);
     }
 }
 
+// Each task takes a piece of every stream, so a thread's next task finds its memory on the way.
+static pn_status run_streams(dot *d, int64_t tasks) {
+    pn_matmul *p = &d->first;
+    pn_block *widened = NULL;
+    if (d->plan.copies_a) { // once, and not in each task
+        PN_TRY(pn_block_create(p->rows * p->depth, pn_dtype_size(p->c.dtype), &widened));
+        pn_matrix a = pn_row_major(widened->data, p->c.dtype, p->depth);
+        d->plan.kernel->copy(a, p, p->depth);
+        d->plan.copies_a = false;
+        p->a = a;
+    }
+    d->cuts.columns = (pn_cut){p->columns / PN_STREAMS, 1, tasks};
+    p->columns = p->stream_gap = d->cuts.columns.size;
+    pn_status status = pn_parallel_for(tasks, 0, run_task, d);
+    pn_block_release(widened);
+    return status;
+}
+
 static pn_status run_tasks(dot *d, int64_t batch) {
+    const pn_matmul *p = &d->first;
+    bool dots_columns = d->plan.method == PN_MATMUL_DOT_COLUMNS;
     d->cuts.batch = (pn_cut){batch, 1};
-    d->cuts.rows = (pn_cut){d->first.rows, PN_TILE_ROWS};
-    d->cuts.columns = (pn_cut){d->first.columns, pn_greatest(d->plan.panel_columns, 1)};
-    int64_t depth = d->first.depth / d->slices, tasks = pn_cuts_choose(&d->cuts, depth);
+    d->cuts.rows = (pn_cut){p->rows, pn_greatest(d->plan.row_unit, 1)};
+    d->cuts.columns = (pn_cut){p->columns, pn_greatest(d->plan.panel_columns, 1)};
+    int64_t depth = p->depth / d->slices, tasks = pn_cuts_choose(&d->cuts, depth);
+    bool is_shared = batch == 1 && tasks > 1;
+    if (is_shared && dots_columns && pn_is_float(p->c.dtype) && p->columns % PN_STREAMS == 0)
+        return run_streams(d, pn_cuts_narrow(&d->cuts, depth));
     // Where `a` stays in the cache as it is, a task is as fast for being narrow.
-    if (batch == 1 && d->plan.block_rows == d->first.rows && !d->plan.copies_a && tasks > 1 &&
+    if (is_shared && d->plan.block_rows == p->rows && !d->plan.copies_a &&
         d->plan.method != PN_MATMUL_SUM_ROWS)
         tasks = pn_cuts_narrow(&d->cuts, depth);
     return pn_parallel_for(tasks, d->plan.scratch_bytes, run_task, d);
@@ -117,7 +137,7 @@ static pn_status run_tasks(dot *d, int64_t batch) {
 // product is shared by depth. That does change bits, and so the slices depend on the shape alone.
 static int64_t slices_for(const pn_matmul *p) {
     enum { LEAST_BYTES = 256 << 10, LEAST_DEPTH = 64, MOST_SLICES = 16 };
-    int64_t row_bytes = p->columns * pn_dtype_size(p->b.dtype), slices = 1;
+    int64_t row_bytes = p->columns * pn_dtype_size(p->a.dtype), slices = 1;
     int64_t least_depth = pn_greatest(LEAST_DEPTH * p->rows, LEAST_BYTES / row_bytes);
     while (slices < MOST_SLICES && p->depth / (2 * slices) >= least_depth)
         slices *= 2;
@@ -148,6 +168,15 @@ static pn_status run_slices(dot *d) {
     return status;
 }
 
+static pn_status run(dot *d, int64_t batch) {
+    pn_dtype dtype = d->first.a.dtype;
+    if (dtype != PN_I32 && dtype != PN_I64) d->plan = pn_matmul_plan_for(&d->first);
+    d->slices = batch == 1 && d->plan.method == PN_MATMUL_SUM_ROWS ? slices_for(&d->first) : 1;
+    return d->slices > 1 ? run_slices(d) : run_tasks(d, batch);
+}
+
+pn_status pn_share_product(const pn_matmul *product) { return run(&(dot){.first = *product}, 1); }
+
 pn_status pn_host_dot(const pn_launch *launch) {
     const pn_array *a = &launch->operands[0], *b = &launch->operands[1], *c = launch->results;
     int batch_rank = c->rank - 2;
@@ -165,8 +194,5 @@ pn_status pn_host_dot(const pn_launch *launch) {
         d.a = b;
         d.b = a;
     }
-    if (pn_is_float(c->dtype)) d.plan = pn_matmul_plan_for(&d.first);
-    int64_t batch = pn_product(c->sizes, d.batch_rank);
-    d.slices = batch == 1 && d.plan.method == PN_MATMUL_SUM_ROWS ? slices_for(&d.first) : 1;
-    return d.slices > 1 ? run_slices(&d) : run_tasks(&d, batch);
+    return run(&d, pn_product(c->sizes, d.batch_rank));
 }

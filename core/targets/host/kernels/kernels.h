@@ -18,11 +18,12 @@ typedef struct pn_launch {
 
 typedef pn_status pn_kernel(const pn_launch *launch);
 
-// These take operands with any strides.
+// These take operands with any strides. A factor of a product may be the int8 that it was to be
+// converted from: the right one if it has several columns, or both if they are integers.
 pn_kernel pn_host_dot, pn_host_attention, pn_host_attention_backward, pn_host_concatenate;
 
 // These take dense operands. The result of a scatter already holds the base.
 pn_kernel pn_host_convolution, pn_host_window, pn_host_scan, pn_host_sort;
-pn_kernel pn_host_gather, pn_host_scatter;
+pn_kernel pn_host_gather, pn_host_scatter, pn_host_int4_dot;
 
 #endif

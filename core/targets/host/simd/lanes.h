@@ -208,6 +208,10 @@ PN_INLINE pn_vbits pn_narrow(pn_vbits x, int from, int to) {
 
 // As pn_widen, but extends the sign.
 PN_INLINE pn_vbits pn_widen_signed(pn_vbits x, int from, int to) {
+#if defined(PN_X86)
+    if (from == 1 && to == 2) return PN_X86(cvtepi8_epi16)(pn_low_half(x));
+    if (from == 1 && to == 4) return PN_X86(cvtepi8_epi32)(pn_low_16(x));
+#endif
     uint64_t sign = (uint64_t)1 << (8 * from - 1);
     x = pn_widen(x, from, to);
     if (from == to) return x;

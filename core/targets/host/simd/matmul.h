@@ -3,7 +3,7 @@
 // kernels/matmul.h builds products of any size from these.
 //
 // The tables are static, and the loops only borrow memory, at any alignment. They read f32, bf16,
-// f16 or f64, and write its math dtype.
+// f16 or f64, and write its math dtype. Those that pack or stream also read i8, as f32.
 #ifndef PN_HOST_SIMD_MATMUL_H
 #define PN_HOST_SIMD_MATMUL_H
 
@@ -32,6 +32,9 @@ static inline pn_matrix pn_matrix_from(pn_matrix x, int64_t row, int64_t column)
     return x;
 }
 
+// The step and the least weight of a group of four-bit codes, as bfloat16, the step first.
+typedef uint32_t pn_range __attribute__((aligned(2)));
+
 // c[rows, columns] = a[rows, depth] b[depth, columns], or += if it accumulates. No size is zero.
 // c has a column stride of 1, and overlaps neither factor.
 typedef struct pn_matmul {
@@ -39,7 +42,31 @@ typedef struct pn_matmul {
     pn_matrix a, b, c;
     bool accumulates;
     int64_t later_columns; // of b, beyond these: they may be prefetched
+    // Only for `dot_columns`: unless zero, it also computes as many columns again at each further
+    // multiple of this, to PN_STREAMS in all.
+    int64_t stream_gap;
+    // Unless NULL, b is the transposed codes of a PN_INT4_DOT, with a byte for two steps of depth.
+    const pn_range *ranges;
+    int64_t group;
 } pn_matmul;
+
+static inline int64_t pn_groups_in_column(const pn_matmul *p) {
+    return 2 * p->b.column_stride >> __builtin_ctzll((uint64_t)p->group);
+}
+
+// The part that starts at [row, k] of `a` and [k, column] of b. Where b has groups, the part must
+// start with one or lie within one.
+static inline pn_matmul pn_matmul_from(const pn_matmul *p, int64_t row, int64_t k, int64_t column) {
+    pn_matmul part = *p;
+    part.rows -= row;
+    part.depth -= k;
+    part.columns -= column;
+    part.a = pn_matrix_from(p->a, row, k);
+    part.b = pn_matrix_from(p->b, p->ranges ? k / 2 : k, column);
+    part.c = pn_matrix_from(p->c, row, column);
+    if (p->ranges) part.ranges += column * pn_groups_in_column(p) + k / p->group;
+    return part;
+}
 
 // Memory that is wanted next: `runs` runs of `run_bytes` each. It is only ever prefetched.
 typedef struct pn_upcoming {
@@ -56,9 +83,11 @@ typedef struct pn_pack_loops {
     // Widens b[depth, columns] into panels[ceil(columns / width)][depth][width], where a row of
     // `width` elements has panel_bytes. Zeros fill the last panel.
     void (*pack)(void *panels, pn_matrix b, int64_t depth, int64_t columns);
-    // The same for bfloat16, unwidened: a row of a panel holds two rows of b, interleaved. Zeros
-    // follow an odd depth.
-    void (*pack_pairs)(void *panels, pn_matrix b, int64_t depth, int64_t columns);
+    // One such panel of bfloat16, unwidened: each of its rows holds two rows of b, interleaved.
+    // Zeros follow an odd depth.
+    void (*pack_pairs)(void *panel, pn_matrix b, int64_t depth, int64_t columns);
+    // Makes a panel of pairs from one of f32, rounding to bfloat16 or else to int16.
+    void (*pair_up)(void *panel, const void *floats, int64_t depth, bool makes_integers);
 } pn_pack_loops;
 
 // These take factors in c's dtype, `a` with any strides. Each element is summed from zero in order
@@ -70,17 +99,18 @@ typedef struct pn_tile_loops {
     void (*multiply_packed)(const pn_matmul *product, const pn_upcoming *upcoming);
     // b has a column stride of 1, and a whole number of panels.
     void (*multiply_in_place)(const pn_matmul *product, const pn_upcoming *upcoming);
-    // Only with PN_ISA_AVX512_BF16, and for bfloat16 factors. b.data is what `pack_pairs` made. The
-    // rows of `a` are dense, and a zero follows an odd depth. Subnormals count as zero.
+    // For factors of int16, or with PN_ISA_AVX512_BF16 of bfloat16, whose subnormals count as zero.
+    // The depth is even, the rows of `a` are dense, and b.data is panels of pairs.
     void (*multiply_pairs)(const pn_matmul *product, const pn_upcoming *upcoming);
 } pn_tile_loops;
 
-enum { PN_SUMS_BYTES = 16 << 10 };
+enum { PN_SUMS_BYTES = 16 << 10, PN_STREAMS = 4 };
 
 // For very few rows: these read b once, in its own dtype. `a` has c's dtype and a column stride
-// of 1. An element's bits do not depend on where in c it falls.
+// of 1. An element's bits do not depend on where in c it falls, but a lone row is summed in an
+// order of its own.
 typedef struct pn_stream_loops {
-    // b has a row stride of 1.
+    // b has a row stride of 1. This one also takes `a` of int16 with b of int8, for c of int32.
     void (*dot_columns)(const pn_matmul *product);
     // b has a column stride of 1, and c, rounded up to whole panels, has at most PN_SUMS_BYTES.
     void (*sum_rows)(const pn_matmul *product);

@@ -63,11 +63,16 @@ PN_INLINE void load_transposed(pn_vf32 rows[QUAD], const char *from, int64_t str
     rows[3] = zip_high(even_high, odd_high);
 }
 
-// Writes one row of transposed words, which is two rows of the matrix if they hold halves.
+// Writes one row of transposed words, which is two rows of the matrix if they hold halves, and
+// four if they hold bytes.
 PN_INLINE void store_words(char *to, int64_t to_stride, pn_vf32 words, pn_dtype dtype) {
     pn_vu32 pairs = (pn_vu32)words;
     if (dtype == PN_F32) {
         pn_store_f32(to, words);
+    } else if (dtype == PN_I8) {
+        for (int i = 0; i < 4; i++)
+            pn_store_f32(to + i * to_stride,
+                         __builtin_convertvector((pn_vi32)(pairs << (24 - 8 * i)) >> 24, pn_vf32));
     } else if (dtype == PN_BF16) {
         pn_store_u32(to, pairs << 16);
         pn_store_u32(to + to_stride, pairs & 0xffff0000);
@@ -205,7 +210,10 @@ static void pair_dense_rows(transfer t, int64_t pairs, int64_t columns) {
         }
 }
 
-static void pack_panel_of_pairs(char *to, pn_matrix b, int64_t depth, int64_t columns) {
+static void pack_pairs(void *panel, pn_matrix b, int64_t depth, int64_t columns) {
+    char *to = panel;
+    if (columns < PN_PANEL_VECTORS * PN_LANES_F32)
+        memset(to, 0, (size_t)(depth / 2 * PN_PANEL_BYTES));
     transfer t = {to, b.data, PN_PANEL_BYTES, 2 * b.row_stride, 2 * b.column_stride};
     int64_t pairs = 0;
     if (columns >= PN_LANES_F32 && b.column_stride == 1) {
@@ -223,15 +231,21 @@ static void pack_panel_of_pairs(char *to, pn_matrix b, int64_t depth, int64_t co
                    t.from + k * t.row_stride + j * t.column_stride, 2);
 }
 
-static void pack_pairs(void *panels, pn_matrix b, int64_t depth, int64_t columns) {
-    int64_t width = PN_PANEL_VECTORS * PN_LANES_F32,
-            bytes = pn_divide_up(depth, 2) * PN_PANEL_BYTES;
-    char *to = panels;
-    for (int64_t column = 0; column < columns; column += width, to += bytes) {
-        int64_t count = pn_least(width, columns - column);
-        if (count < width) memset(to, 0, (size_t)bytes);
-        pack_panel_of_pairs(to, pn_matrix_from(b, 0, column), depth, count);
-    }
+// In the low half of each lane. The floats are not NaN, unless a quiet one.
+PN_INLINE pn_vu32 narrowed(const char *floats, bool makes_integers) {
+    pn_vu32 bits = pn_load_u32(floats);
+    if (makes_integers) return (pn_vu32) __builtin_convertvector((pn_vf32)bits, pn_vi32) & 0xffff;
+    return (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
 }
 
-const pn_pack_loops PN_ISA_TABLE(pn_pack_loops) = {copy, pack, pack_pairs};
+static void pair_up(void *panel, const void *floats, int64_t depth, bool makes_integers) {
+    for (int64_t k = 0; k < depth; k += 2)
+        for (int at = 0; at < PN_PANEL_BYTES; at += PN_VECTOR_BYTES) {
+            const char *from = (const char *)floats + k * PN_PANEL_BYTES + at;
+            pn_vu32 pairs = narrowed(from, makes_integers);
+            if (k + 1 < depth) pairs |= narrowed(from + PN_PANEL_BYTES, makes_integers) << 16;
+            pn_store_u32((char *)panel + k / 2 * PN_PANEL_BYTES + at, pairs);
+        }
+}
+
+const pn_pack_loops PN_ISA_TABLE(pn_pack_loops) = {copy, pack, pack_pairs, pair_up};

@@ -6,7 +6,7 @@
 #include "targets/host/simd/matmul.h"
 #include "targets/host/simd/reals.h"
 
-enum { BAND = 4, AHEAD_BYTES = 1024 };
+enum { BAND = PN_STREAMS, TILE_ROWS = 3 * PN_VECTOR_REGISTERS / 16, AHEAD_BYTES = 1024 };
 
 // The first `count` lanes, then zeros.
 __attribute__((noinline)) static pn_reals load_partial(const void *from, int64_t count,
@@ -16,22 +16,22 @@ __attribute__((noinline)) static pn_reals load_partial(const void *from, int64_t
     return pn_load_reals(&buffer, dtype);
 }
 
-PN_INLINE void store_or_add_total(void *to, pn_reals x, bool adds, pn_dtype dtype) {
-    union {
-        pn_reals vector;
-        float f32[PN_LANES_F32];
-        double f64[PN_LANES_F64];
-    } lanes = {x};
-#pragma GCC unroll 4
-    for (int half = (int)pn_lanes(dtype) / 2; half > 0; half /= 2)
-#pragma GCC unroll 8
-        for (int i = 0; i < half; i++) {
-            if (dtype == PN_F64)
-                lanes.f64[i] += lanes.f64[i + half];
-            else
-                lanes.f32[i] += lanes.f32[i + half];
-        }
-    pn_store_or_add_real(to, &lanes, adds, dtype);
+__attribute__((noinline)) static pn_reals add_rest(pn_reals sum, const char *a, const char *b,
+                                                   int64_t k, int64_t depth, pn_dtype dtype) {
+    for (; k < depth; k += pn_lanes(dtype)) {
+        int64_t some = pn_least(pn_lanes(dtype), depth - k);
+        sum = pn_fma_reals(load_partial(a + k * pn_widened_size(dtype), some, pn_widened(dtype)),
+                           load_partial(b + k * pn_stored_size(dtype), some, dtype), sum, dtype);
+    }
+    return sum;
+}
+
+// `sum` has the terms before k.
+PN_INLINE void finish_dot(void *c, pn_reals sum, const char *a, const char *b, int64_t k,
+                          const pn_matmul *p, pn_dtype dtype) {
+    if (k < p->depth) sum = add_rest(sum, a, b, k, p->depth, dtype);
+    sum = pn_sum_of_lanes(sum, dtype);
+    pn_store_or_add_real(c, &sum, p->accumulates, dtype);
 }
 
 // `count` elements of c, `gap` columns apart, from one row of `a`.
@@ -56,31 +56,83 @@ PN_INLINE void dot_band(char *c, const char *a, const char *b, int64_t gap, cons
         }
     }
 #pragma GCC unroll 4
-    for (int j = 0; j < count; j++) {
-        pn_reals sum = pn_add_reals(sums[j][0], sums[j][1], dtype);
-        for (int64_t rest = k; rest < p->depth; rest += lanes) {
-            int64_t some = pn_least(lanes, p->depth - rest);
-            sum = pn_fma_reals(load_partial(a + rest * wide, some, pn_widened(dtype)),
-                               load_partial(b + j * stride + rest * size, some, dtype), sum, dtype);
+    for (int j = 0; j < count; j++)
+        finish_dot(c + j * gap * wide, pn_add_reals(sums[j][0], sums[j][1], dtype), a,
+                   b + j * stride, k, p, dtype);
+}
+
+// The same for `rows` rows of `a`, which share each load of b. The band's rows are taken in
+// `passes`, and each pass prefetches its share of the next band.
+PN_INLINE void dot_tile(char *c, const char *a, const char *b, int64_t gap, const pn_matmul *p,
+                        int64_t pass, int64_t passes, int rows, int count, pn_dtype dtype) {
+    int64_t size = pn_stored_size(dtype), wide = pn_widened_size(dtype), lanes = pn_lanes(dtype);
+    int64_t stride = gap * p->b.column_stride * size, a_stride = p->a.row_stride * wide;
+    int64_t pace = (2 * lanes * size + passes - 1) / passes;
+    const char *ahead = b + p->b.column_stride * size + pass * pace * (p->depth / (2 * lanes));
+    pn_reals sums[TILE_ROWS][BAND] = {0};
+    int64_t k = 0;
+    for (; k + 2 * lanes <= p->depth; ahead += pace) {
+#pragma GCC unroll 4
+        for (int j = 0; j < count; j++)
+            __builtin_prefetch(ahead + j * stride, 0, 2);
+#pragma GCC unroll 2
+        for (int v = 0; v < 2; v++, k += lanes) {
+            pn_reals x[TILE_ROWS];
+#pragma GCC unroll 6
+            for (int i = 0; i < rows; i++)
+                x[i] = pn_load_reals(a + i * a_stride + k * wide, pn_widened(dtype));
+#pragma GCC unroll 4
+            for (int j = 0; j < count; j++) {
+                pn_reals y = pn_load_reals(b + j * stride + k * size, dtype);
+                PN_PIN(y);
+#pragma GCC unroll 6
+                for (int i = 0; i < rows; i++)
+                    sums[i][j] = pn_fma_reals(x[i], y, sums[i][j], dtype);
+            }
         }
-        store_or_add_total(c + j * gap * wide, sum, p->accumulates, dtype);
+    }
+#pragma GCC unroll 6
+    for (int i = 0; i < rows; i++)
+#pragma GCC unroll 4
+        for (int j = 0; j < count; j++)
+            finish_dot(c + (i * p->c.row_stride + j * gap) * wide, sums[i][j], a + i * a_stride,
+                       b + j * stride, k, p, dtype);
+}
+
+PN_INLINE void dot_rows(char *c, const char *b, int64_t gap, const pn_matmul *p, int count,
+                        pn_dtype dtype) {
+    int64_t wide = pn_widened_size(dtype), passes = pn_divide_up(p->rows, TILE_ROWS);
+    for (int64_t i = 0, pass = 0, rows; i < p->rows; i += rows, pass++) {
+        int64_t left = p->rows - i;
+        const char *a = (const char *)p->a.data + i * p->a.row_stride * wide;
+        char *to = c + i * p->c.row_stride * wide;
+        rows = count == BAND && left >= TILE_ROWS ? TILE_ROWS : count == BAND && left >= 2 ? 2 : 1;
+        if (rows == TILE_ROWS)
+            dot_tile(to, a, b, gap, p, pass, passes, TILE_ROWS, count, dtype);
+        else if (rows == 2)
+            dot_tile(to, a, b, gap, p, pass, passes, 2, count, dtype);
+        else
+            dot_tile(to, a, b, gap, p, pass, passes, 1, count, dtype);
     }
 }
 
-PN_INLINE void dot_columns_as(const pn_matmul *p, pn_dtype dtype) {
-    int64_t wide = pn_widened_size(dtype), stride = p->b.column_stride * pn_stored_size(dtype);
-    int64_t gap = p->columns / BAND;
-    for (int64_t band = 0; band < gap + p->columns % BAND; band++) {
+PN_INLINE void dot_columns_as(const pn_matmul *product, pn_dtype dtype) {
+    const pn_matmul p = *product; // a copy, which no store can be thought to change
+    int64_t wide = pn_widened_size(dtype), stride = p.b.column_stride * pn_stored_size(dtype);
+    int64_t gap = p.stream_gap ? p.stream_gap : p.columns / BAND;
+    int64_t bands = p.stream_gap ? p.columns : gap + p.columns % BAND;
+    for (int64_t band = 0; band < bands; band++) {
         int64_t j = band < gap ? band : band + (BAND - 1) * gap;
-        const char *b = (const char *)p->b.data + j * stride;
-        for (int64_t i = 0; i < p->rows; i++) {
-            const char *a = (const char *)p->a.data + i * p->a.row_stride * wide;
-            char *c = (char *)p->c.data + (i * p->c.row_stride + j) * wide;
-            if (band < gap)
-                dot_band(c, a, b, gap, p, BAND, dtype);
-            else
-                dot_band(c, a, b, gap, p, 1, dtype);
-        }
+        const char *b = (const char *)p.b.data + j * stride;
+        char *c = (char *)p.c.data + j * wide;
+        if (p.rows == 1 && band < gap)
+            dot_band(c, p.a.data, b, gap, &p, BAND, dtype);
+        else if (p.rows == 1)
+            dot_band(c, p.a.data, b, gap, &p, 1, dtype);
+        else if (band < gap)
+            dot_rows(c, b, gap, &p, BAND, dtype);
+        else
+            dot_rows(c, b, gap, &p, 1, dtype);
     }
 }
 
@@ -144,7 +196,32 @@ PN_INLINE void sum_rows_as(const pn_matmul *product, pn_dtype dtype) {
         }
 }
 
-static void dot_columns(const pn_matmul *p) { PN_WITH_REAL_DTYPE(p->b.dtype, dot_columns_as, p) }
+// Integers are exact in any order, so this one needs no bands.
+static void dot_bytes(const pn_matmul *p) {
+    enum { STEP = PN_VECTOR_BYTES / 2 };
+    for (int64_t j = 0; j < p->columns; j++)
+        for (int64_t i = 0; i < p->rows; i++) {
+            const int16_t *a = pn_matrix_from(p->a, i, 0).data;
+            const int8_t *b = pn_matrix_from(p->b, 0, j).data;
+            pn_vu32 sums = {0};
+            int64_t k = 0;
+            for (; k + STEP <= p->depth; k += STEP) {
+                __builtin_prefetch(b + k + AHEAD_BYTES);
+                sums += pn_dot_pairs((pn_vbits)pn_load_u16(a + k),
+                                     pn_widen_signed(pn_load_low(b + k, STEP), 1, 2));
+            }
+            uint32_t *c = pn_matrix_from(p->c, i, j).data, total = p->accumulates ? *c : 0;
+            for (; k < p->depth; k++)
+                total += (uint32_t)(a[k] * b[k]);
+            for (int lane = 0; lane < PN_LANES_F32; lane++)
+                total += sums[lane];
+            *c = total;
+        }
+}
+
+static void dot_reals(const pn_matmul *p) { PN_WITH_REAL_DTYPE(p->b.dtype, dot_columns_as, p) }
+
+static void dot_columns(const pn_matmul *p) { (p->c.dtype == PN_I32 ? dot_bytes : dot_reals)(p); }
 
 static void sum_rows(const pn_matmul *p) { PN_WITH_REAL_DTYPE(p->b.dtype, sum_rows_as, p) }
 

@@ -4,18 +4,13 @@
 // at a pace that spreads it over the whole product, and memory traffic hides behind arithmetic.
 #include "base/integer.h"
 #include "targets/host/simd/lanes.h"
-#include "targets/host/simd/matmul.h"
+#include "targets/host/simd/prefetcher.h"
 #include "targets/host/simd/reals.h"
 
-enum { STEPS_PER_BEAT = 8, MAX_LINES_PER_BEAT = 8, HALF_TILE_ROWS = PN_TILE_ROWS / 2 };
+enum { STEPS_PER_BEAT = 8, HALF_TILE_ROWS = PN_TILE_ROWS / 2 };
 
 _Static_assert(PN_PANEL_VECTORS *PN_VECTOR_BYTES <= PN_MAX_PANEL_BYTES,
                "callers size buffers by this");
-
-typedef struct prefetcher {
-    const char *run;
-    int64_t offset, runs_left, run_bytes, stride_bytes, lines_per_beat;
-} prefetcher;
 
 // Strides count bytes.
 typedef struct tile {
@@ -24,42 +19,17 @@ typedef struct tile {
     int64_t a_row_stride, a_step, b_step, c_stride;
     int64_t depth, columns;
     bool accumulates;
-    prefetcher ahead;
+    pn_prefetcher ahead;
 } tile;
 
 typedef pn_reals tile_sums[PN_TILE_ROWS][PN_PANEL_VECTORS];
-
-static prefetcher prefetcher_for(const pn_upcoming *upcoming, int64_t beats) {
-    if (!upcoming || upcoming->runs == 0 || beats == 0) return (prefetcher){0};
-    int64_t lines = upcoming->runs * pn_divide_up(upcoming->run_bytes, PN_CACHE_LINE);
-    return (prefetcher){
-        .run = upcoming->data,
-        .runs_left = upcoming->runs,
-        .run_bytes = upcoming->run_bytes,
-        .stride_bytes = upcoming->stride_bytes,
-        .lines_per_beat = pn_least(pn_divide_up(lines, beats), MAX_LINES_PER_BEAT),
-    };
-}
-
-PN_INLINE void prefetch_one_beat(prefetcher *ahead) {
-    for (int64_t i = 0; i < ahead->lines_per_beat; i++) {
-        __builtin_prefetch(ahead->run + ahead->offset, 0, 2);
-        ahead->offset += PN_CACHE_LINE;
-        if (ahead->offset < ahead->run_bytes) continue;
-        ahead->offset = 0;
-        if (--ahead->runs_left > 0)
-            ahead->run += ahead->stride_bytes;
-        else
-            ahead->lines_per_beat = 0;
-    }
-}
 
 // Two pointers and one stride reach six rows in x86's addressing modes.
 typedef struct factors {
     const char *upper, *lower, *b;
 } factors;
 
-// With factors of PN_BF16, each lane of `a` and `b` holds two steps of the depth.
+// With factors of PN_BF16 or PN_I16, each lane of `a` and `b` holds two steps of the depth.
 PN_INLINE pn_reals add_product(pn_reals a, pn_reals b, pn_reals sum, pn_dtype dtype) {
 #if defined(PN_BUILD_AVX512)
     // Not the intrinsic, which would need a second build of every table for one instruction.
@@ -68,6 +38,7 @@ PN_INLINE pn_reals add_product(pn_reals a, pn_reals b, pn_reals sum, pn_dtype dt
         return sum;
     }
 #endif
+    if (dtype == PN_I16) return (pn_reals)((pn_vu32)sum + pn_dot_pairs((pn_vbits)a, (pn_vbits)b));
     return pn_fma_reals(a, b, sum, dtype);
 }
 
@@ -126,10 +97,10 @@ PN_INLINE void multiply_tile(tile *t, int rows, int vectors, pn_dtype factor_dty
     }
     factors at = {t->a, t->a + (rows > HALF_TILE_ROWS ? HALF_TILE_ROWS * t->a_row_stride : 0),
                   t->b};
-    prefetcher ahead = t->ahead;
+    pn_prefetcher ahead = t->ahead;
     int64_t left = t->depth;
     for (; left >= STEPS_PER_BEAT; left -= STEPS_PER_BEAT) {
-        prefetch_one_beat(&ahead);
+        pn_prefetch_one_beat(&ahead);
 #pragma GCC unroll 4
         for (int i = 0; i < STEPS_PER_BEAT; i++)
             step(sums, &at, t, rows, vectors, factor_dtype);
@@ -157,9 +128,9 @@ PN_INLINE void multiply_tile(tile *t, int rows, int vectors, pn_dtype factor_dty
     EACH_WIDTH(X, 4, T) EACH_WIDTH(X, 5, T) EACH_WIDTH(X, 6, T)
 // clang-format on
 #if defined(PN_BUILD_AVX512)
-#define EACH_KERNEL(X) EACH_SHAPE(X, F32) EACH_SHAPE(X, F64) EACH_SHAPE(X, BF16)
+#define EACH_KERNEL(X) EACH_SHAPE(X, F32) EACH_SHAPE(X, F64) EACH_SHAPE(X, I16) EACH_SHAPE(X, BF16)
 #else
-#define EACH_KERNEL(X) EACH_SHAPE(X, F32) EACH_SHAPE(X, F64)
+#define EACH_KERNEL(X) EACH_SHAPE(X, F32) EACH_SHAPE(X, F64) EACH_SHAPE(X, I16)
 #endif
 
 #define DEFINE_KERNEL(vectors, rows, T)                                                            \
@@ -192,7 +163,7 @@ static void multiply(const pn_matmul *p, const pn_upcoming *upcoming, pn_dtype f
         .c_stride = p->c.row_stride * size,
         .depth = p->depth,
         .accumulates = p->accumulates,
-        .ahead = prefetcher_for(upcoming, beats),
+        .ahead = pn_prefetcher_for(upcoming, beats),
     };
     for (int64_t row = 0, height; row < p->rows; row += height) {
         height = next_height(p->rows - row);
@@ -216,8 +187,8 @@ static void multiply_in_place(const pn_matmul *p, const pn_upcoming *upcoming) {
 
 static void multiply_pairs(const pn_matmul *p, const pn_upcoming *upcoming) {
     pn_matmul pairs = *p;
-    pairs.depth = pn_divide_up(p->depth, 2);
-    multiply(&pairs, upcoming, PN_BF16, PN_PANEL_BYTES, pairs.depth * PN_PANEL_BYTES);
+    pairs.depth /= 2;
+    multiply(&pairs, upcoming, p->a.dtype, PN_PANEL_BYTES, pairs.depth * PN_PANEL_BYTES);
 }
 
 const pn_tile_loops PN_ISA_TABLE(pn_tile_loops) = {PN_PANEL_BYTES, multiply_packed,

@@ -115,6 +115,27 @@ static void weigh_run(float *scores, int64_t count, pn_softmax_state state) {
     *state.totals = total[0];
 }
 
+// The hash of ir/compounds/attention.c, whose masks these must be.
+PN_INLINE pn_vu32 stirred(pn_vu32 x) {
+    x *= 0x7feb352d;
+    return (x ^ x >> 15) * 0x846ca68b;
+}
+
+static void drop(pn_query_columns weights, pn_dropout dropout) {
+    const int32_t least_kept = (int32_t)(INT32_MIN + dropout.dropped);
+    const float scale = (float)(0x1p32 / (0x1p32 - (double)dropout.dropped));
+    for (int64_t i = 0; i < weights.rows; i++) {
+        pn_vu32 key = pn_splat_u32((uint32_t)(dropout.first_key + i));
+        key = stirred(key ^ key >> 16);
+        key ^= key >> 16;
+        for (int64_t j = 0; j < weights.columns; j += PN_LANES_F32) {
+            float *at = weights.data + i * weights.stride + j;
+            pn_vi32 bits = (pn_vi32)stirred(pn_load_u32(dropout.seeds + j) ^ key);
+            pn_store_i32(at, (pn_vi32)(pn_load_f32(at) * scale) & (bits >= least_kept));
+        }
+    }
+}
+
 const pn_softmax_loops PN_ISA_TABLE(pn_softmax_loops) = {
-    absorb, finish, expect, differentiate, weigh_run,
+    absorb, finish, expect, differentiate, weigh_run, drop,
 };

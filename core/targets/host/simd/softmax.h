@@ -22,6 +22,12 @@ typedef struct pn_softmax_state {
     float *peaks, *totals;
 } pn_softmax_state;
 
+// Which weights of a block dropout drops, as the compound's expansion finds them.
+typedef struct pn_dropout {
+    const int32_t *seeds; // one for each column
+    int64_t first_key, dropped;
+} pn_dropout;
+
 typedef struct pn_softmax_loops {
     // Turns the scores of more keys into weights, and rescales `sums`, the weighted sums of earlier
     // values, to the new peaks. `sums` may have no rows.
@@ -38,6 +44,8 @@ typedef struct pn_softmax_loops {
                           const float *expected, float scale);
     // Turns a dense run of one query's scores into weights, and sets its state afresh.
     void (*weigh_run)(float *scores, int64_t count, pn_softmax_state state);
+    // Sets the dropped weights, or their gradients, to zero, and scales the others to make up.
+    void (*drop)(pn_query_columns weights, pn_dropout dropout);
 } pn_softmax_loops;
 
 PN_ISA_DECLARE(pn_softmax_loops, pn_softmax_loops);
