@@ -12,7 +12,7 @@ TORCH_VERSIONS := 2.11 2.12 2.13 2.14 2.15 2.16
 NEWEST_TORCH := $(lastword $(TORCH_VERSIONS))
 
 .PHONY: demo test test-core test-host test-xla-cpu test-slow test-padding test-strict-neuron test-strict-tpu test-compile-chips conformance bench bench-products bench-scaling bench-distributed bench-emulation \
-	bench-importing bench-replay bench-layers bench-padding fuzz fuzz-sanitized fuzz-compiled fuzz-parsers soak test-kills test-install \
+	bench-importing bench-replay bench-layers bench-padding bench-perplexity fuzz fuzz-sanitized fuzz-compiled fuzz-parsers soak test-kills test-install \
 	test-allocations test-arm wheel test-versions test-libraries test-architectures lint format clean
 
 demo: $(INSTALLED)
@@ -96,14 +96,14 @@ test-compile-chips: $(INSTALLED) $(CHIPS:%=build/chips/%/installed)
 	done; exit $$status
 
 # These are large, and stay out of .venv, where JAX and PONTE_TARGET=auto would find them.
-INSTALL_PLUGIN = $(PIP) install --quiet --no-deps --upgrade --target $(@D)/packages
+INSTALL_APART = $(PIP) install --quiet --no-deps --upgrade --target $(@D)/packages
 build/chips/h100/installed: | $(BIN)/python
-	$(INSTALL_PLUGIN) jax-cuda13-pjrt==0.10.2 'nvidia-cuda-nvcc==13.0.*' 'nvidia-nvvm==13.0.*'
+	$(INSTALL_APART) jax-cuda13-pjrt==0.10.2 'nvidia-cuda-nvcc==13.0.*' 'nvidia-nvvm==13.0.*'
 	touch $@
 
 # Not every machine can have libtpu. Without it, the TPU is skipped aloud.
 build/chips/tpu/installed: | $(BIN)/python
-	-$(INSTALL_PLUGIN) libtpu && touch $@
+	-$(INSTALL_APART) libtpu && touch $@
 
 # PyTorch's own test databases, and the tests of features and models, on both targets. It rewrites
 # docs/support.md and the data behind `ponte ops`. NAMES="sort nn.LSTM" updates only those entries,
@@ -118,8 +118,18 @@ conformance: $(INSTALLED)
 	done
 	$(MAKE) $(INSTALLED)
 
-bench: $(INSTALLED)
-	$(BIN)/python bench/compare.py $(ARGS)
+# The peers are installed only for a run that names one. llama.cpp is built for this processor.
+WITH_PEERS := PYTHONPATH=$(abspath build/peers/packages)
+NAMED_PEERS = $(strip $(foreach name,llama onnxruntime openvino,$(findstring $(name),$(ARGS))))
+build/peers/installed: requirements-peers.txt | .venv/tools
+	$(INSTALL_APART) --no-binary llama-cpp-python --no-cache-dir -r requirements-peers.txt
+	touch $@
+
+bench: $(INSTALLED) $(if $(NAMED_PEERS),build/peers/installed)
+	$(if $(NAMED_PEERS),$(WITH_PEERS)) $(BIN)/python bench/compare.py $(ARGS)
+
+bench-perplexity: $(INSTALLED) build/peers/installed
+	$(WITH_PEERS) $(BIN)/python bench/perplexity.py $(ARGS)
 
 bench-distributed: $(INSTALLED)
 	$(BIN)/torchrun --standalone --local-addr localhost --nproc-per-node 4 bench/distributed.py $(ARGS)

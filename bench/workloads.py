@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 import transformers as hf
+from compare import CHECKED_STEPS
 
 Step = Callable[[], torch.Tensor]
 Wrap = Callable[[Any], Any]
@@ -69,13 +70,14 @@ def prefill(device: str, wrap: Wrap, dtype: torch.dtype) -> Step:
     )
 
 
-@workload("encoder-service", 1e-4)
-def encoder_service(device: str, wrap: Wrap) -> Step:
+@workload("encoder-service", 1e-4, dtype=torch.float32)
+@workload("encoder-service-bf16", 3e-2, dtype=torch.bfloat16)
+def encoder_service(device: str, wrap: Wrap, dtype: torch.dtype) -> Step:
     """A MiniLM-sized encoder answering 16 requests, each of another shape."""
     config = hf.BertConfig(
         hidden_size=384, intermediate_size=1536, num_hidden_layers=6, num_attention_heads=12
     )
-    forward = wrap(hf.BertModel(config).eval().to(device))
+    forward = wrap(hf.BertModel(config).eval().to(device, dtype))
     requests = [torch.randint(30000, (1 + i % 3, 7 + 5 * i)) for i in range(16)]
 
     @torch.no_grad()
@@ -91,10 +93,13 @@ def encoder_service(device: str, wrap: Wrap) -> Step:
 @workload("gpt-train", 1e-3, autocast=False)
 @workload("gpt-train-bf16", 2e-2, autocast=True)
 def gpt_train(device: str, wrap: Wrap, autocast: bool) -> Step:
-    """One step of a 4-layer GPT-2: forward, backward, clipping, AdamW, a changing rate."""
+    """One step of a 4-layer GPT-2: forward, backward, clipping, AdamW, a changing rate.
+
+    Devices draw different masks, so dropout begins after the steps that are compared.
+    """
     config = hf.GPT2Config(
         vocab_size=4096, n_positions=128, n_embd=256, n_layer=4, n_head=4, use_cache=False,
-        resid_pdrop=0.0, embd_pdrop=0.0, attn_pdrop=0.0, bos_token_id=0, eos_token_id=0,
+        bos_token_id=0, eos_token_id=0,
     )  # fmt: skip
     model = hf.GPT2LMHeadModel(config).to(device)
     forward = wrap(model)
@@ -103,6 +108,8 @@ def gpt_train(device: str, wrap: Wrap, autocast: bool) -> Step:
     tokens = torch.randint(4096, (8, 128)).to(device)
 
     def step() -> Any:
+        if model.training != (drops := schedule.last_epoch >= CHECKED_STEPS):
+            model.train(drops)
         with torch.autocast(device, torch.bfloat16, enabled=autocast):
             loss = forward(input_ids=tokens, labels=tokens).loss
         loss.backward()
@@ -115,13 +122,14 @@ def gpt_train(device: str, wrap: Wrap, autocast: bool) -> Step:
     return step
 
 
-@workload("resnet18", 1e-4)
-def resnet18(device: str, wrap: Wrap) -> Step:
+@workload("resnet18", 1e-4, dtype=torch.float32)
+@workload("resnet18-bf16", 3e-2, dtype=torch.bfloat16)
+def resnet18(device: str, wrap: Wrap, dtype: torch.dtype) -> Step:
     config = hf.ResNetConfig(
         layer_type="basic", depths=[2, 2, 2, 2], hidden_sizes=[64, 128, 256, 512], num_labels=1000
     )
-    forward = wrap(hf.ResNetForImageClassification(config).eval().to(device))
-    images = torch.randn(4, 3, 224, 224).to(device)
+    forward = wrap(hf.ResNetForImageClassification(config).eval().to(device, dtype))
+    images = torch.randn(4, 3, 224, 224).to(device, dtype)
     return torch.no_grad()(lambda: forward(pixel_values=images).logits.cpu())
 
 
