@@ -23,9 +23,9 @@ enum {
     WIDEST_PANEL = PN_MAX_PANEL_BYTES / sizeof(float),
     GATHERED_CHANNELS = 4,
     BLOCK_CHANNELS = 8 * PN_TILE_ROWS,
-    // With fewer channels or patches than these, the transforms cost more than they save.
+    // With fewer channels or panels of patches than these, the transforms cost more than they save.
     FEWEST_CHANNELS = 32,
-    FEWEST_PATCHES = 128,
+    FEWEST_PANELS = 2,
     MOST_INPUT_CHANNELS = 1024, // bounds the scratch memory
 };
 
@@ -55,7 +55,8 @@ static int64_t points_stride(const winograd *w) {
 
 static int64_t sums_stride(const winograd *w) { return POINTS * w->width + LINE_FLOATS; }
 
-static bool is_worthwhile(const pn_geometry *g, pn_dtype dtype, pn_geometry *patches) {
+static bool is_worthwhile(const pn_geometry *g, pn_dtype dtype, int64_t width,
+                          pn_geometry *patches) {
     *patches = *g;
     for (int i = 1; i < PN_MAX_SPATIAL_RANK; i++) {
         pn_window_axis axis = g->axes[i];
@@ -67,7 +68,7 @@ static bool is_worthwhile(const pn_geometry *g, pn_dtype dtype, pn_geometry *pat
     return dtype != PN_F64 && g->groups == 1 && g->axes[0].taps == 1 && has_little_waste &&
            pn_least(g->input_channels, g->output_channels) >= FEWEST_CHANNELS &&
            g->input_channels <= MOST_INPUT_CHANNELS &&
-           g->images * pn_output_positions(patches) >= FEWEST_PATCHES;
+           g->images * pn_output_positions(patches) >= FEWEST_PANELS * width;
 }
 
 static void transform_filters(void *context, int64_t index, void *scratch) {
@@ -180,8 +181,8 @@ pn_status pn_convolve_winograd(const pn_geometry *g, pn_convolution_tensors tens
                                bool *is_done) {
     winograd w = {g, .weight = tensors.weight, .output = tensors.output};
     *is_done = false;
-    if (!is_worthwhile(g, tensors.dtype, &w.patches)) return PN_OK;
     w.width = PN_ISA_SELECT(pn_tile_loops)->panel_bytes / (int64_t)sizeof(float);
+    if (!is_worthwhile(g, tensors.dtype, w.width, &w.patches)) return PN_OK;
     w.filter_stride = pn_round_up(g->input_channels, LINE_FLOATS);
     w.point_stride = g->output_channels * w.filter_stride + LINE_FLOATS;
     PN_TRY(pn_staging_create(&w.patches, tensors.input, tensors.dtype, &w.staging));
