@@ -91,6 +91,15 @@ def test_a_product_reads_int8_weights_where_they_lie(rows, dtype):
     ) * expected.norm()
 
 
+@pytest.mark.parametrize("rows", [1, 40])
+def test_a_product_of_bytes_widens_neither(rows):
+    x, weights = (torch.randint(-128, 128, (n, 1000), dtype=torch.int8) for n in (rows, 2048))
+    on_device = x.to("ponte"), weights.to("ponte").T
+    product, peak = peak_bytes_of(lambda: torch._int_mm(*on_device))
+    assert product.equal(x.int() @ weights.int().T)
+    assert peak < weights.nbytes
+
+
 def test_a_conversion_that_is_kept_or_whose_source_changes():
     weights = torch.randint(-128, 128, (64, 48), dtype=torch.int8)
 

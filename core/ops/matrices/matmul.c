@@ -93,6 +93,14 @@ static void multiply_add_and_activate(pn_call *c) {
     pn_return(c, pn_convert(b, x, sum->dtype));
 }
 
+// In the order of its memory, so that a product can read the bytes themselves.
+static pn_value *as_int32(pn_builder *b, pn_value *matrix) {
+    int64_t strides[PN_MAX_RANK];
+    pn_strides_of(matrix, strides);
+    if (b->status != PN_OK || strides[0] >= strides[1]) return pn_convert(b, matrix, PN_I32);
+    return pn_transpose(b, pn_convert(b, pn_transpose(b, matrix, 0, 1), PN_I32), 0, 1);
+}
+
 // Bytes, summed in int32.
 static void multiply_bytes(pn_call *c) {
     pn_builder *b = c->b;
@@ -100,8 +108,8 @@ static void multiply_bytes(pn_call *c) {
     if ((x->dtype != PN_I8 && x->dtype != PN_U8) || y->dtype != PN_I8 || x->rank != 2 ||
         y->rank != 2)
         pn_refuse(b, "the operands are not matrices of bytes");
-    x = pn_convert(b, x, PN_I32);
-    pn_return(c, pn_dot(b, x, pn_convert(b, y, PN_I32)));
+    x = as_int32(b, x);
+    pn_return(c, pn_dot(b, x, as_int32(b, y)));
 }
 
 // (x[m, k], weights[n, k] of int8, scales[n])

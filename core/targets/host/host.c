@@ -14,7 +14,6 @@
 #include "targets/host/isa.h"
 #include "targets/host/pool.h"
 #include "targets/host/queue.h"
-#include "targets/host/walk.h"
 
 enum {
     UP_TO_F32 = 1 << PN_F32 | 1 << PN_BF16 | 1 << PN_F16,
@@ -24,7 +23,7 @@ enum {
     QUEUE_DEPTH = 16,
     // Elements a kernel. Below this, sharing memory with another core costs more than the kernels.
     BRIEF_WORK = 8192,
-    SHARED_COPY_BYTES = 4 << 20,
+    COPY_PART_BYTES = 2 << 20, // a huge page
     CACHED_PROGRAMS = 2048,
     CACHED_NODES = 128 * 1024, // at about 350 bytes each
 };
@@ -122,27 +121,33 @@ static pn_status await(pn_buffer *buffer) {
 
 typedef struct copy_job {
     pn_job base;
-    pn_array to, from;
+    char *to;
+    const char *from;
+    int64_t bytes, parts;
 } copy_job;
+
+static void copy_part(void *context, int64_t index, void *scratch) {
+    const copy_job *job = context;
+    int64_t each = pn_divide_up(job->bytes, job->parts), first = index * each;
+    memcpy(job->to + first, job->from + first, (size_t)pn_least(each, job->bytes - first));
+}
 
 static bool run_copy(pn_job *base, int64_t deadline) {
     copy_job *job = (copy_job *)base;
-    if (pn_array_copy(&job->to, &job->from) != PN_OK)
-        memcpy(job->to.data, job->from.data, (size_t)job->to.sizes[0]);
+    if (pn_parallel_for(job->parts, 0, copy_part, job) != PN_OK)
+        memcpy(job->to, job->from, (size_t)job->bytes);
     return true;
 }
 
 // Most of a large upload's time goes to the first touch of its pages, which also decides whose
 // memory they are in. So idle threads share it. Busy ones are not waited for.
 static void copy_in(void *to, const void *from, int64_t bytes) {
-    if (bytes < SHARED_COPY_BYTES || pn_pool_threads() == 1 ||
-        pn_queue_last_finished() != pn_queue_last_ticket()) {
-        memcpy(to, from, (size_t)bytes);
-        return;
-    }
     copy_job job = {
-        {run_copy}, {to, PN_U8, 1, {bytes}, {1}}, {(void *)from, PN_U8, 1, {bytes}, {1}}};
-    pn_queue_wait(pn_queue_submit(&job.base));
+        {run_copy}, to, from, bytes, pn_least(bytes / COPY_PART_BYTES, pn_pool_threads())};
+    if (job.parts > 1 && pn_queue_last_finished() == pn_queue_last_ticket())
+        pn_queue_wait(pn_queue_submit(&job.base));
+    else
+        memcpy(to, from, (size_t)bytes);
 }
 
 static pn_status upload(pn_target *target, const void *data, pn_dtype dtype, int rank,
