@@ -1,5 +1,6 @@
 """One Llama in four widths of weight, as llama.cpp is used: `compare.py --suite llama`."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -32,11 +33,19 @@ def prompt(device: str, wrap: Wrap, width: str) -> Step:
     return torch.no_grad()(lambda: forward(input_ids=tokens, logits_to_keep=1).logits.cpu())
 
 
+def steering(device: torch.device) -> Callable[[Any, torch.Tensor], torch.Tensor]:
+    """Makes every runner choose the same token, so that their logits can be compared."""
+    bias = (torch.arange(VOCABULARY) == 7).to(device) * 1e3
+    return lambda tokens, logits: logits + bias
+
+
 def generating(model: Any, tokens: torch.Tensor) -> Step:
+    processors = [steering(tokens.device)]
+
     def step() -> Any:
         out = model.generate(
             tokens, max_new_tokens=NEW_TOKENS, eos_token_id=[], pad_token_id=0, do_sample=False,
-            output_logits=True, return_dict_in_generate=True,
+            logits_processor=processors, output_logits=True, return_dict_in_generate=True,
         )  # fmt: skip
         return out.logits[-1].cpu()
 
@@ -46,11 +55,11 @@ def generating(model: Any, tokens: torch.Tensor) -> Step:
 def replaying(model: Any, tokens: torch.Tensor) -> Step:
     """The same tokens, from a static cache and a captured step."""
     cache = hf.StaticCache(config=model.config, max_cache_len=SHORT_PROMPT + NEW_TOKENS)
-    token = tokens[:, :1].clone()
+    token, steer = tokens[:, :1].clone(), steering(tokens.device)
 
     def advance(given: torch.Tensor) -> Any:
         logits = model(input_ids=given, past_key_values=cache, logits_to_keep=1).logits[:, 0]
-        token.copy_(logits.argmax(-1, keepdim=True))
+        token.copy_(steer(given, logits).argmax(-1, keepdim=True))
         return logits
 
     with torch.no_grad():

@@ -68,9 +68,13 @@ class LlamaCpp:
         logits = self.logits_after(input_ids[0].tolist())
         return SimpleNamespace(logits=torch.from_numpy(logits)[None])
 
-    def generate(self, input_ids: torch.Tensor, max_new_tokens: int, **greedy: Any) -> Any:
+    def generate(
+        self, input_ids: torch.Tensor, max_new_tokens: int, logits_processor: Any, **greedy: Any
+    ) -> Any:
+        (process,) = logits_processor
         self.llama.reset()
         logits = self.logits_after(input_ids[0].tolist())
         for _ in range(max_new_tokens - 1):
-            logits = self.logits_after([int(logits.argmax())])
+            chosen = process(None, torch.from_numpy(logits)).numpy().argmax()
+            logits = self.logits_after([int(chosen)])
         return SimpleNamespace(logits=[torch.from_numpy(logits)])

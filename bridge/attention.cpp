@@ -13,7 +13,7 @@ namespace {
 
 // With dropout, the CPU holds all the scores. Up to this many, so does the device, and keeps the
 // second derivatives that only that way has.
-constexpr int64_t most_scores_with_dropout = int64_t{1} << 18;
+constexpr int64_t most_scores_with_dropout = int64_t{1} << 20;
 
 int64_t choose_attention(const at::Tensor &query, const at::Tensor &key, const at::Tensor &value,
                          const std::optional<at::Tensor> &mask, double dropout, bool is_causal,

@@ -33,13 +33,21 @@ def uses_part_of_each_row(x):
     return shifted[:, 2::2] / shifted.sum(-1, keepdim=True)
 
 
+def replaces_a_value_and_its_clone(x):
+    x.sub_(x.amax(-1, keepdim=True))
+    twin, ramp = x.clone(), torch.arange(x.numel(), device=x.device).view(x.shape) % 5
+    torch.add(ramp.to(x.dtype), x.sum(-1, keepdim=True) * 0, out=twin)
+    torch.mul(twin, 2, out=x)
+    return torch.stack([twin, x])
+
+
 ROW_FUNCTIONS = [
     lambda x: x.softmax(-1),
     lambda x: x.log_softmax(-1),
     lambda x: F.layer_norm(x, x.shape[1:], x[0], x[1]),
     lambda x: torch.stack(torch.var_mean(x, -1)),
     *(rms_norm, centered_in_place, overwrites_what_another_row_reads),
-    *(reads_other_rows, uses_part_of_each_row),
+    *(reads_other_rows, uses_part_of_each_row, replaces_a_value_and_its_clone),
 ]
 
 

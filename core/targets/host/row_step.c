@@ -68,7 +68,10 @@ static bool can_join(const pn_plan *plan, const pn_row_step *r, const pn_step *s
         if (is_load(x) && is_made_in(plan, r, base_of(plan, x)) &&
             !reads_own_rows(plan, x, r->rows))
             return false;
-        if (x->donor != PN_NO_NODE && is_read_across_rows(plan, r, x->donor)) return false;
+        if (x->donor == PN_NO_NODE) continue;
+        if (is_read_across_rows(plan, r, x->donor)) return false;
+        for (int j = 0; j < i; j++) // two storages that shared a value may both be replacing it
+            if (step->strips->instructions[j].donor == x->donor) return false;
     }
     return true;
 }
