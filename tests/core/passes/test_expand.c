@@ -60,10 +60,10 @@ static void test_known_answers(void) {
                     "%3 = quantized_dot %0, %1, %2 : f32[1, 2] output",
                     NUMBERS(1, 2, 3, -4, 5, 6, 0.5, 2), NUMBERS(-2.5, 34));
     // The codes are 1, 2, 15 and then zeros, so the weights are -0.5, 0, 6.5 and then -1.
-    check_expansion("%0 = input : f64[1, 32]\n"
+    check_expansion("%0 = input : f32[1, 32]\n"
                     "%1 = input : u8[1, 16]\n"
                     "%2 = input : bf16[1, 1, 2]\n"
-                    "%3 = int4_dot %0, %1, %2 : f64[1, 1] output",
+                    "%3 = int4_dot %0, %1, %2 : f32[1, 1] output",
                     NUMBERS(2, 5, 4, 3, [32] = 0x21, 0x0f, [48] = 0.5, -1), NUMBERS(22));
     // The bytes are 1 and -3 in e4m3fn, and 2 and 0.5 in e5m2.
     check_expansion("%0 = input : u8[1, 2]\n"
