@@ -213,7 +213,8 @@ def test_a_seed_drops_the_same_weights_on_every_target(queries, keys):
     """The host's kernel and a plugin's expansion each have their own copy of the hash."""
     q, k = (torch.zeros(2, 4, n, 8, device="ponte") for n in (queries, keys))
     v = (torch.arange(keys * 8.0) % 5).view(keys, 8).expand(k.shape).to("ponte")
-    kept = (attend(q, k, v, dropout_p=0.5) * keys / 2).round().long().cpu()
+    out = torch.ops.aten._scaled_dot_product_fused_attention_overrideable(q, k, v, None, 0.5)[0]
+    kept = (out * keys / 2).round().long().cpu()
     assert (kept.sum().item(), kept[1, 3, -1, :2].tolist()) == KEPT[queries]
 
 
