@@ -93,8 +93,7 @@ typedef enum pn_primitive {
     // (x[m, k], codes[n, k / 2] of u8, ranges[n, groups, 2] of bf16) -> [m, n], in x's math dtype:
     // x times the transposed weights. A byte holds two codes, the earlier in its low half. A weight
     // is code * step + least, which are the two numbers of its group. A group's length is a power
-    // of
-    // two from 32 to 256. Variant: a pn_precision.
+    // of two, from PN_SHORTEST_GROUP to PN_LONGEST_GROUP. Variant: a pn_precision.
     PN_INT4_DOT,
     // (x[m, k], y[n, k]), both the u8 bytes of float8s -> f32[m, n]: x times the transposed y.
     // Attributes: for each, 0 if its format is e4m3fn and 1 if e5m2.
@@ -117,6 +116,8 @@ static inline bool pn_is_compound(pn_primitive primitive) { return primitive >= 
 
 enum { PN_MAX_RESULTS = 3 };  // of a compound
 enum { PN_MAX_CARRIED = 32 }; // by a loop
+
+enum { PN_SHORTEST_GROUP = 32, PN_LONGEST_GROUP = 256 }; // of a PN_INT4_DOT
 
 #define PN_WORDS(attributes) ((int)(sizeof(attributes) / sizeof(int64_t)))
 

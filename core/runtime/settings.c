@@ -11,8 +11,9 @@
 #include "base/cgroup.h"
 #include "base/integer.h"
 #include "base/status.h"
+#include "targets/target.h"
 
-enum { MOST_THREADS = 1024, SHOWN_BYTES = 80 };
+enum { SHOWN_BYTES = 80 };
 
 typedef struct variable {
     const char *name;
@@ -168,7 +169,7 @@ pn_status pn_settings_device_count(int *count) {
 }
 
 pn_status pn_settings_threads(int *threads) {
-    return read_count("PONTE_THREADS", MOST_THREADS, threads);
+    return read_count("PONTE_THREADS", PN_MAX_THREADS, threads);
 }
 
 static int64_t machine_memory(void) {
@@ -210,7 +211,7 @@ pn_status pn_settings_read(pn_settings *settings, int default_threads) {
     settings->never_pads = padding == 1;
     settings->eager_mode = (pn_eager_mode)eager_mode;
     settings->fallback = (pn_fallback_policy)fallback;
-    settings->threads = (int)pn_greatest(1, pn_least(default_threads, MOST_THREADS));
+    settings->threads = (int)pn_greatest(1, pn_least(default_threads, PN_MAX_THREADS));
     PN_TRY(pn_settings_threads(&settings->threads));
     PN_TRY(pn_settings_device_count(&settings->device_count));
     settings->machine_bytes = machine_memory();

@@ -38,6 +38,8 @@ typedef struct pn_shared_memory {
     bool is_shared; // with anything but the buffer that it was mapped from
 } pn_shared_memory;
 
+enum { PN_MAX_THREADS = 1024 }; // that a target may be given
+
 // When the pending work is handed to the target, besides at a read.
 typedef struct pn_cut_policy {
     int operator_bound, node_bound;

@@ -3,8 +3,6 @@
 #include "ir/compounds/compound.h"
 #include "ir/formulas.h"
 
-enum { SHORTEST_GROUP = 32, LONGEST_GROUP = 256 };
-
 static pn_value *record_product(pn_builder *b, pn_primitive primitive, pn_value **operands) {
     pn_value *product;
     pn_record_compound(
@@ -41,8 +39,8 @@ pn_value *pn_int4_dot(pn_builder *b, pn_value *x, pn_value *codes, pn_value *ran
         !pn_has_shape(ranges, PN_SIZES(codes->sizes[0], ranges->sizes[1], 2)))
         return pn_refuse(b, "the operands cannot be multiplied");
     int64_t group = x->sizes[1] / pn_greatest(ranges->sizes[1], 1);
-    if (group * ranges->sizes[1] != x->sizes[1] || group < SHORTEST_GROUP ||
-        group > LONGEST_GROUP || (group & (group - 1)) != 0)
+    if (group * ranges->sizes[1] != x->sizes[1] || group < PN_SHORTEST_GROUP ||
+        group > PN_LONGEST_GROUP || (group & (group - 1)) != 0)
         return pn_refuse(b, "a group's length is not a power of two from 32 to 256");
     return record_product(b, PN_INT4_DOT, (pn_value *[]){x, codes, ranges});
 }

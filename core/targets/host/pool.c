@@ -18,7 +18,7 @@
 
 enum { SPIN_NANOSECONDS = 200 * 1000, SPINS_BETWEEN_YIELDS = 256 };
 
-enum { MOST_THREADS = 1024, MOST_SHARES = 64, LAST_DRIVING_SEAT = 1 };
+enum { MOST_SHARES = 64, LAST_DRIVING_SEAT = 1 };
 // How long a thread works on a job when it was not asked to wait for one.
 enum { TURN_NANOSECONDS = 100 * 1000 * 1000 };
 
@@ -49,7 +49,7 @@ typedef struct worker {
 } worker;
 
 // Never freed, since a thread may be waking one while the pool is resized.
-static worker workers[MOST_THREADS - 1];
+static worker workers[PN_MAX_THREADS - 1];
 
 // Each group is written at its own times, and so has a cache line of its own.
 static struct { // NOLINT(clang-analyzer-optin.performance.Padding)
@@ -301,7 +301,7 @@ static void stop_workers(void) {
 
 pn_status pn_pool_resize(int threads) {
     stop_workers();
-    if (threads > MOST_THREADS)
+    if (threads > PN_MAX_THREADS)
         return pn_fail(PN_FAILED, "the host cannot use %d threads", threads);
     for (int i = 0; i < threads - 1; i++) {
         worker *w = &workers[i];

@@ -43,16 +43,12 @@ static int base_of(const pn_plan *plan, const pn_instruction *instruction) {
     return pn_base_index(plan->graph->nodes[instruction->node]);
 }
 
-static bool is_load(const pn_instruction *instruction) {
-    return instruction->opcode <= PN_LOAD_STRIDED;
-}
-
 // If so, a later step cannot overwrite it a block at a time.
 static bool is_read_across_rows(const pn_plan *plan, const pn_row_step *r, int node) {
     for (int s = 0; s < r->step_count; s++)
         for (int i = 0; i < r->steps[s].strips->instruction_count; i++) {
             const pn_instruction *x = &r->steps[s].strips->instructions[i];
-            if (is_load(x) && base_of(plan, x) == node && !reads_own_rows(plan, x, r->rows))
+            if (pn_is_load(x) && base_of(plan, x) == node && !reads_own_rows(plan, x, r->rows))
                 return true;
         }
     return false;
@@ -65,7 +61,7 @@ static bool can_join(const pn_plan *plan, const pn_row_step *r, const pn_step *s
         return false;
     for (int i = 0; i < step->strips->instruction_count; i++) {
         const pn_instruction *x = &step->strips->instructions[i];
-        if (is_load(x) && is_made_in(plan, r, base_of(plan, x)) &&
+        if (pn_is_load(x) && is_made_in(plan, r, base_of(plan, x)) &&
             !reads_own_rows(plan, x, r->rows))
             return false;
         if (x->donor == PN_NO_NODE) continue;
@@ -171,7 +167,7 @@ static void run_block(void *context, int64_t index, void *scratch) {
         for (int i = 0; i < step->strips->instruction_count; i++) {
             const pn_instruction *x = &step->strips->instructions[i];
             machine.memory[i] =
-                x->is_stored || is_load(x) ? address_of(run, x->node, first, scratch) : NULL;
+                x->is_stored || pn_is_load(x) ? address_of(run, x->node, first, scratch) : NULL;
         }
         machine.cached = step == r->steps ? 0 : (end - first) * (step->strips->count / r->rows);
         machine.result = address_of(run, step->root, first, scratch);

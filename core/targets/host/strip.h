@@ -33,6 +33,10 @@ typedef struct pn_instruction {
     };
 } pn_instruction;
 
+static inline bool pn_is_load(const pn_instruction *instruction) {
+    return instruction->opcode <= PN_LOAD_STRIDED;
+}
+
 // Lives in its plan's arena.
 typedef struct pn_strip_program {
     int64_t count;

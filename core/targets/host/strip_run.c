@@ -108,7 +108,7 @@ static pn_status bind(pn_strip_machine *machine, pn_frame *frame) {
             (instruction->donor == PN_NO_NODE ||
              !pn_frame_inherit(frame, instruction->node, instruction->donor)))
             PN_TRY(pn_frame_allocate(frame, instruction->node));
-        bool has_memory = instruction->is_stored || instruction->opcode <= PN_LOAD_STRIDED;
+        bool has_memory = instruction->is_stored || pn_is_load(instruction);
         machine->memory[i] = has_memory ? pn_frame_address(frame, instruction->node) : NULL;
     }
     return PN_OK;

@@ -5,6 +5,7 @@
 #include "targets/host/simd/int4.h"
 
 #include "base/integer.h"
+#include "ir/primitive.h"
 #include "targets/host/simd/lanes.h"
 #include "targets/host/simd/reals.h"
 
@@ -14,7 +15,6 @@ enum {
     SPAN = WORD_CODES * PN_LANES_F32,
     // Of an arranged row, for each span: a vector for each code of a word, and then their sum.
     SPAN_FLOATS = SPAN + PN_LANES_F32,
-    SHORTEST_GROUP = 32,
     // Neighbouring columns that are taken together. Arithmetic bounds this loop, so one stream from
     // memory is enough.
     BAND = 4,
@@ -29,10 +29,10 @@ PN_INLINE pn_vf32 least_of(pn_vu32 ranges) { return (pn_vf32)(ranges & 0xffff000
 
 // A shortest group of each of a vector's columns, whose codes are `stride` bytes apart.
 PN_INLINE void unpack_group(char *to, const char *codes, int64_t stride, pn_vu32 ranges) {
-    pn_vbits words[SHORTEST_GROUP / WORD_CODES];
+    pn_vbits words[PN_SHORTEST_GROUP / WORD_CODES];
     pn_load_columns(words, codes, stride, 4);
 #pragma GCC unroll 32
-    for (int k = 0; k < SHORTEST_GROUP; k++) {
+    for (int k = 0; k < PN_SHORTEST_GROUP; k++) {
         pn_vu32 code = (pn_vu32)words[k / WORD_CODES] >> 4 * (k % WORD_CODES) & 15;
         pn_store_f32(to + k * PN_PANEL_BYTES,
                      pn_fma_f32(floats_of(code), steps_of(ranges), least_of(ranges)));
@@ -44,7 +44,8 @@ static void pack_vector(char *to, const pn_matmul *p, int64_t first) {
     int64_t count = pn_least(PN_LANES_F32, p->columns - first), stride = p->b.column_stride;
     int64_t groups = pn_groups_in_column(p);
     int shift = __builtin_ctzll((uint64_t)p->group);
-    for (int64_t k = 0; k < p->depth; k += SHORTEST_GROUP, to += SHORTEST_GROUP * PN_PANEL_BYTES) {
+    for (int64_t k = 0; k < p->depth;
+         k += PN_SHORTEST_GROUP, to += PN_SHORTEST_GROUP * PN_PANEL_BYTES) {
         const char *codes = (const char *)p->b.data + k / 2;
         pn_vu32 ranges = {0};
         if (count == PN_LANES_F32) {
@@ -54,7 +55,7 @@ static void pack_vector(char *to, const pn_matmul *p, int64_t first) {
             unpack_group(to, codes + first * stride, stride, ranges);
             continue;
         }
-        char some[PN_LANES_F32][SHORTEST_GROUP / 2] = {0};
+        char some[PN_LANES_F32][PN_SHORTEST_GROUP / 2] = {0};
         for (int64_t j = 0; j < count; j++) {
             ranges[j] = p->ranges[(first + j) * groups + (k >> shift)];
             memcpy(some[j], codes + (first + j) * stride, sizeof some[j]);
@@ -184,7 +185,7 @@ static void dot_columns(const pn_matmul *p) {
     else if (p->group == SPAN / 2)
         dot_columns_with(p, 2);
     else
-        dot_columns_with(p, SPAN / SHORTEST_GROUP);
+        dot_columns_with(p, SPAN / PN_SHORTEST_GROUP);
 }
 
 const pn_int4_loops PN_ISA_TABLE(pn_int4_loops) = {pack, arranged_length, arrange, dot_columns};

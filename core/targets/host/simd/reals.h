@@ -34,7 +34,7 @@ PN_INLINE int64_t pn_lanes(pn_dtype dtype) { return PN_VECTOR_BYTES / pn_widened
 
 PN_INLINE pn_vi32 pn_load_i8(const void *from) {
 #if defined(PN_BUILD_AVX2)
-    // GCC would load first, and widening from a register takes AMD's cores twice as long.
+    // One instruction, where GCC would load first and then widen from a register.
     pn_vi32 x;
     __asm__("vpmovsxbd %1, %0" : "=x"(x) : "m"(*(const int8_t (*)[PN_LANES_F32])from));
     return x;

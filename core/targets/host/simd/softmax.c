@@ -3,7 +3,7 @@
 #include "targets/host/simd/softmax.h"
 
 #include "ponte/kernel/math.h"
-#include "targets/host/simd/lanes.h"
+#include "targets/host/simd/reals.h"
 
 // e^x for an x that cannot overflow it. A weight too small to be a normal number becomes zero,
 // which spares the products that follow from slow subnormal arithmetic.
@@ -108,11 +108,8 @@ static void weigh_run(float *scores, int64_t count, pn_softmax_state state) {
     last = weight_of(last - peak);
     pn_store_some(end, (pn_vbits)last, rest, 4);
     pn_vf32 total = weigh(peak, scores, vectors, PN_LANES_F32) + last;
-#pragma GCC unroll 4
-    for (int bytes = PN_VECTOR_BYTES / 2; bytes >= 4; bytes /= 2)
-        total += (pn_vf32)pn_next_lanes((pn_vbits)total, bytes);
     *state.peaks = peak[0];
-    *state.totals = total[0];
+    *state.totals = pn_sum_of_lanes(total, PN_F32)[0];
 }
 
 // The hash of ir/compounds/attention.c, whose masks these must be.
