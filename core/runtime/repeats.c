@@ -10,9 +10,12 @@
 #include "base/hash.h"
 #include "base/integer.h"
 
-static uint64_t next_context(pn_repeats *r, const char *operator_name) {
+void pn_repeats_observe(pn_repeats *r, const char *operator_name) {
     r->recent[r->position++ % PN_CONTEXT_LENGTH] =
         pn_hash_bytes(operator_name, (int64_t)strlen(operator_name));
+}
+
+static uint64_t current_context(const pn_repeats *r) {
     uint64_t context = 0;
     for (int i = 0; i < PN_CONTEXT_LENGTH; i++)
         context = pn_hash_add(context, r->recent[(r->position + i) % PN_CONTEXT_LENGTH]);
@@ -36,8 +39,8 @@ static int64_t distance_from_first(pn_repeats *r, uint64_t context) {
     return r->position - r->first_seen[slot].position;
 }
 
-bool pn_repeats_observe(pn_repeats *r, const char *operator_name, int shortest) {
-    uint64_t context = next_context(r, operator_name);
+bool pn_repeats_cut_here(pn_repeats *r, int shortest) {
+    uint64_t context = current_context(r);
     bool has_recurred = distance_from_first(r, context) >= shortest;
     if (r->position - r->stretch_start < shortest) return false;
     if (!is_cut_point(r, context)) {

@@ -18,8 +18,10 @@ typedef struct pn_repeats {
     int64_t cut_point_count;
 } pn_repeats;
 
-// Notes an operator, and says whether to cut after it. No stretch is shorter than `shortest`.
-bool pn_repeats_observe(pn_repeats *repeats, const char *operator_name, int shortest);
+void pn_repeats_observe(pn_repeats *repeats, const char *operator_name);
+// Whether to cut after that operator. Ask wherever a cut may fall. No stretch is shorter than
+// `shortest`.
+bool pn_repeats_cut_here(pn_repeats *repeats, int shortest);
 // Notes a cut that the program itself made, such as a read.
 void pn_repeats_restart(pn_repeats *repeats);
 

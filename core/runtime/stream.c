@@ -163,7 +163,7 @@ pn_status pn_stream_flush(pn_stream *stream) {
 }
 
 static pn_status flush_own_work(pn_stream *stream, const pn_value *wanted) {
-    if (stream->target->cuts.shortest_repeat == 0) return pn_stream_flush(stream);
+    if (!stream->target->cuts.cuts_threads_apart) return pn_stream_flush(stream);
     pn_stretch *stretch = pn_stretch_of(&stream->stretches, stream->builder->thread);
     if (!stretch) return pn_out_of_memory();
     pn_repeats_restart(&stretch->repeats);
@@ -188,13 +188,10 @@ pn_status pn_stream_prepare_to_use(pn_stream *stream, const pn_tensor *tensor) {
     return value && pn_is_promise(value) && pn_live(value)->users == 0 ? cut(stream) : PN_OK;
 }
 
-// After a read the target is idle, so the first graphs are short, each twice the one before. They
-// end at a product, whose result is stored in any case.
-static bool should_start_early(pn_stream *stream) {
+// After a read the target is idle, so the first graphs are short, each twice the one before.
+static bool should_start_early(const pn_stream *stream) {
     double flops = stream->builder->matmul_flops, least = stream->target->cuts.early_flops;
-    bool is_product = flops > stream->seen_flops;
-    stream->seen_flops = flops;
-    return least > 0 && is_product && flops - stream->launched_flops >= least &&
+    return least > 0 && flops - stream->launched_flops >= least &&
            stream->pending_operators >= stream->launched_operators;
 }
 
@@ -208,19 +205,30 @@ static bool may_hold_a_converted_weight(pn_stream *stream) {
     return stream->has_converted_int8 || follows_one;
 }
 
+// A product's result is stored in any case, so a cut there costs no fusion.
+static bool should_cut_all(pn_stream *stream, pn_repeats *repeats, const char *operator_name) {
+    const pn_cut_policy *policy = &stream->target->cuts;
+    if (may_hold_a_converted_weight(stream)) return false;
+    bool is_product = stream->builder->matmul_flops > stream->seen_flops;
+    stream->seen_flops = stream->builder->matmul_flops;
+    pn_repeats_observe(repeats, operator_name);
+    return (is_product && (pn_repeats_cut_here(repeats, policy->shortest_repeat) ||
+                           should_start_early(stream))) ||
+           stream->pending_operators >= policy->operator_bound;
+}
+
 pn_status pn_stream_bound(pn_stream *stream, const char *operator_name) {
     const pn_cut_policy *policy = &stream->target->cuts;
     stream->pending_operators++;
     bool is_full = stream->builder->pending_count >= policy->node_bound ||
                    stream->pending_upload_bytes >= UPLOAD_BOUND_BYTES;
-    if (policy->shortest_repeat == 0) {
-        if (!is_full && may_hold_a_converted_weight(stream)) return PN_OK;
-        is_full |= stream->pending_operators >= policy->operator_bound;
-        return should_start_early(stream) || is_full ? cut(stream) : PN_OK;
-    }
     pn_stretch *stretch = pn_stretch_of(&stream->stretches, stream->builder->thread);
     if (!stretch) return cut(stream);
-    bool repeats = pn_repeats_observe(&stretch->repeats, operator_name, policy->shortest_repeat);
+    if (!policy->cuts_threads_apart)
+        return should_cut_all(stream, &stretch->repeats, operator_name) || is_full ? cut(stream)
+                                                                                   : PN_OK;
+    pn_repeats_observe(&stretch->repeats, operator_name);
+    bool repeats = pn_repeats_cut_here(&stretch->repeats, policy->shortest_repeat);
     if (is_full) return cut(stream);
     bool is_long = ++stretch->operators >= policy->operator_bound;
     return repeats || is_long ? cut_stretch(stream, stretch, NULL) : PN_OK;

@@ -33,7 +33,7 @@ typedef struct pn_stream {
     _Atomic int64_t proven_bytes; // the most that storages had in work that succeeded
 
     // For choosing where to cut.
-    pn_stretch *stretches; // on a target that cuts each thread's work apart
+    pn_stretch *stretches;
     int64_t pending_operators, pending_upload_bytes;
     int64_t launched_operators;                     // since the last flush that was asked for
     int64_t launched_checks, launched_first_checks; // the builder's counts at the last cut

@@ -43,10 +43,9 @@ enum { PN_MAX_THREADS = 1024 }; // that a target may be given
 // When the pending work is handed to the target, besides at a read.
 typedef struct pn_cut_policy {
     int operator_bound, node_bound;
-    // Wherever so many of a thread's operators come round again; zero for never. With this, each
-    // thread's work is cut apart from the others', so that its graphs do not depend on timing.
-    int shortest_repeat;
-    double early_flops; // products worth launching at once on an idle target; zero for none
+    int shortest_repeat; // a cut falls wherever so many of a thread's operators come round again
+    bool cuts_threads_apart; // so that a thread's graphs do not depend on timing
+    double early_flops;      // products worth launching at once on an idle target; zero for none
     // These make cuts that depend on timing or on free memory, and so graphs that are seldom seen.
     bool cuts_before_promises, cuts_near_limit;
 } pn_cut_policy;

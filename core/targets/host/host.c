@@ -17,7 +17,8 @@
 
 enum {
     UP_TO_F32 = 1 << PN_F32 | 1 << PN_BF16 | 1 << PN_F16,
-    OPERATOR_BOUND = 96, // small enough that the kernels run while Python records what follows
+    OPERATOR_BOUND = 96,  // small enough that the kernels run while Python records what follows
+    SHORTEST_REPEAT = 32, // equal layers then share one plan, which stays in the processor's cache
     EARLY_FLOPS = 1 << 20,
     NODE_BOUND = 16384,
     QUEUE_DEPTH = 16,
@@ -339,6 +340,7 @@ pn_status pn_host_open(const pn_target_options *options, pn_target **target) {
         .runs_entries = true,
         .cuts = {.operator_bound = OPERATOR_BOUND,
                  .node_bound = NODE_BOUND,
+                 .shortest_repeat = SHORTEST_REPEAT,
                  .early_flops = EARLY_FLOPS,
                  .cuts_before_promises = true,
                  .cuts_near_limit = true},

@@ -229,7 +229,7 @@ static void describe(pjrt_target *t, const pn_vendor *vendor, const pn_target_op
         .limits = vendor->limits,
         .has_deterministic_mode = vendor->deterministic_flag != NULL,
         .changed_variable = vendor->default_flag ? vendor->flags_variable : NULL,
-        .cuts = {OPERATOR_BOUND, NODE_BOUND, SHORTEST_REPEAT},
+        .cuts = {OPERATOR_BOUND, NODE_BOUND, SHORTEST_REPEAT, .cuts_threads_apart = true},
         .cache = {CACHED_PROGRAMS, CACHED_NODES, CACHED_VARIANTS,
                   .maps_kernels = t->client.options.is_for_cpu},
         .shortest_piece = SHORTEST_PIECE,

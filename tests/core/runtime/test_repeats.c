@@ -12,7 +12,8 @@ static void observe(int kind, int count) {
         char name[32];
         (void)snprintf(name, sizeof name, "%d.%d", kind, i);
         since_cut++;
-        if (!pn_repeats_observe(&repeats, name, SHORTEST)) continue;
+        pn_repeats_observe(&repeats, name);
+        if (!pn_repeats_cut_here(&repeats, SHORTEST)) continue;
         cuts[cut_count++] = since_cut;
         since_cut = 0;
     }
