@@ -21,8 +21,8 @@ static bool can_use_amx(void) {
 static atomic_int current = PN_ISA_COUNT;
 
 const char *pn_isa_name(pn_isa isa) {
-    static const char *const names[PN_ISA_COUNT] = {"portable", "NEON",         "AVX2",
-                                                    "AVX-512",  "AVX-512 BF16", "AMX"};
+    static const char *const names[PN_ISA_COUNT] = {
+        "portable", "NEON", "AVX2", "AVX-512", "AVX-512 VNNI", "AVX-512 BF16", "AMX"};
     return names[isa];
 }
 
@@ -43,10 +43,12 @@ bool pn_isa_is_supported(pn_isa isa) {
     if (isa == PN_ISA_AVX512)
         return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
                __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
+    bool has_vnni = __builtin_cpu_supports("avx512vnni") && pn_isa_is_supported(PN_ISA_AVX512);
+    if (isa == PN_ISA_AVX512_VNNI) return has_vnni;
     // By published timings, Intel's cores run the instruction no faster than two multiply-adds.
     if (isa == PN_ISA_AVX512_BF16)
-        return __builtin_cpu_supports("avx512bf16") && __builtin_cpu_is("amd");
-    if (isa == PN_ISA_AMX) return pn_isa_is_supported(PN_ISA_AVX512) && can_use_amx();
+        return has_vnni && __builtin_cpu_supports("avx512bf16") && __builtin_cpu_is("amd");
+    if (isa == PN_ISA_AMX) return has_vnni && can_use_amx();
 #elif defined(__aarch64__)
     if (isa == PN_ISA_NEON) return true;
 #endif

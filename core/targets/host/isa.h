@@ -12,8 +12,9 @@ typedef enum pn_isa {
     PN_ISA_NEON,
     PN_ISA_AVX2,        // with FMA and F16C
     PN_ISA_AVX512,      // F, BW, DQ and VL
-    PN_ISA_AVX512_BF16, // the same tables, and bfloat16 matrices are multiplied in pairs
-    PN_ISA_AMX,         // the same tables, and bfloat16 matrices go to the AMX unit
+    PN_ISA_AVX512_VNNI, // the same tables, and a product of int8 takes half the instructions
+    PN_ISA_AVX512_BF16, // as that, and bfloat16 matrices are multiplied in pairs
+    PN_ISA_AMX,         // as VNNI, and bfloat16 matrices go to the AMX unit
     PN_ISA_COUNT,
 } pn_isa;
 

@@ -10,7 +10,7 @@
 typedef struct problem {
     const pn_geometry *geometry;
     pn_convolution_tensors tensors;
-    pn_dtype math_dtype;
+    pn_dtype math_dtype, weight_dtype;
     int64_t filter_size;
     pn_cuts cuts;
 } problem;
@@ -25,7 +25,10 @@ static double element(const void *data, pn_dtype dtype, int64_t i) {
 static bool is_finite_filter(const problem *p, int64_t filter) {
     int64_t first = filter * p->filter_size, end = first + p->filter_size;
     int is_finite = 1; // not a bool, so that the loops are vectorized
-    if (p->math_dtype == PN_F32)
+    if (p->weight_dtype == PN_BF16)
+        for (int64_t i = first; i < end; i++)
+            is_finite &= fabsf(pn_bf16_widen(((const uint16_t *)p->tensors.weight)[i])) <= FLT_MAX;
+    else if (p->weight_dtype == PN_F32)
         for (int64_t i = first; i < end; i++)
             is_finite &= fabsf(((const float *)p->tensors.weight)[i]) <= FLT_MAX;
     else
@@ -59,7 +62,7 @@ static double sum_inside(const problem *p, int64_t image, int64_t filter, int64_
     for (int64_t tap = 0; tap < taps && !isnan(sum); tap++) {
         int64_t at = input_position(g, position, tap);
         for (int64_t c = 0; at >= 0 && c < g->input_channels && !isnan(sum); c++)
-            sum += element(p->tensors.weight, p->math_dtype,
+            sum += element(p->tensors.weight, p->weight_dtype,
                            filter * p->filter_size + c * taps + tap) *
                    element(p->tensors.input, p->tensors.dtype,
                            (first_channel + c) * pn_input_positions(g) + at);
@@ -90,7 +93,9 @@ static void inspect_filters(void *context, int64_t index, void *scratch) {
 }
 
 pn_status pn_recompute_without_padding(const pn_geometry *g, pn_convolution_tensors tensors) {
-    problem p = {g, tensors, pn_math_dtype(tensors.dtype), g->input_channels * pn_tap_count(g)};
+    problem p = {g, tensors, pn_math_dtype(tensors.dtype),
+                 pn_convolution_kernel(g, tensors.dtype)->factor_dtype,
+                 g->input_channels * pn_tap_count(g)};
     int64_t tasks = pn_cuts_for_copies(&p.cuts, g->groups * g->output_channels, p.filter_size);
     return pn_parallel_for(tasks, 0, inspect_filters, &p);
 }

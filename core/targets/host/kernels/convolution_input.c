@@ -16,6 +16,7 @@ typedef struct phase {
     // Along each axis: the phase's last tap, the distance between its taps, and its first position.
     int64_t last_tap[PN_MAX_SPATIAL_RANK], tap_step[PN_MAX_SPATIAL_RANK];
     int64_t first_position[PN_MAX_SPATIAL_RANK];
+    pn_dtype weight_dtype;
     void *weight, *result;
     pn_cuts cuts;
 } phase;
@@ -59,15 +60,18 @@ static int64_t original_tap(const phase *p, int64_t tap) {
     return original;
 }
 
-// Copies `count` elements, widening halves. Strides count elements.
+// Copies `count` elements of `dtype`, and widens halves if asked. Strides count elements.
 static inline void copy_strided(void *to, int64_t to_stride, const void *from, int64_t from_stride,
-                                int64_t count, pn_dtype dtype) {
+                                int64_t count, pn_dtype dtype, bool widens) {
     if (dtype == PN_F64) {
         for (int64_t i = 0; i < count; i++)
             ((double *)to)[i * to_stride] = ((const double *)from)[i * from_stride];
     } else if (dtype == PN_F32) {
         for (int64_t i = 0; i < count; i++)
             ((float *)to)[i * to_stride] = ((const float *)from)[i * from_stride];
+    } else if (!widens) {
+        for (int64_t i = 0; i < count; i++)
+            ((uint16_t *)to)[i * to_stride] = ((const uint16_t *)from)[i * from_stride];
     } else {
         for (int64_t i = 0; i < count; i++) {
             uint16_t half = ((const uint16_t *)from)[i * from_stride];
@@ -77,8 +81,8 @@ static inline void copy_strided(void *to, int64_t to_stride, const void *from, i
     }
 }
 
-// Makes the phase's weight[group and input channel, output channel, tap], in the math dtype. A band
-// of output channels at a time, so that the cache lines that it reads are still there for the next
+// Makes the phase's weight[group and input channel, output channel, tap]. A band of
+// output channels at a time, so that the cache lines that it reads are still there for the next
 // input channel.
 static void rearrange_weight(void *context, int64_t index, void *scratch) {
     enum { BAND = 16 };
@@ -90,7 +94,7 @@ static void rearrange_weight(void *context, int64_t index, void *scratch) {
         originals[tap] = original_tap(p, tap);
     pn_matrix from =
         pn_row_major(p->tensors.weight, p->tensors.dtype, g->input_channels * all_taps);
-    pn_matrix to = pn_row_major(p->weight, pn_math_dtype(from.dtype), taps);
+    pn_matrix to = pn_row_major(p->weight, p->weight_dtype, taps);
     for (int64_t band = 0; band < g->output_channels; band += BAND)
         for (int64_t row = rows.first; row < rows.first + rows.count; row++) {
             int64_t group = row / g->input_channels, channel = row % g->input_channels;
@@ -100,7 +104,8 @@ static void rearrange_weight(void *context, int64_t index, void *scratch) {
             for (int64_t tap = 0; tap < taps; tap++)
                 copy_strided(pn_matrix_from(target, 0, tap).data, taps,
                              pn_matrix_from(source, 0, originals[tap]).data, from.row_stride,
-                             pn_least(BAND, g->output_channels - band), from.dtype);
+                             pn_least(BAND, g->output_channels - band), from.dtype,
+                             to.dtype != from.dtype);
         }
 }
 
@@ -120,7 +125,8 @@ static void spread_result(void *context, int64_t index, void *scratch) {
                 int64_t line = plane * whole[1].input + first[1] + y * whole[1].stride;
                 int64_t own_line = (channel * own[0].output + z) * own[1].output + y;
                 copy_strided(pn_matrix_from(to, line, first[2]).data, whole[2].stride,
-                             pn_matrix_from(from, own_line, 0).data, 1, own[2].output, dtype);
+                             pn_matrix_from(from, own_line, 0).data, 1, own[2].output, dtype,
+                             false);
             }
 }
 
@@ -130,7 +136,7 @@ static pn_status convolve_phase(phase *p) {
     int64_t tasks = pn_cuts_for_copies(&p->cuts, channels, g->output_channels * taps);
     PN_TRY(pn_parallel_for(tasks, taps * (int64_t)sizeof(int64_t), rearrange_weight, p));
     pn_convolution_tensors exchanged = {p->tensors.dtype, p->tensors.output, p->weight, p->result};
-    PN_TRY(pn_convolve_widened(&p->geometry, exchanged));
+    PN_TRY(pn_convolve_prepared(&p->geometry, exchanged));
     if (taps > 1) PN_TRY(pn_recompute_without_padding(&p->geometry, exchanged));
     if (p->result == p->tensors.input) return PN_OK;
     tasks = pn_cuts_for_copies(&p->cuts, g->images * channels, pn_output_positions(&p->geometry));
@@ -143,8 +149,9 @@ static pn_status compute_phase(phase *p, bool is_whole_input) {
     int64_t size = pn_dtype_size(pn_math_dtype(p->tensors.dtype));
     int64_t channels = g->groups * g->input_channels;
     pn_block *weight, *result = NULL;
-    PN_TRY(
-        pn_block_create(channels * g->output_channels * pn_tap_count(&p->geometry), size, &weight));
+    p->weight_dtype = pn_convolution_kernel(&p->geometry, p->tensors.dtype)->factor_dtype;
+    PN_TRY(pn_block_create(channels * g->output_channels * pn_tap_count(&p->geometry),
+                           pn_dtype_size(p->weight_dtype), &weight));
     pn_status status = PN_OK;
     if (!is_whole_input)
         status = pn_block_create(g->images * channels * pn_output_positions(&p->geometry), size,

@@ -20,10 +20,11 @@ enum {
 
 typedef struct forward {
     const pn_geometry *geometry;
+    const pn_microkernel *kernel;
     pn_staging staging;
     pn_matrix weight; // [group and channel, depth]
     pn_matrix output; // [image and group and channel, position]
-    int64_t block_depth, panels_bytes;
+    int64_t block_depth, panels_bytes, sums_bytes;
     pn_cuts cuts;
 } forward;
 
@@ -55,6 +56,21 @@ static pn_upcoming memory_of(const forward *f, pn_patches patches, int64_t k) {
     };
 }
 
+// The weight is copied to `room` only if zeros must follow its rows.
+static void pack_factors(const forward *f, pn_matmul *product, const pn_patches *patches,
+                         void *room) {
+    int64_t padded_depth = pn_round_up(product->depth, f->kernel->depth_unit);
+    if (f->weight.dtype == patches->dtype)
+        PN_ISA_SELECT(pn_patch_loops)->pack(product->b.data, patches);
+    else
+        PN_ISA_SELECT(pn_patch_loops)->pack_pairs(product->b.data, patches, padded_depth);
+    if (padded_depth == product->depth) return;
+    pn_matrix padded = pn_row_major(room, f->weight.dtype, padded_depth);
+    f->kernel->copy(padded, product, padded_depth);
+    product->a = padded;
+    product->depth = padded_depth;
+}
+
 static void multiply_block(const forward *f, int64_t group, pn_interval rows, pn_interval columns,
                            char *scratch) {
     int64_t positions[BLOCK_COLUMNS];
@@ -73,11 +89,11 @@ static void multiply_block(const forward *f, int64_t group, pn_interval rows, pn
         pn_patches block = patches;
         block.taps += k;
         block.depth = product.depth = pn_least(f->block_depth, patches.depth - k);
-        PN_ISA_SELECT(pn_patch_loops)->pack(scratch, &block);
         product.a = pn_matrix_from(f->weight, group * f->geometry->output_channels + rows.first, k);
         product.accumulates = k > 0;
+        pack_factors(f, &product, &block, scratch + f->panels_bytes + f->sums_bytes);
         pn_upcoming upcoming = memory_of(f, patches, k + f->block_depth);
-        PN_ISA_SELECT(pn_tile_loops)->multiply_packed(&product, &upcoming);
+        f->kernel->multiply(&product, &upcoming);
     }
     for (int64_t done = 0, count; spans_images && done < columns.count; done += count) {
         count = pn_least(left_in_image(f, columns.first + done), columns.count - done);
@@ -107,17 +123,21 @@ static void multiply_part(void *context, int64_t index, void *scratch) {
 
 static pn_status convolve_packed(forward *f) {
     const pn_geometry *g = f->geometry;
-    int64_t size = pn_dtype_size(f->output.dtype), depth = f->staging.depth;
+    int64_t size = pn_dtype_size(f->output.dtype), factor_size = pn_dtype_size(f->weight.dtype);
+    int64_t depth = f->staging.depth, unit = f->kernel->depth_unit;
+    int64_t rows = pn_least(g->output_channels, BLOCK_ROWS);
     PN_TRY(pn_staging_fill(&f->staging));
-    f->block_depth = pn_even_block(depth, DEPTH_BYTES / size, 8);
-    f->panels_bytes = f->block_depth * BLOCK_COLUMNS * size;
+    f->block_depth =
+        pn_round_up(pn_even_block(depth, DEPTH_BYTES / factor_size, pn_greatest(unit, 8)), unit);
+    f->panels_bytes = f->block_depth * BLOCK_COLUMNS * factor_size;
+    f->sums_bytes = rows * BLOCK_COLUMNS * size;
     f->cuts.batch = (pn_cut){g->groups, 1};
-    f->cuts.rows = (pn_cut){g->output_channels, PN_TILE_ROWS};
+    f->cuts.rows = (pn_cut){g->output_channels, f->kernel->tile_rows};
     f->cuts.columns = (pn_cut){g->images * pn_output_positions(g),
                                PN_ISA_SELECT(pn_tile_loops)->panel_bytes / size};
-    int64_t sums_bytes = pn_least(g->output_channels, BLOCK_ROWS) * BLOCK_COLUMNS * size;
-    return pn_parallel_for(pn_cuts_choose(&f->cuts, depth), f->panels_bytes + sums_bytes,
-                           multiply_part, f);
+    int64_t copy_bytes = depth % unit == 0 ? 0 : rows * f->block_depth * factor_size;
+    return pn_parallel_for(pn_cuts_choose(&f->cuts, depth),
+                           f->panels_bytes + f->sums_bytes + copy_bytes, multiply_part, f);
 }
 
 // `group` runs over images too.
@@ -163,13 +183,18 @@ static pn_status convolve_unpacked(forward *f) {
     return pn_parallel_for(tasks, 0, weigh_part, f);
 }
 
-pn_status pn_convolve_widened(const pn_geometry *g, pn_convolution_tensors tensors) {
-    bool is_done;
-    PN_TRY(pn_convolve_winograd(g, tensors, &is_done));
+const pn_microkernel *pn_convolution_kernel(const pn_geometry *g, pn_dtype dtype) {
+    return g->output_channels <= UNPACKED_CHANNELS ? pn_plain_microkernel_for(dtype)
+                                                   : pn_microkernel_for(dtype, pn_isa_current());
+}
+
+pn_status pn_convolve_prepared(const pn_geometry *g, pn_convolution_tensors tensors) {
+    forward f = {g, pn_convolution_kernel(g, tensors.dtype)};
+    bool is_done = false;
+    if (f.kernel->factor_dtype == PN_F32) PN_TRY(pn_convolve_winograd(g, tensors, &is_done));
     if (is_done) return PN_OK;
-    forward f = {g};
     PN_TRY(pn_staging_create(g, tensors.input, tensors.dtype, &f.staging));
-    f.weight = pn_row_major(tensors.weight, f.staging.dtype, f.staging.depth);
+    f.weight = pn_row_major(tensors.weight, f.kernel->factor_dtype, f.staging.depth);
     f.output = pn_row_major(tensors.output, f.staging.dtype, pn_output_positions(g));
     pn_status status =
         g->output_channels <= UNPACKED_CHANNELS ? convolve_unpacked(&f) : convolve_packed(&f);
@@ -178,14 +203,15 @@ pn_status pn_convolve_widened(const pn_geometry *g, pn_convolution_tensors tenso
 }
 
 pn_status pn_convolve_output(const pn_geometry *g, pn_convolution_tensors tensors) {
-    if (!pn_is_half(tensors.dtype)) return pn_convolve_widened(g, tensors);
+    if (pn_convolution_kernel(g, tensors.dtype)->factor_dtype == tensors.dtype)
+        return pn_convolve_prepared(g, tensors);
     int64_t count = g->groups * g->output_channels * g->input_channels * pn_tap_count(g);
     pn_block *widened;
     PN_TRY(pn_block_create(count, sizeof(float), &widened));
     pn_matrix weight = pn_row_major(tensors.weight, tensors.dtype, count);
     PN_ISA_SELECT(pn_pack_loops)->copy(widened->data, count, weight, 1, count);
     tensors.weight = widened->data;
-    pn_status status = pn_convolve_widened(g, tensors);
+    pn_status status = pn_convolve_prepared(g, tensors);
     pn_block_release(widened);
     return status;
 }

@@ -2,6 +2,8 @@
 // The sum runs over the columns, which are the images and their positions, a block at a time: both
 // factors of a block are copied out as plain matrices, and multiplied as any others are. The
 // result is often small beside its sum, so the columns are cut into slices that threads can share.
+#include <string.h>
+
 #include "base/status.h"
 #include "targets/host/kernels/convolution.h"
 #include "targets/host/kernels/matmul.h"
@@ -21,6 +23,7 @@ enum {
 
 typedef struct backward {
     const pn_geometry *geometry;
+    const pn_microkernel *kernel;
     pn_staging staging;
     pn_matrix output; // [image and group and channel, position]
     pn_matrix weight; // [slice and group and channel, tap]
@@ -30,6 +33,10 @@ typedef struct backward {
     pn_cuts cuts;
 } backward;
 
+static int64_t padded(const backward *b, int64_t columns) {
+    return pn_round_up(columns, b->kernel->depth_unit);
+}
+
 static void copy_output(const backward *b, pn_matrix to, int64_t group, pn_interval channels,
                         pn_interval columns) {
     const pn_geometry *g = b->geometry;
@@ -38,9 +45,21 @@ static void copy_output(const backward *b, pn_matrix to, int64_t group, pn_inter
     for (int64_t done = 0, count; done < columns.count; done += count, image++, position = 0) {
         count = pn_least(positions - position, columns.count - done);
         int64_t row = (image * g->groups + group) * g->output_channels + channels.first;
-        PN_ISA_SELECT(pn_pack_loops)
-            ->copy(pn_matrix_from(to, 0, done).data, to.row_stride,
-                   pn_matrix_from(b->output, row, position), channels.count, count);
+        pn_matmul piece = {channels.count, count, .a = pn_matrix_from(b->output, row, position)};
+        b->kernel->copy(pn_matrix_from(to, 0, done), &piece, padded(b, done + count) - done);
+    }
+}
+
+// For a kernel that takes bfloat16, they pass through `room` as floats.
+static void copy_patches(const backward *b, pn_matrix to, const pn_patches *patches, float *room) {
+    bool narrows = to.dtype != patches->dtype;
+    PN_ISA_SELECT(pn_patch_loops)->copy(narrows ? room : to.data, COPY_STRIDE, patches);
+    int64_t count = padded(b, patches->columns);
+    for (int64_t k = 0; narrows && k < patches->depth; k++, room += COPY_STRIDE) {
+        memset(room + patches->columns, 0, (size_t)(count - patches->columns) * sizeof *room);
+        PN_ISA_SELECT(pn_convert_loops)
+            ->convert[to.dtype][PN_F32](pn_matrix_from(to, k, 0).data, &(pn_span){room}, count,
+                                        NULL);
     }
 }
 
@@ -50,7 +69,7 @@ static void add_block(const backward *b, int64_t group, pn_interval channels, pn
     product.a.data = scratch + b->plan.scratch_bytes;
     product.b.data = pn_matrix_from(product.a, b->largest.rows, 0).data;
     product.rows = channels.count;
-    product.depth = columns.count;
+    product.depth = padded(b, columns.count);
     product.accumulates = columns.first % b->slice_columns > 0;
     copy_output(b, product.a, group, channels, columns);
 
@@ -62,7 +81,8 @@ static void add_block(const backward *b, int64_t group, pn_interval channels, pn
         pn_patches patches = pn_staging_patches(&b->staging, staged, positions, columns.count);
         patches.taps += taps.first + done;
         patches.depth = product.columns = pn_least(BLOCK_TAPS, taps.count - done);
-        PN_ISA_SELECT(pn_patch_loops)->copy(product.b.data, COPY_STRIDE, &patches);
+        pn_matrix rows = pn_transposed(product.b);
+        copy_patches(b, rows, &patches, pn_matrix_from(rows, b->largest.columns, 0).data);
         product.c = pn_matrix_from(b->weight, row, taps.first + done);
         pn_matmul_run(&b->plan, &product, scratch);
     }
@@ -113,14 +133,15 @@ static pn_status sum_slices(backward *b, int64_t weights, int64_t tasks, int64_t
 }
 
 pn_status pn_convolve_weight(const pn_geometry *g, pn_convolution_tensors tensors) {
-    backward b = {g, .output = pn_row_major(tensors.output, tensors.dtype, pn_output_positions(g))};
+    backward b = {g, pn_convolution_kernel(g, tensors.dtype),
+                  .output = pn_row_major(tensors.output, tensors.dtype, pn_output_positions(g))};
     PN_TRY(pn_staging_create(g, tensors.input, tensors.dtype, &b.staging));
-    pn_dtype dtype = b.staging.dtype;
+    pn_dtype dtype = b.kernel->factor_dtype;
     int64_t columns = g->images * pn_output_positions(g), taps = b.staging.depth;
-    b.weight = pn_row_major(tensors.weight, dtype, taps);
+    b.weight = pn_row_major(tensors.weight, b.staging.dtype, taps);
     b.largest = (pn_matmul){
         .rows = pn_least(g->output_channels, BLOCK_CHANNELS),
-        .depth = pn_even_block(columns, BLOCK_COLUMNS, 16),
+        .depth = padded(&b, pn_even_block(columns, BLOCK_COLUMNS, 16)),
         .columns = pn_least(taps, BLOCK_TAPS),
         .a = pn_row_major(NULL, dtype, COPY_STRIDE),
         .b = pn_transposed(pn_row_major(NULL, dtype, COPY_STRIDE)),
@@ -132,6 +153,8 @@ pn_status pn_convolve_weight(const pn_geometry *g, pn_convolution_tensors tensor
     b.cuts.columns = (pn_cut){taps, b.plan.panel_columns};
     int64_t copies_bytes =
         (b.largest.rows + b.largest.columns) * COPY_STRIDE * pn_dtype_size(dtype);
+    if (dtype != b.staging.dtype)
+        copies_bytes += b.largest.columns * COPY_STRIDE * (int64_t)sizeof(float);
     int64_t weights = g->groups * g->output_channels * taps;
     choose_slices(&b, columns, weights);
     // With slices enough for every thread, cutting the result would only repeat the copies.

@@ -55,8 +55,7 @@ static int64_t points_stride(const winograd *w) {
 
 static int64_t sums_stride(const winograd *w) { return POINTS * w->width + LINE_FLOATS; }
 
-static bool is_worthwhile(const pn_geometry *g, pn_dtype dtype, int64_t width,
-                          pn_geometry *patches) {
+static bool is_worthwhile(const pn_geometry *g, int64_t width, pn_geometry *patches) {
     *patches = *g;
     for (int i = 1; i < PN_MAX_SPATIAL_RANK; i++) {
         pn_window_axis axis = g->axes[i];
@@ -65,7 +64,7 @@ static bool is_worthwhile(const pn_geometry *g, pn_dtype dtype, int64_t width,
             (pn_window_axis){axis.input, pn_divide_up(axis.output, 2), 4, 2, 1, axis.padding};
     }
     bool has_little_waste = 8 * pn_output_positions(patches) <= 3 * pn_output_positions(g);
-    return dtype != PN_F64 && g->groups == 1 && g->axes[0].taps == 1 && has_little_waste &&
+    return g->groups == 1 && g->axes[0].taps == 1 && has_little_waste &&
            pn_least(g->input_channels, g->output_channels) >= FEWEST_CHANNELS &&
            g->input_channels <= MOST_INPUT_CHANNELS &&
            g->images * pn_output_positions(patches) >= FEWEST_PANELS * width;
@@ -182,7 +181,7 @@ pn_status pn_convolve_winograd(const pn_geometry *g, pn_convolution_tensors tens
     winograd w = {g, .weight = tensors.weight, .output = tensors.output};
     *is_done = false;
     w.width = PN_ISA_SELECT(pn_tile_loops)->panel_bytes / (int64_t)sizeof(float);
-    if (!is_worthwhile(g, tensors.dtype, w.width, &w.patches)) return PN_OK;
+    if (!is_worthwhile(g, w.width, &w.patches)) return PN_OK;
     w.filter_stride = pn_round_up(g->input_channels, LINE_FLOATS);
     w.point_stride = g->output_channels * w.filter_stride + LINE_FLOATS;
     PN_TRY(pn_staging_create(&w.patches, tensors.input, tensors.dtype, &w.staging));

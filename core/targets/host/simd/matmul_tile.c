@@ -30,11 +30,16 @@ typedef struct factors {
 } factors;
 
 // With factors of PN_BF16 or PN_I16, each lane of `a` and `b` holds two steps of the depth.
-PN_INLINE pn_reals add_product(pn_reals a, pn_reals b, pn_reals sum, pn_dtype dtype) {
+PN_INLINE pn_reals add_product(pn_reals a, pn_reals b, pn_reals sum, pn_dtype dtype,
+                               bool has_vnni) {
 #if defined(PN_BUILD_AVX512)
-    // Not the intrinsic, which would need a second build of every table for one instruction.
+    // Not the intrinsics, which would need another build of every table for one instruction.
     if (dtype == PN_BF16) {
         __asm__("vdpbf16ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+        return sum;
+    }
+    if (has_vnni) {
+        __asm__("vpdpwssd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
         return sum;
     }
 #endif
@@ -43,7 +48,7 @@ PN_INLINE pn_reals add_product(pn_reals a, pn_reals b, pn_reals sum, pn_dtype dt
 }
 
 PN_INLINE void step(tile_sums sums, factors *at, const tile *t, int rows, int vectors,
-                    pn_dtype dtype) {
+                    pn_dtype dtype, bool has_vnni) {
     pn_reals b[PN_PANEL_VECTORS];
 #pragma GCC unroll 4
     for (int v = 0; v < vectors; v++)
@@ -54,7 +59,7 @@ PN_INLINE void step(tile_sums sums, factors *at, const tile *t, int rows, int ve
         pn_reals a = pn_broadcast_real(half + r % HALF_TILE_ROWS * t->a_row_stride, dtype);
 #pragma GCC unroll 4
         for (int v = 0; v < vectors; v++)
-            sums[r][v] = add_product(a, b[v], sums[r][v], dtype);
+            sums[r][v] = add_product(a, b[v], sums[r][v], dtype, has_vnni);
     }
     at->upper += t->a_step;
     at->lower += t->a_step;
@@ -84,7 +89,7 @@ PN_INLINE void store_sums(const tile *t, tile_sums sums, bool adds, bool is_part
         }
 }
 
-PN_INLINE void multiply_tile(tile *t, int rows, int vectors, pn_dtype factor_dtype) {
+PN_INLINE void multiply_tile(tile *t, int rows, int vectors, pn_dtype factor_dtype, bool has_vnni) {
     const pn_dtype dtype = pn_widened(factor_dtype);
     tile_sums sums;
 #pragma GCC unroll 6
@@ -103,10 +108,10 @@ PN_INLINE void multiply_tile(tile *t, int rows, int vectors, pn_dtype factor_dty
         pn_prefetch_one_beat(&ahead);
 #pragma GCC unroll 4
         for (int i = 0; i < STEPS_PER_BEAT; i++)
-            step(sums, &at, t, rows, vectors, factor_dtype);
+            step(sums, &at, t, rows, vectors, factor_dtype, has_vnni);
     }
     for (; left > 0; left--)
-        step(sums, &at, t, rows, vectors, factor_dtype);
+        step(sums, &at, t, rows, vectors, factor_dtype, has_vnni);
     t->ahead = ahead;
 
     if (t->columns < vectors * pn_lanes(dtype))
@@ -123,26 +128,38 @@ PN_INLINE void multiply_tile(tile *t, int rows, int vectors, pn_dtype factor_dty
 #define EACH_WIDTH(X, ...) X(1, __VA_ARGS__) X(2, __VA_ARGS__)
 #endif
 // clang-format off
-#define EACH_SHAPE(X, T)                                                                           \
-    EACH_WIDTH(X, 1, T) EACH_WIDTH(X, 2, T) EACH_WIDTH(X, 3, T)                                    \
-    EACH_WIDTH(X, 4, T) EACH_WIDTH(X, 5, T) EACH_WIDTH(X, 6, T)
+#define EACH_SHAPE(X, ...)                                                                         \
+    EACH_WIDTH(X, 1, __VA_ARGS__) EACH_WIDTH(X, 2, __VA_ARGS__) EACH_WIDTH(X, 3, __VA_ARGS__)      \
+    EACH_WIDTH(X, 4, __VA_ARGS__) EACH_WIDTH(X, 5, __VA_ARGS__) EACH_WIDTH(X, 6, __VA_ARGS__)
 // clang-format on
+
+typedef void (*const tile_kernels[PN_TILE_ROWS][PN_PANEL_VECTORS])(tile *);
+
+#define DEFINE_KERNEL(vectors, rows, name, ...)                                                    \
+    static void tile_##rows##x##vectors##_##name(tile *t) {                                        \
+        multiply_tile(t, rows, vectors, __VA_ARGS__);                                              \
+    }
+#define LIST_KERNEL(vectors, rows, name)                                                           \
+    [(rows) - 1][(vectors) - 1] = tile_##rows##x##vectors##_##name,
+#define DEFINE_KERNELS(name, dtype, has_vnni)                                                      \
+    EACH_SHAPE(DEFINE_KERNEL, name, dtype, has_vnni)                                               \
+    static tile_kernels name##_kernels = {EACH_SHAPE(LIST_KERNEL, name)}
+
+DEFINE_KERNELS(f32, PN_F32, false);
+DEFINE_KERNELS(f64, PN_F64, false);
+DEFINE_KERNELS(i16, PN_I16, false);
 #if defined(PN_BUILD_AVX512)
-#define EACH_KERNEL(X) EACH_SHAPE(X, F32) EACH_SHAPE(X, F64) EACH_SHAPE(X, I16) EACH_SHAPE(X, BF16)
-#else
-#define EACH_KERNEL(X) EACH_SHAPE(X, F32) EACH_SHAPE(X, F64) EACH_SHAPE(X, I16)
+DEFINE_KERNELS(vnni, PN_I16, true);
+DEFINE_KERNELS(bf16, PN_BF16, false);
 #endif
 
-#define DEFINE_KERNEL(vectors, rows, T)                                                            \
-    static void tile_##rows##x##vectors##_##T(tile *t) { multiply_tile(t, rows, vectors, PN_##T); }
-#define LIST_KERNEL(vectors, rows, T)                                                              \
-    [PN_##T][(rows) - 1][(vectors) - 1] = tile_##rows##x##vectors##_##T,
-
-EACH_KERNEL(DEFINE_KERNEL)
-
-// By the factors' dtype.
-static void (*const kernels[PN_DTYPE_COUNT][PN_TILE_ROWS][PN_PANEL_VECTORS])(tile *) = {
-    EACH_KERNEL(LIST_KERNEL)};
+static tile_kernels *kernels_for(pn_dtype dtype) {
+#if defined(PN_BUILD_AVX512)
+    if (dtype == PN_BF16) return &bf16_kernels;
+    if (dtype == PN_I16 && pn_isa_current() >= PN_ISA_AVX512_VNNI) return &vnni_kernels;
+#endif
+    return dtype == PN_I16 ? &i16_kernels : dtype == PN_F64 ? &f64_kernels : &f32_kernels;
+}
 
 // The last two tiles share their rows evenly: a very low one has too few sums to hide their
 // latency.
@@ -156,6 +173,7 @@ static void multiply(const pn_matmul *p, const pn_upcoming *upcoming, pn_dtype f
     int64_t size = pn_widened_size(factor_dtype), width = PN_PANEL_BYTES / size;
     int64_t panels = pn_divide_up(p->columns * size, PN_PANEL_BYTES);
     int64_t beats = pn_divide_up(p->rows, PN_TILE_ROWS) * panels * (p->depth / STEPS_PER_BEAT);
+    tile_kernels *kernels = kernels_for(factor_dtype);
     tile t = {
         .a_row_stride = p->a.row_stride * pn_stored_size(factor_dtype),
         .a_step = p->a.column_stride * size,
@@ -172,7 +190,7 @@ static void multiply(const pn_matmul *p, const pn_upcoming *upcoming, pn_dtype f
             t.b = (const char *)p->b.data + panel * panel_stride;
             t.c = (char *)p->c.data + row * t.c_stride + panel * PN_PANEL_BYTES;
             t.columns = pn_least(width, p->columns - panel * width);
-            kernels[factor_dtype][height - 1][(t.columns * size - 1) / PN_VECTOR_BYTES](&t);
+            (*kernels)[height - 1][(t.columns * size - 1) / PN_VECTOR_BYTES](&t);
         }
     }
 }

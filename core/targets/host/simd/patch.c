@@ -30,39 +30,59 @@ PN_INLINE int find_runs(run *runs, const pn_patches *p, int64_t column, pn_dtype
     return count;
 }
 
-PN_INLINE void gather_runs(char *to, int64_t step, const run *runs, int count, const int64_t *taps,
-                           int64_t depth, pn_dtype dtype) {
+PN_INLINE pn_reals load_runs(const run *runs, int count, int64_t tap, pn_dtype dtype) {
+    pn_reals x = pn_load_reals(runs[0].source + tap * pn_stored_size(dtype), dtype);
+    for (int i = 1; i < count; i++)
+        x = blend(x, runs[i], tap, dtype);
+    return x;
+}
+
+// Two floats that bfloat16 holds exactly, in one lane.
+PN_INLINE pn_reals paired(pn_reals even, pn_reals odd) {
+    return (pn_reals)((pn_vu32)even >> 16 | (pn_vu32)odd);
+}
+
+// `form` is the dtype of what is written: that of the patches, or PN_BF16 for pairs. The runs are
+// those of the first of `vectors`, and several vectors must be one run.
+PN_INLINE void gather_runs(char *to, int64_t step, const run *runs, int count, int vectors,
+                           const pn_patches *p, pn_dtype form) {
+    const pn_dtype dtype = pn_widened(form);
+    const int64_t *taps = p->taps, depth = p->depth, rows = form == PN_BF16 ? 2 : 1;
 #pragma GCC unroll 2
-    for (int64_t k = 0; k < depth; k++) {
-        pn_reals x = pn_load_reals(runs[0].source + taps[k] * pn_stored_size(dtype), dtype);
-        for (int i = 1; i < count; i++)
-            x = blend(x, runs[i], taps[k], dtype);
-        pn_store_reals(to + k * step, x);
+    for (int64_t k = 0; k + rows <= depth; k += rows, to += step)
+        for (int v = 0; v < vectors; v++) {
+            int64_t first = v * pn_lanes(dtype);
+            pn_reals x = load_runs(runs, count, taps[k] + first, dtype);
+            if (rows == 2) x = paired(x, load_runs(runs, count, taps[k + 1] + first, dtype));
+            pn_store_reals(to + v * PN_VECTOR_BYTES, x);
+        }
+    for (int v = 0; v < vectors && depth % rows != 0; v++) {
+        pn_reals x = load_runs(runs, count, taps[depth - 1] + v * pn_lanes(dtype), dtype);
+        pn_store_reals(to + v * PN_VECTOR_BYTES, paired(x, (pn_reals){0}));
     }
 }
 
 PN_INLINE void gather_panel(char *to, int64_t step, const pn_patches *p, int64_t column,
-                            pn_dtype dtype) {
-    int64_t lanes = pn_lanes(dtype), width = PN_PANEL_VECTORS * lanes, depth = p->depth;
-    const int64_t *taps = p->taps, *positions = p->positions + column;
+                            pn_dtype form) {
+    const pn_dtype dtype = pn_widened(form);
+    int64_t lanes = pn_lanes(dtype), width = PN_PANEL_VECTORS * lanes;
+    const int64_t *positions = p->positions + column;
     if (column + width <= p->columns && positions[width - 1] - positions[0] == width - 1) {
-        const char *source = (const char *)p->data + positions[0] * pn_stored_size(dtype);
-        for (int64_t k = 0; k < depth; k++)
-            for (int v = 0; v < PN_PANEL_VECTORS; v++)
-                pn_store_reals(
-                    to + k * step + v * PN_VECTOR_BYTES,
-                    pn_load_reals(source + (taps[k] + v * lanes) * pn_stored_size(dtype), dtype));
+        run whole = {(const char *)p->data + positions[0] * pn_stored_size(dtype)};
+        gather_runs(to, step, &whole, 1, PN_PANEL_VECTORS, p, form);
         return;
     }
     for (int v = 0; v < PN_PANEL_VECTORS; v++, to += PN_VECTOR_BYTES) {
         run runs[PN_LANES_F32];
         int count = find_runs(runs, p, pn_least(column + v * lanes, p->columns - 1), dtype);
         if (count == 1)
-            gather_runs(to, step, runs, 1, taps, depth, dtype);
+            gather_runs(to, step, runs, 1, 1, p, form);
         else if (count == 2)
-            gather_runs(to, step, runs, 2, taps, depth, dtype);
+            gather_runs(to, step, runs, 2, 1, p, form);
+        else if (count == 3)
+            gather_runs(to, step, runs, 3, 1, p, form);
         else
-            gather_runs(to, step, runs, count, taps, depth, dtype);
+            gather_runs(to, step, runs, count, 1, p, form);
     }
 }
 
@@ -79,6 +99,16 @@ static void gather(char *to, int64_t step, int64_t panel_stride, const pn_patche
 
 static void pack(void *panels, const pn_patches *p) {
     gather(panels, PN_PANEL_BYTES, p->depth * PN_PANEL_BYTES, p);
+}
+
+static void pack_pairs(void *panels, const pn_patches *p, int64_t padded_depth) {
+    int64_t bytes = padded_depth / 2 * PN_PANEL_BYTES;
+    int64_t filled = pn_divide_up(p->depth, 2) * PN_PANEL_BYTES;
+    char *to = panels;
+    for (int64_t j = 0; j < p->columns; j += PN_PANEL_VECTORS * PN_LANES_F32, to += bytes) {
+        gather_panel(to, PN_PANEL_BYTES, p, j, PN_BF16);
+        memset(to + filled, 0, (size_t)(bytes - filled));
+    }
 }
 
 static void copy(void *to, int64_t to_stride, const pn_patches *p) {
@@ -129,4 +159,4 @@ static void weigh_lines(void *to, const void *weights, const pn_patches *p, int6
         weigh_lines_as(to, weights, p, line_length, PN_F32);
 }
 
-const pn_patch_loops PN_ISA_TABLE(pn_patch_loops) = {pack, copy, weigh_lines};
+const pn_patch_loops PN_ISA_TABLE(pn_patch_loops) = {pack, pack_pairs, copy, weigh_lines};

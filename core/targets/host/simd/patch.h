@@ -17,6 +17,8 @@ typedef struct pn_patches {
 typedef struct pn_patch_loops {
     // Writes panels, as pn_pack_loops does, but fills the last with no particular values.
     void (*pack)(void *panels, const pn_patches *patches);
+    // The same in pairs, of f32 that was widened from bfloat16. Zeros follow, to `padded_depth`.
+    void (*pack_pairs)(void *panels, const pn_patches *patches, int64_t padded_depth);
     // Writes rows `to_stride` elements apart, each with room for a whole number of panels.
     void (*copy)(void *to, int64_t to_stride, const pn_patches *patches);
     // to[columns] = weights[depth] times the patches, in order of depth. Here each of `positions`

@@ -1,5 +1,6 @@
 // The AMX row of the micro-kernels, on any x86 processor, over a model of its instructions. The
 // model fails the test wherever Intel's manual has the processor fault.
+#include "convolution_cases.h"
 #include "dot_cases.h"
 
 #if defined(__x86_64__)
@@ -83,6 +84,17 @@ static void test_products(void) {
     CHECK(products > before);
     CHECK(faults == 0);
 }
+
+static void test_convolutions(void) {
+    int before = products;
+    check_convolution(
+        (convolution_case){PN_BF16, 2, 1, 3, 20, 2, {{15, 7, 2, 1, 3}, {21, 7, 2, 1, 3}}});
+    check_convolution(
+        (convolution_case){PN_BF16, 3, 2, 32, 35, 2, {{7, 3, 1, 1, 1}, {7, 3, 1, 1, 1}}});
+    check_convolution((convolution_case){PN_BF16, 1, 1, 99, 17, 1, {{333, 9, 1, 1, 0}}});
+    CHECK(products > before);
+    CHECK(faults == 0);
+}
 #endif
 
 // The linker sends every choice of a micro-kernel here.
@@ -97,6 +109,7 @@ const pn_microkernel *__wrap_pn_microkernel_for(pn_dtype dtype, pn_isa isa) {
 int main(void) {
 #if defined(__x86_64__)
     on_each_isa(test_products);
+    on_each_isa(test_convolutions);
     return finish_tests();
 #else
     return 77;
