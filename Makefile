@@ -12,7 +12,7 @@ TORCH_VERSIONS := 2.11 2.12 2.13 2.14 2.15 2.16
 NEWEST_TORCH := $(lastword $(TORCH_VERSIONS))
 
 .PHONY: demo test test-core test-host test-xla-cpu test-slow test-padding test-strict-neuron test-strict-tpu test-compile-chips conformance bench bench-products bench-scaling bench-distributed bench-emulation \
-	bench-importing bench-replay bench-layers bench-padding bench-perplexity fuzz fuzz-sanitized fuzz-compiled fuzz-parsers soak test-kills test-install \
+	bench-importing bench-replay bench-layers bench-operators bench-padding bench-perplexity fuzz fuzz-sanitized fuzz-compiled fuzz-parsers soak test-kills test-install \
 	test-allocations test-arm wheel test-versions test-libraries test-architectures lint format clean
 
 demo: $(INSTALLED)
@@ -130,6 +130,9 @@ bench: $(INSTALLED) $(if $(NAMED_PEERS),build/peers/installed)
 
 bench-perplexity: $(INSTALLED) build/peers/installed
 	$(WITH_PEERS) $(BIN)/python bench/perplexity.py $(ARGS)
+
+bench-operators: $(INSTALLED)
+	$(BIN)/python bench/operators.py $(ARGS)
 
 bench-distributed: $(INSTALLED)
 	$(BIN)/torchrun --standalone --local-addr localhost --nproc-per-node 4 bench/distributed.py $(ARGS)

@@ -55,6 +55,29 @@ def draw(rows: list[dict[str, Any]]) -> Iterator[str]:
     yield "</svg>"
 
 
+def draw_distribution(ratios: list[float]) -> Iterator[str]:
+    """A histogram of times over the CPU's. Its first and last bars also hold all beyond them."""
+    steps, least, most, floor, tallest = 4, -5, 4, 200, 150  # bars for each doubling; powers of two
+    counts = [0] * (steps * (most - least))
+    for ratio in ratios:
+        counts[min(max(math.floor(steps * (math.log2(ratio) - least)), 0), len(counts) - 1)] += 1
+    each = (WIDTH - 60) / len(counts)
+    yield f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {floor + 24}"'
+    yield ' font-family="sans-serif" font-size="11"><rect width="100%" height="100%" fill="white"/>'
+    yield text(
+        8, 18, f"{len(ratios):,} cases, by Ponte's time over the CPU's. Left of 1 is faster."
+    )
+    for i, count in enumerate(counts):
+        height, x = tallest * count / max(counts), 30 + i * each
+        colour = SERIES["ponte" if i < steps * (1 - least) else "inductor"][1]
+        yield f'<path d="M{x:.0f} {floor}v{-height:.1f}h{each - 2:.0f}V{floor}" fill="{colour}"/>'
+        yield text(x + each / 2 - 1, floor - height - 3, str(count or ""), "middle")
+    for power in range(least, most + 1):
+        label = str(2**power) if power >= 0 else f"1/{2**-power}"
+        yield text(29 + (power - least) * steps * each, floor + 16, label, "middle")
+    yield "</svg>"
+
+
 if __name__ == "__main__":
     files = [json.loads(Path(name).read_text())["rows"] for name in sys.argv[1:]]
     print(*draw([row for rows in files for row in rows if row["runner"] in SERIES]), sep="\n")

@@ -255,11 +255,31 @@ static bool gathered_shapes(const pn_value *x, int axis, const pn_value *indices
     return true;
 }
 
+// Where the axis lies in the memory of a dense array whose axes are permuted, or -1 for any other.
+static int place_in_permuted(const pn_value *x, int axis, int *order) {
+    if (x->primitive != PN_READ || x->count == 0 ||
+        pn_is_row_major(x->rank, x->sizes, x->attributes) ||
+        !pn_is_dense(x->rank, x->sizes, x->attributes))
+        return -1;
+    pn_memory_order(x->rank, x->sizes, x->attributes, order);
+    int place = 0;
+    while (order[place] != axis)
+        place++;
+    return place;
+}
+
 pn_value *pn_gather(pn_builder *b, pn_value *x, int axis, pn_value *indices) {
     int rank;
     int64_t sizes[PN_MAX_RANK], flat_sizes[PN_MAX_RANK];
     if (!gathered_shapes(x, axis, indices, &rank, sizes, flat_sizes))
         return pn_refuse(b, "cannot gather along this axis with these indices");
+    // Gathering where the elements lie saves a transposition, unless the result's would be larger.
+    int order[PN_MAX_RANK], place = place_in_permuted(x, axis, order);
+    if (place >= 0 && b->status == PN_OK &&
+        (place < x->rank - 1 || indices->count <= x->sizes[axis])) {
+        x = pn_gather(b, pn_permute(b, x, order), place, pn_flatten(b, indices));
+        return pn_reshape(b, pn_unpermute(b, x, order), rank, sizes);
+    }
     pn_value *slices =
         pn_record(b, &(pn_value){.primitive = PN_GATHER,
                                  .dtype = x->dtype,
@@ -283,6 +303,12 @@ pn_value *pn_scatter_into(pn_builder *b, pn_scatter combine, pn_value *base, int
     pn_value *operands[3] = {base, pn_flatten(b, indices)};
     operands[2] = pn_reshape(b, pn_broadcast(b, updates, rank, sizes), base->rank, flat_sizes);
     if (operands[2]->count == 0) return base;
+    int order[PN_MAX_RANK], place = place_in_permuted(base, axis, order);
+    if (place >= 0 && b->status == PN_OK) {
+        base = pn_scatter_into(b, combine, pn_permute(b, base, order), place, operands[1],
+                               pn_permute(b, operands[2], order));
+        return pn_unpermute(b, base, order);
+    }
     pn_value description = shaped_like_operand(PN_SCATTER, operands);
     description.variant = (int)combine;
     description.attributes = &(int64_t){axis};

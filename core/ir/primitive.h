@@ -201,6 +201,11 @@ typedef enum pn_fold {
     PN_FOLD_COUNT,
 } pn_fold;
 
+// What folds two elements.
+static inline pn_map_op pn_map_of_fold(pn_fold fold) {
+    return (const pn_map_op[PN_FOLD_COUNT]){PN_ADD, PN_MUL, PN_MAX, PN_MIN}[fold];
+}
+
 // What folding no elements gives.
 pn_number pn_fold_identity(pn_fold fold, pn_dtype dtype);
 

@@ -180,13 +180,19 @@ static void border_pad_backward(pn_call *c) {
         !pn_is_float(x->dtype))
         pn_refuse(b, "the gradient does not match");
     if (b->status != PN_OK) return;
-    grad = pn_widen(b, grad);
-    for (int axis = edge.first; axis < x->rank; axis++) {
-        edge.sizes[axis] = x->sizes[axis];
-        pn_value *sums = pn_zeros(b, grad->dtype, x->rank, edge.sizes);
-        grad = pn_accumulate(b, sums, axis, edge.sources[axis], grad);
+    int order[PN_MAX_RANK];
+    int64_t sizes[PN_MAX_RANK];
+    pn_format_order(edge.format, x->rank, order);
+    grad = pn_widen(b, pn_permute(b, grad, order));
+    for (int i = 0; i < x->rank; i++)
+        sizes[i] = edge.sizes[order[i]];
+    for (int i = 0; i < x->rank; i++) {
+        if (order[i] < edge.first) continue;
+        sizes[i] = x->sizes[order[i]];
+        pn_value *sums = pn_zeros(b, grad->dtype, x->rank, sizes);
+        grad = pn_accumulate(b, sums, i, edge.sources[order[i]], grad);
     }
-    pn_return_in_format(c, pn_convert(b, grad, x->dtype), edge.format);
+    pn_return_in_format(c, pn_unpermute(b, pn_convert(b, grad, x->dtype), order), edge.format);
 }
 
 static void flip(pn_call *c) {

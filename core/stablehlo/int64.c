@@ -31,7 +31,6 @@ static hlo_term translate_convert(hlo_writer *w, const pn_value *node) {
 
 // No operation folds two words together, so this takes a step for each doubling of the length.
 static hlo_term translate_fold(hlo_writer *w, const pn_value *node) {
-    static const pn_map_op ops[PN_FOLD_COUNT] = {PN_ADD, PN_MUL, PN_MAX, PN_MIN};
     pn_fold fold = (pn_fold)node->variant;
     hlo_term x = hlo_operand(w, node, 0);
     hlo_term identity = hlo_words_constant(w, pn_fold_identity(fold, PN_I64).integer);
@@ -39,7 +38,8 @@ static hlo_term translate_fold(hlo_writer *w, const pn_value *node) {
     if (node->primitive == PN_SCAN) {
         for (int64_t span = 1, length = x.sizes[axis]; span < length; span *= 2) {
             hlo_term earlier = hlo_slice(w, x, axis, 0, length - span, 1);
-            x = hlo_words_map(w, ops[fold], x, hlo_pad(w, earlier, identity, axis, span, 0, 0));
+            x = hlo_words_map(w, pn_map_of_fold(fold), x,
+                              hlo_pad(w, earlier, identity, axis, span, 0, 0));
         }
         return x;
     }
@@ -49,7 +49,7 @@ static hlo_term translate_fold(hlo_writer *w, const pn_value *node) {
         x = hlo_pad(w, x, identity, 1, 0, length % 2, 0);
         length = pn_divide_up(length, 2);
         hlo_term first = hlo_slice(w, x, 1, 0, length, 1);
-        x = hlo_words_map(w, ops[fold], first, hlo_slice(w, x, 1, length, length, 1));
+        x = hlo_words_map(w, pn_map_of_fold(fold), first, hlo_slice(w, x, 1, length, length, 1));
     }
     return hlo_reshape(w, x, node->rank, node->sizes);
 }

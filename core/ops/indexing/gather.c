@@ -34,9 +34,13 @@ static void gather(pn_call *c) {
     }
     pn_value *indices = pn_with_an_axis(b, index);
     pn_without_wide_unsigned(b, x->dtype);
+    if (indices->rank != x->rank) pn_refuse(b, "the indices have another rank");
     if (b->status != PN_OK) return;
+    indices = pn_row_indices(b, indices, axis, x->sizes);
     indices = pn_checked_indices(b, indices, x->sizes[axis], (pn_index_rule){"gather", PN_FAILED});
-    pn_return(c, pn_reshape(b, pn_take_along(b, x, axis, indices), index->rank, index->sizes));
+    pn_value *positions = pn_flat_positions(b, indices, axis, x->sizes);
+    x = pn_gather(b, pn_as_rows(b, x, indices->rank), 0, positions);
+    pn_return(c, pn_reshape(b, x, index->rank, index->sizes));
 }
 
 static void take(pn_call *c) {

@@ -38,6 +38,22 @@ pn_value *pn_flat_positions(pn_builder *b, pn_value *indices, int axis, const in
     return starts ? pn_add(b, starts, along) : along;
 }
 
+pn_value *pn_row_indices(pn_builder *b, pn_value *indices, int axis, const int64_t *sizes) {
+    int64_t strides[PN_MAX_RANK];
+    int rank = indices->rank;
+    pn_strides_of(indices, strides);
+    while (rank > axis + 1 && strides[rank - 1] == 0 && indices->sizes[rank - 1] == sizes[rank - 1])
+        indices = pn_slice(b, indices, --rank, 0, 1);
+    return b->status == PN_OK ? pn_reshape(b, indices, rank, indices->sizes) : indices;
+}
+
+pn_value *pn_as_rows(pn_builder *b, pn_value *x, int indexed_rank) {
+    int64_t sizes[PN_MAX_RANK + 1] = {pn_product(x->sizes, indexed_rank)};
+    for (int axis = indexed_rank; axis < x->rank; axis++)
+        sizes[axis - indexed_rank + 1] = x->sizes[axis];
+    return pn_reshape(b, x, x->rank - indexed_rank + 1, sizes);
+}
+
 pn_value *pn_take_along(pn_builder *b, pn_value *x, int axis, pn_value *indices) {
     if (indices->rank != x->rank) return pn_refuse(b, "the indices have another rank");
     return pn_gather(b, pn_flatten(b, x), 0, pn_flat_positions(b, indices, axis, x->sizes));
@@ -114,10 +130,24 @@ pn_value *pn_search(pn_builder *b, pn_value *sorted, pn_value *x, pn_side side) 
     return pn_sub(b, low, origin);
 }
 
+// Only the slices that are named are widened. Those of one name are folded in the same slot.
+static pn_value *combine_few(pn_builder *b, pn_scatter how, pn_value *base, int axis,
+                             pn_value *indices, pn_value *updates) {
+    pn_value *names = pn_flatten(b, indices), *slots = pn_zeros(b, PN_I64, 1, &base->sizes[axis]);
+    slots = pn_scatter_into(b, PN_SCATTER_REPLACE, slots, 0, names, pn_iota(b, names->count));
+    slots = pn_gather(b, slots, 0, indices);
+    pn_value *slices = pn_combine(b, how, pn_gather(b, base, axis, names), axis, slots, updates);
+    return pn_scatter_into(b, PN_SCATTER_REPLACE, base, axis, indices,
+                           pn_gather(b, slices, axis, slots));
+}
+
 pn_value *pn_combine(pn_builder *b, pn_scatter how, pn_value *base, int axis, pn_value *indices,
                      pn_value *updates) {
     if (how == PN_SCATTER_REPLACE) return pn_scatter_into(b, how, base, axis, indices, updates);
     pn_dtype wide = base->dtype == PN_BOOL ? PN_I32 : pn_math_dtype(base->dtype);
+    if (wide != base->dtype && axis < base->rank && indices->count > 0 &&
+        indices->count < base->sizes[axis] / 4 && base->count >= 4 * base->sizes[axis])
+        return combine_few(b, how, base, axis, indices, updates);
     pn_value *folds = pn_convert(b, base, wide);
     folds = pn_scatter_into(b, how, folds, axis, indices, pn_convert(b, updates, wide));
     return pn_convert(b, folds, base->dtype);

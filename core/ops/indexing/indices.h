@@ -22,6 +22,11 @@ pn_value *pn_checked_indices(pn_builder *b, pn_value *indices, int64_t size, pn_
 // are no larger than it along any other axis. For use on the flattened array.
 pn_value *pn_flat_positions(pn_builder *b, pn_value *indices, int axis, const int64_t *sizes);
 
+// Indices for each element that are expanded along their last axes really name rows. The first
+// function drops those axes. The second merges the axes of x that are left to index into one.
+pn_value *pn_row_indices(pn_builder *b, pn_value *indices, int axis, const int64_t *sizes);
+pn_value *pn_as_rows(pn_builder *b, pn_value *x, int indexed_rank);
+
 // As torch.gather, for i64 indices that are in range.
 pn_value *pn_take_along(pn_builder *b, pn_value *x, int axis, pn_value *indices);
 

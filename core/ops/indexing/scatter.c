@@ -72,9 +72,10 @@ static void return_with_elements(pn_call *c, const char *name, method m) {
     for (int i = 0; i < x->rank && !is_filled; i++)
         updates = pn_slice(b, updates, i, 0, indices->sizes[i]);
     pn_index_rule rule = {name, PN_FAILED};
-    indices = pn_checked_indices(b, indices, x->sizes[axis], rule);
+    indices =
+        pn_checked_indices(b, pn_row_indices(b, indices, axis, x->sizes), x->sizes[axis], rule);
     pn_value *positions = pn_flat_positions(b, indices, axis, x->sizes);
-    x = combine(b, m, pn_flatten(b, x), 0, positions, updates);
+    x = combine(b, m, pn_as_rows(b, x, indices->rank), 0, positions, updates);
     pn_return(c, pn_reshape(b, x, self->rank, self->sizes));
 }
 

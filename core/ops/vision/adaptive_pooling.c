@@ -37,24 +37,32 @@ static void read_sizes(pn_call *c, int i, pn_pooler *p, int64_t least) {
     }
 }
 
+static void sizes_with(const pn_value *x, int axis, int64_t size, int64_t *sizes) {
+    for (int i = 0; i < x->rank; i++)
+        sizes[i] = i == axis ? size : x->sizes[i];
+}
+
+static pn_value *average_along(pn_builder *b, pn_value *x, int axis, int64_t count) {
+    int64_t size = x->sizes[axis], sizes[PN_MAX_RANK];
+    if (count == 0 || count == size) return pn_slice(b, x, axis, 0, count);
+    sizes_with(x, axis, count, sizes);
+    spans s = adaptive_spans(b, size, count, x->rank - 1 - axis);
+    pn_value *taps = pn_widen(b, pn_gather(b, x, axis, s.positions));
+    return pn_reshape(b, pn_reduce(b, PN_FOLD_SUM, shares_of(b, taps, &s), 2U << axis), x->rank,
+                      sizes);
+}
+
 static void adaptive_average_pool(pn_call *c) {
     pn_builder *b = c->b;
-    pn_value *x = pn_tensor_at(c, 0), *y = pn_widen(b, x);
+    pn_value *x = pn_tensor_at(c, 0);
     pn_pooler p = pn_float_pooler_of(c, 0, x);
     read_sizes(c, 1, &p, 0);
-    for (int axis = 0; axis < x->rank && b->status == PN_OK; axis++) {
-        int64_t count = p.sizes[axis], sizes[PN_MAX_RANK];
-        for (int i = 0; i < x->rank; i++)
-            sizes[i] = i <= axis ? p.sizes[i] : x->sizes[i];
-        if (count == 0) {
-            y = pn_slice(b, y, axis, 0, 0);
-        } else if (count != x->sizes[axis]) {
-            spans s = adaptive_spans(b, x->sizes[axis], count, x->rank - 1 - axis);
-            y = shares_of(b, pn_gather(b, y, axis, s.positions), &s);
-            y = pn_reshape(b, pn_reduce(b, PN_FOLD_SUM, y, 2U << axis), x->rank, sizes);
-        }
-    }
-    pn_return_in_format(c, pn_convert(b, y, x->dtype), p.format);
+    int order[PN_MAX_RANK];
+    pn_format_order(p.format, x->rank, order);
+    pn_value *y = pn_permute(b, x, order);
+    for (int i = 0; i < x->rank && b->status == PN_OK; i++)
+        y = average_along(b, y, i, p.sizes[order[i]]);
+    pn_return_in_format(c, pn_unpermute(b, pn_convert(b, y, x->dtype), order), p.format);
 }
 
 static void adaptive_average_pool_backward(pn_call *c) {
@@ -63,22 +71,22 @@ static void adaptive_average_pool_backward(pn_call *c) {
     pn_pooler p = pn_float_pooler_of(c, 1, x);
     if (grad->rank != x->rank || grad->dtype != x->dtype)
         pn_refuse(b, "the gradient does not match");
-    grad = pn_widen(b, grad);
-    for (int axis = x->rank - 1; axis >= 0 && b->status == PN_OK; axis--) {
-        int64_t count = grad->sizes[axis], sizes[PN_MAX_RANK];
-        if (count == x->sizes[axis]) continue;
-        if (axis < p.first || count == 0) {
+    int order[PN_MAX_RANK];
+    pn_format_order(p.format, x->rank, order);
+    grad = pn_widen(b, pn_permute(b, grad, order));
+    for (int i = x->rank - 1; i >= 0 && b->status == PN_OK; i--) {
+        int64_t count = grad->sizes[i], size = x->sizes[order[i]], sizes[PN_MAX_RANK];
+        if (count == size) continue;
+        if (order[i] < p.first || count == 0) {
             pn_refuse(b, "the gradient does not match");
             return;
         }
-        for (int i = 0; i < x->rank; i++)
-            sizes[i] = i < axis ? grad->sizes[i] : x->sizes[i];
-        spans s = adaptive_spans(b, x->sizes[axis], count, x->rank - 1 - axis);
-        pn_value *shares = shares_of(b, pn_unsqueeze(b, grad, axis + 1), &s);
-        grad =
-            pn_accumulate(b, pn_zeros(b, grad->dtype, x->rank, sizes), axis, s.positions, shares);
+        sizes_with(grad, i, size, sizes);
+        spans s = adaptive_spans(b, size, count, x->rank - 1 - i);
+        pn_value *shares = shares_of(b, pn_unsqueeze(b, grad, i + 1), &s);
+        grad = pn_accumulate(b, pn_zeros(b, grad->dtype, x->rank, sizes), i, s.positions, shares);
     }
-    pn_return_in_format(c, pn_convert(b, grad, x->dtype), p.format);
+    pn_return_in_format(c, pn_unpermute(b, pn_convert(b, grad, x->dtype), order), p.format);
 }
 
 static void adaptive_max_pool(pn_call *c) {

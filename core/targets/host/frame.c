@@ -16,23 +16,23 @@
 #include "targets/host/strip.h"
 #include "targets/host/walk.h"
 
-enum { FEW_OPERANDS = 8 };
+enum { FEW_OPERANDS = 8, ALL = (1 << FEW_OPERANDS) - 1 };
 
 static const struct {
     pn_kernel *run;
-    bool needs_dense_operands;
+    unsigned dense_operands; // one bit for each that it needs so
 } kernels[PN_PRIMITIVE_COUNT] = {
-    [PN_CONCATENATE] = {pn_host_concatenate, false},
-    [PN_SCAN] = {pn_host_scan, true},
-    [PN_SORT] = {pn_host_sort, true},
-    [PN_GATHER] = {pn_host_gather, true},
-    [PN_SCATTER] = {pn_host_scatter, true},
-    [PN_WINDOW] = {pn_host_window, true},
-    [PN_DOT] = {pn_host_dot, false},
-    [PN_CONVOLUTION] = {pn_host_convolution, true},
-    [PN_INT4_DOT] = {pn_host_int4_dot, true},
-    [PN_ATTENTION] = {pn_host_attention, false},
-    [PN_ATTENTION_BACKWARD] = {pn_host_attention_backward, false},
+    [PN_CONCATENATE] = {pn_host_concatenate},
+    [PN_SCAN] = {pn_host_scan, ALL},
+    [PN_SORT] = {pn_host_sort, ALL},
+    [PN_GATHER] = {pn_host_gather, 1U << 1},
+    [PN_SCATTER] = {pn_host_scatter, ALL},
+    [PN_WINDOW] = {pn_host_window, ALL},
+    [PN_DOT] = {pn_host_dot},
+    [PN_CONVOLUTION] = {pn_host_convolution, ALL},
+    [PN_INT4_DOT] = {pn_host_int4_dot, ALL},
+    [PN_ATTENTION] = {pn_host_attention},
+    [PN_ATTENTION_BACKWARD] = {pn_host_attention_backward},
 };
 
 static const pn_value *node_at(const pn_frame *frame, int64_t node) {
@@ -181,7 +181,7 @@ static pn_status launch(pn_frame *frame, const pn_step *step, pn_array *operands
             pn_frame_array(frame, step->root, x);
         else
             describe_operand(frame, node, i, x);
-        if (kernels[node->primitive].needs_dense_operands &&
+        if (i < FEW_OPERANDS && kernels[node->primitive].dense_operands >> i & 1 &&
             !pn_is_row_major(x->rank, x->sizes, x->strides))
             PN_TRY(copy_to_block(x, &spares[PN_MAX_RESULTS + i]));
     }

@@ -26,9 +26,18 @@ typedef struct demand {
     int first_member, first_release;
 } demand;
 
+static bool is_dense(const pn_value *x) {
+    return x->primitive != PN_READ || pn_is_row_major(x->rank, x->sizes, x->attributes);
+}
+
+// A gather from a vector is elementwise in its indices.
+static bool is_lookup(const pn_value *node) {
+    return node->primitive == PN_GATHER && node->rank == 1 && is_dense(node->operands[0]);
+}
+
 static bool is_elementwise(const pn_value *node) {
     return node->primitive == PN_MAP || node->primitive == PN_CONVERT ||
-           node->primitive == PN_IOTA || node->primitive == PN_RANDOM_BITS;
+           node->primitive == PN_IOTA || node->primitive == PN_RANDOM_BITS || is_lookup(node);
 }
 
 static bool runs_in_strips(const pn_value *node) {
@@ -44,9 +53,7 @@ static bool updates_operand(const pn_value *node, int i) {
 static const pn_value *bytes_behind(pn_value *factor) {
     const pn_value *base = pn_base_of(factor);
     if (base->primitive != PN_CONVERT || base->operands[0]->dtype != PN_I8) return NULL;
-    const pn_value *x = base->operands[0];
-    bool is_dense = x->primitive != PN_READ || pn_is_row_major(x->rank, x->sizes, x->attributes);
-    return is_dense ? x : NULL;
+    return is_dense(base->operands[0]) ? base->operands[0] : NULL;
 }
 
 const pn_value *pn_unconverted_factor(const pn_value *node, int operand) {
@@ -59,7 +66,7 @@ const pn_value *pn_unconverted_factor(const pn_value *node, int operand) {
 
 static bool streams_operand(const pn_value *node, int i) {
     if (!runs_in_strips(node) || !pn_is_whole_base(node->operands[i])) return false;
-    if (node->primitive == PN_WRITE) return i == 1;
+    if (node->primitive == PN_WRITE || node->primitive == PN_GATHER) return i == 1;
     return node->primitive == PN_REDUCE || node->operands[i]->count == node->count;
 }
 

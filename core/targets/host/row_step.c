@@ -56,8 +56,8 @@ static bool is_read_across_rows(const pn_plan *plan, const pn_row_step *r, int n
 
 static bool can_join(const pn_plan *plan, const pn_row_step *r, const pn_step *step) {
     const pn_value *root = plan->graph->nodes[step->root];
-    if (!step->strips || root->primitive == PN_WRITE || root->count % r->rows != 0 ||
-        (root->primitive == PN_REDUCE && !pn_folds_whole_rows(root)))
+    if (!step->strips || step->strips->band_count > 0 || root->primitive == PN_WRITE ||
+        root->count % r->rows != 0 || (root->primitive == PN_REDUCE && !pn_folds_whole_rows(root)))
         return false;
     for (int i = 0; i < step->strips->instruction_count; i++) {
         const pn_instruction *x = &step->strips->instructions[i];
@@ -161,6 +161,7 @@ static void run_block(void *context, int64_t index, void *scratch) {
     const pn_row_step *r = run->step;
     int64_t first = index * r->block_rows, end = pn_least(first + r->block_rows, r->rows);
     pn_strip_machine machine; // too large to clear for every block
+    machine.band_row = NULL;
     for (const pn_step *step = r->steps; step < r->steps + r->step_count; step++) {
         machine.program = step->strips;
         machine.root = run->frame->plan->graph->nodes[step->root];

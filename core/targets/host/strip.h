@@ -12,9 +12,11 @@ enum { PN_STRIP_BYTES = 4096, PN_MAX_INSTRUCTIONS = 4 * PN_MAX_FUSED_NODES };
 typedef enum pn_opcode {
     PN_LOAD_DENSE,
     PN_LOAD_UNIFORM,
+    PN_LOAD_TABLE, // all of an array, for a PN_LOOK_UP
     PN_LOAD_STRIDED,
     PN_MAKE_IOTA,
     PN_MAKE_RANDOM,
+    PN_LOOK_UP,
     PN_APPLY,
 } pn_opcode;
 
@@ -24,12 +26,13 @@ typedef struct pn_instruction {
     int element_bytes;
     int input_count, inputs[3]; // earlier instructions
     int strip;                  // its register, unless it is stored or reads memory where it lies
-    bool is_stored;
+    bool is_stored, is_banded;
     int donor;      // a node whose memory the stored result may take over, or PN_NO_NODE
     int prefetches; // the instruction whose next strip this one's loop asks for, or -1
     union {
         pn_map_loop *loop;
         const pn_walk *walk;
+        int64_t table_size;
     };
 } pn_instruction;
 
@@ -42,6 +45,8 @@ typedef struct pn_strip_program {
     int64_t count;
     int64_t strip_length;
     int64_t row_length; // strips are cut at its multiples, so that strided rows are read in place
+    pn_bands bands;     // of the loads that transpose, if it has any and is no reduction
+    int band_count;     // of those loads
     int strip_count;    // registers, of which the last is a spare
     int result;         // the instruction that a reduction or a write consumes
     const pn_walk *destination; // of a write
@@ -59,6 +64,7 @@ typedef struct pn_strip_machine {
     const pn_value *root;
     void *result;
     int64_t cached;                    // so many elements after each strip are in the cache already
+    const char *band_row;              // the strip of the first banded load; or NULL to gather it
     void *memory[PN_MAX_INSTRUCTIONS]; // what each instruction loads from or stores to
 } pn_strip_machine;
 

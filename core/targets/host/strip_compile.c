@@ -57,7 +57,7 @@ static pn_status fetch(compiler *c, const pn_value *operand, int *found) {
         if (!is_elided(c, node)) break;
     }
     for (*found = c->count - 1; *found >= 0; --*found)
-        if (c->code[*found].node == node) return PN_OK;
+        if (c->code[*found].node == node && c->code[*found].opcode != PN_LOAD_TABLE) return PN_OK;
     *found = c->count;
     const pn_value *n = node_at(c, node);
     if (n->count == 1 || node_at(c, pn_base_index(graph->nodes[node]))->count == 1)
@@ -72,9 +72,12 @@ static pn_status fetch(compiler *c, const pn_value *operand, int *found) {
 static pn_status compile_node(compiler *c, int index) {
     const pn_value *node = node_at(c, index);
     int inputs[3] = {0};
-    for (int i = 0; i < node->operand_count; i++)
+    bool looks_up = node->primitive == PN_GATHER;
+    if (looks_up) inputs[0] = (int)(append(c, PN_LOAD_TABLE, node->operands[0]->index) - c->code);
+    for (int i = looks_up; i < node->operand_count; i++)
         PN_TRY(fetch(c, node->operands[i], &inputs[i]));
-    pn_opcode opcode = node->primitive == PN_IOTA          ? PN_MAKE_IOTA
+    pn_opcode opcode = looks_up                            ? PN_LOOK_UP
+                       : node->primitive == PN_IOTA        ? PN_MAKE_IOTA
                        : node->primitive == PN_RANDOM_BITS ? PN_MAKE_RANDOM
                                                            : PN_APPLY;
     pn_instruction *instruction = append(c, opcode, index);
@@ -84,6 +87,7 @@ static pn_status compile_node(compiler *c, int index) {
         instruction->inputs[i] = inputs[i];
         c->last_reader[inputs[i]] = c->count - 1;
     }
+    if (looks_up) instruction->table_size = node->operands[0]->count;
     if (opcode != PN_APPLY) return PN_OK;
     pn_dtype from = node->operands[node->operand_count - 1]->dtype;
     instruction->loop = node->primitive == PN_MAP
@@ -93,8 +97,7 @@ static pn_status compile_node(compiler *c, int index) {
 }
 
 static bool needs_strip(const pn_instruction *instruction) {
-    return !instruction->is_stored && instruction->opcode != PN_LOAD_DENSE &&
-           instruction->opcode != PN_LOAD_UNIFORM;
+    return !instruction->is_stored && instruction->opcode >= PN_LOAD_STRIDED;
 }
 
 // Returns how many strips are used. An input's strip is free for the result if their sizes agree.
@@ -193,6 +196,15 @@ static void consider_rows(pn_strip_program *program, const pn_walk *walk) {
     if (length >= SHORTEST_ROW && length < program->row_length) program->row_length = length;
 }
 
+// Loads that transpose in another way than the first are gathered a strip at a time.
+static void consider_bands(pn_strip_program *program, pn_instruction *load) {
+    pn_bands own = pn_walk_bands(load->walk);
+    if (program->band_count == 0) program->bands = own;
+    load->is_banded =
+        own.rows > 0 && own.rows == program->bands.rows && own.pitch == program->bands.pitch;
+    program->band_count += load->is_banded;
+}
+
 static pn_status finish(compiler *c, pn_strip_program *program) {
     const pn_value *root = node_at(c, c->step->root);
     bool is_write = root->primitive == PN_WRITE;
@@ -202,6 +214,7 @@ static pn_status finish(compiler *c, pn_strip_program *program) {
     program->count = program->row_length = range->count;
     program->strip_length = PN_STRIP_BYTES / 4;
     program->strip_count = assign_strips(c) + 1;
+    program->band_count = 0;
     program->result = c->result;
     program->instruction_count = c->count;
     assign_donors(c);
@@ -210,7 +223,9 @@ static pn_status finish(compiler *c, pn_strip_program *program) {
         program->instructions[i] = c->code[i];
         if (c->code[i].element_bytes == 8 && c->code[i].opcode != PN_LOAD_UNIFORM)
             program->strip_length = PN_STRIP_BYTES / 8;
-        if (c->code[i].opcode == PN_LOAD_STRIDED) consider_rows(program, c->code[i].walk);
+        if (c->code[i].opcode != PN_LOAD_STRIDED) continue;
+        consider_rows(program, c->code[i].walk);
+        if (root->primitive != PN_REDUCE) consider_bands(program, &program->instructions[i]);
     }
     if (!is_write) return PN_OK;
     PN_TRY(make_walk(c, range, root->attributes, &program->destination));

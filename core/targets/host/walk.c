@@ -94,10 +94,52 @@ void pn_walk_store(const pn_walk *walk, void *base, int64_t first, int64_t count
     transfer(walk, base, &at, count, from, true);
 }
 
+pn_bands pn_walk_bands(const pn_walk *walk) {
+    enum { FEWEST_ROWS = 4, SHORTEST_PITCH = 128 }; // a strip holds several rows of a shorter one
+    int64_t pitch = 1;
+    for (int axis = walk->rank - 1; axis >= 0; pitch *= walk->sizes[axis--])
+        if (walk->strides[axis] == 1) {
+            bool gains = walk->sizes[axis] >= FEWEST_ROWS && pitch >= SHORTEST_PITCH &&
+                         walk->strides[walk->rank - 1] > 1;
+            return (pn_bands){gains ? walk->sizes[axis] : 0, pitch};
+        }
+    return (pn_bands){0};
+}
+
+int64_t pn_band_count(pn_bands bands, int64_t count) {
+    return count / (bands.rows * bands.pitch) * pn_divide_up(bands.rows, PN_BAND_ROWS) *
+           pn_divide_up(bands.pitch, PN_BAND_LENGTH);
+}
+
+// Those that read the same pages come one after another.
+pn_band pn_band_at(pn_bands bands, int64_t index) {
+    int64_t down = pn_divide_up(bands.rows, PN_BAND_ROWS),
+            across = pn_divide_up(bands.pitch, PN_BAND_LENGTH);
+    int64_t row = index % down * PN_BAND_ROWS, column = index / down % across * PN_BAND_LENGTH;
+    return (pn_band){(index / down / across * bands.rows + row) * bands.pitch + column,
+                     pn_least(PN_BAND_LENGTH, bands.pitch - column),
+                     pn_least(PN_BAND_ROWS, bands.rows - row)};
+}
+
+void pn_walk_load_band(const pn_walk *walk, const void *base, pn_band band, void *to) {
+    int last = walk->rank - 1;
+    int64_t size = walk->element_bytes;
+    cursor at;
+    seek(walk, band.first, &at);
+    for (int64_t done = 0, length; done < band.length; done += length) {
+        length = pn_least(band.length - done, walk->sizes[last] - at.index[last]);
+        walk->move((pn_plane){(char *)to + done * size, PN_BAND_ROW_BYTES / size, 1},
+                   (pn_plane){(char *)base + at.offset * size, 1, walk->strides[last]}, band.rows,
+                   length);
+        advance(walk, &at, last, length);
+    }
+}
+
 typedef struct copy {
     pn_walk to, from;
     void *to_data, *from_data;
     int64_t count, per_task;
+    pn_bands bands;
 } copy;
 
 static void copy_part(void *context, int64_t index, void *scratch) {
@@ -111,6 +153,15 @@ static void copy_part(void *context, int64_t index, void *scratch) {
     }
 }
 
+static void copy_band(void *context, int64_t index, void *scratch) {
+    const copy *c = context;
+    pn_band band = pn_band_at(c->bands, index);
+    pn_walk_load_band(&c->from, c->from_data, band, scratch);
+    for (int64_t row = 0; row < band.rows; row++)
+        pn_walk_store(&c->to, c->to_data, band.first + row * c->bands.pitch, band.length,
+                      (pn_span){(char *)scratch + row * PN_BAND_ROW_BYTES});
+}
+
 pn_status pn_array_copy(const pn_array *to, const pn_array *from) {
     copy c;
     pn_walk_prepare(&c.to, to->dtype, to->rank, to->sizes, to->strides);
@@ -118,6 +169,9 @@ pn_status pn_array_copy(const pn_array *to, const pn_array *from) {
     c.to_data = to->data;
     c.from_data = from->data;
     c.count = pn_product(to->sizes, to->rank);
+    c.bands = pn_walk_bands(&c.from);
+    if (c.bands.rows > 0 && c.count > 0)
+        return pn_parallel_for(pn_band_count(c.bands, c.count), PN_BAND_BYTES, copy_band, &c);
     c.per_task = COPY_TASK_BYTES / c.to.element_bytes;
     return pn_parallel_for(pn_divide_up(c.count, c.per_task), COPY_STRIP_BYTES, copy_part, &c);
 }

@@ -15,6 +15,7 @@ typedef struct dot {
     int batch_rank;
     pn_matmul first;
     int64_t slices; // if more than one, the batch is of slices of a single product's depth
+    bool is_plain;  // so it has no plan
     pn_matmul_plan plan;
     pn_cuts cuts;
 } dot;
@@ -63,38 +64,26 @@ static pn_matmul product_at(const dot *d, int64_t index) {
     return p;
 }
 
-// Unsigned, so that they wrap.
-#define DEFINE_INTEGER_PRODUCT(name, type)                                                         \
-    static void name(const pn_matmul *p) {                                                         \
-        for (int64_t i = 0; i < p->rows; i++) {                                                    \
-            type *restrict c = pn_matrix_from(p->c, i, 0).data;                                    \
-            memset(c, 0, (size_t)p->columns * sizeof *c);                                          \
-            for (int64_t k = 0; k < p->depth; k++) {                                               \
-                const type *a = pn_matrix_from(p->a, i, k).data;                                   \
-                const type *b = pn_matrix_from(p->b, k, 0).data;                                   \
-                for (int64_t j = 0; j < p->columns; j++)                                           \
-                    c[j] += *a * b[j * p->b.column_stride];                                        \
-            }                                                                                      \
-        }                                                                                          \
-    }
-DEFINE_INTEGER_PRODUCT(multiply_i32, uint32_t)
-DEFINE_INTEGER_PRODUCT(multiply_i64, uint64_t)
-
 static void run_task(void *context, int64_t index, void *scratch) {
     const dot *d = context;
     pn_part part = pn_cuts_part(&d->cuts, index);
-    for (int64_t i = 0; i < part.batch.count; i++) {
-        pn_matmul whole = product_at(d, part.batch.first + i);
+    int axis = d->batch_rank - 1;
+    for (int64_t i = part.batch.first, end = i + part.batch.count; i < end;) {
+        pn_matmul whole = product_at(d, i);
         pn_matmul p = pn_matmul_from(&whole, part.rows.first, 0, part.columns.first);
         p.rows = part.rows.count;
         p.later_columns = p.columns - part.columns.count;
         p.columns = part.columns.count;
-        if (p.a.dtype == PN_I32)
-            multiply_i32(&p);
-        else if (p.a.dtype == PN_I64)
-            multiply_i64(&p);
+        pn_batch batch = {1};
+        if (d->is_plain && axis >= 0)
+            batch = (pn_batch){pn_least(end - i, d->a->sizes[axis] - i % d->a->sizes[axis]),
+                               d->a->strides[axis], d->b->strides[axis],
+                               whole.rows * whole.c.row_stride};
+        if (d->is_plain)
+            PN_ISA_SELECT(pn_plain_loops)->multiply[p.c.dtype](&p, batch);
         else
             pn_matmul_run(&d->plan, &p, scratch);
+        i += batch.count;
     }
 }
 
@@ -169,8 +158,12 @@ static pn_status run_slices(dot *d) {
 }
 
 static pn_status run(dot *d, int64_t batch) {
-    pn_dtype dtype = d->first.a.dtype;
-    if (dtype != PN_I32 && dtype != PN_I64) d->plan = pn_matmul_plan_for(&d->first);
+    enum { TINY_WORK = 128 };
+    const pn_matmul *p = &d->first;
+    bool is_tiny = batch > 1 && p->rows * p->columns <= TINY_WORK / p->depth;
+    d->is_plain = p->a.dtype == p->c.dtype && p->b.dtype == p->c.dtype &&
+                  (is_tiny || !pn_is_float(p->c.dtype));
+    if (!d->is_plain) d->plan = pn_matmul_plan_for(p);
     d->slices = batch == 1 && d->plan.method == PN_MATMUL_SUM_ROWS ? slices_for(&d->first) : 1;
     return d->slices > 1 ? run_slices(d) : run_tasks(d, batch);
 }

@@ -24,6 +24,9 @@ pn_kernel pn_host_dot, pn_host_attention, pn_host_attention_backward, pn_host_co
 
 // These take dense operands. The result of a scatter already holds the base.
 pn_kernel pn_host_convolution, pn_host_window, pn_host_scan, pn_host_sort;
-pn_kernel pn_host_gather, pn_host_scatter, pn_host_int4_dot;
+pn_kernel pn_host_scatter, pn_host_int4_dot;
+
+// Only its indices need be dense.
+pn_kernel pn_host_gather;
 
 #endif

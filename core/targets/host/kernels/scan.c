@@ -2,49 +2,40 @@
 // middle axis in accumulators of 64 bits, as PyTorch's CPU kernel does.
 #include "targets/host/kernels/kernels.h"
 
+#include <string.h>
+
 #include "base/dtype.h"
 #include "base/integer.h"
 #include "targets/host/pool.h"
-#include "targets/host/simd/loops.h"
+#include "targets/host/simd/elements.h"
 
 enum { STRIP = 512, TASK_ELEMENTS = 8192 };
 
-typedef union wide {
-    double real;
-    int64_t integer;
-} wide;
+typedef int64_t wide; // or the bits of a double
 
 typedef struct scan {
     const char *x;
     char *out;
-    pn_fold fold;
-    bool is_real;
     int64_t outer, length, inner, element_bytes, per_task;
     wide identity;
-    pn_map_loop *widen, *narrow;
+    pn_map_loop *widen, *narrow, *combine;
+    pn_scan_loop *scan_row;
 } scan;
 
-static inline double fold_reals(pn_fold fold, double a, double b) {
-    if (fold == PN_FOLD_SUM) return a + b;
-    if (fold == PN_FOLD_PRODUCT) return a * b;
-    return a != a || (fold == PN_FOLD_MAX ? a > b : a < b) ? a : b;
-}
-
-static inline int64_t fold_integers(pn_fold fold, int64_t a, int64_t b) {
-    if (fold == PN_FOLD_SUM) return (int64_t)((uint64_t)a + (uint64_t)b);
-    if (fold == PN_FOLD_PRODUCT) return (int64_t)((uint64_t)a * (uint64_t)b);
-    return fold == PN_FOLD_MAX ? pn_greatest(a, b) : pn_least(a, b);
+static void scan_rows(void *context, int64_t task, void *scratch) {
+    const scan *s = context;
+    for (int64_t row = task * s->per_task; row < pn_least((task + 1) * s->per_task, s->outer);
+         row++) {
+        int64_t at = row * s->length * s->element_bytes;
+        s->scan_row(s->out + at, s->x + at, s->length);
+    }
 }
 
 static void carry_down(const scan *s, wide *carried, wide *strip, int64_t rows, int64_t width) {
-    for (int64_t row = 0; row < rows; row++)
-        for (int64_t j = 0; j < width; j++, strip++) {
-            if (s->is_real)
-                strip->real = fold_reals(s->fold, carried[j].real, strip->real);
-            else
-                strip->integer = fold_integers(s->fold, carried[j].integer, strip->integer);
-            carried[j] = *strip;
-        }
+    const wide *above = carried;
+    for (int64_t row = 0; row < rows; row++, above = strip, strip += width)
+        s->combine(strip, (pn_span[]){{above}, {strip}}, width, NULL);
+    memcpy(carried, above, (size_t)width * sizeof *carried);
 }
 
 static void scan_columns(void *context, int64_t task, void *scratch) {
@@ -74,17 +65,17 @@ pn_status pn_host_scan(const pn_launch *launch) {
     pn_dtype wide_dtype = pn_is_float(x->dtype) ? PN_F64 : PN_I64;
     scan s = {.x = x->data,
               .out = launch->results[0].data,
-              .fold = fold,
-              .is_real = pn_is_float(x->dtype),
+              .combine = PN_ISA_SELECT(pn_map_loops)->map[pn_map_of_fold(fold)][wide_dtype],
+              .scan_row = PN_ISA_SELECT(pn_element_loops)->scan[fold][x->dtype],
               .outer = pn_product(x->sizes, axis),
               .length = x->sizes[axis],
               .inner = pn_product(x->sizes + axis + 1, x->rank - axis - 1),
               .element_bytes = pn_dtype_size(x->dtype),
-              .identity.integer = pn_number_encode(pn_fold_identity(fold, x->dtype), wide_dtype),
+              .identity = pn_number_encode(pn_fold_identity(fold, x->dtype), wide_dtype),
               .widen = PN_ISA_SELECT(pn_convert_loops)->convert[wide_dtype][x->dtype],
               .narrow = PN_ISA_SELECT(pn_convert_loops)->convert[x->dtype][wide_dtype]};
     s.per_task = pn_divide_up(TASK_ELEMENTS, s.length * pn_least(s.inner, STRIP));
     int64_t units = s.outer * pn_divide_up(s.inner, STRIP);
-    return pn_parallel_for(pn_divide_up(units, s.per_task), sizeof(wide[2 * STRIP]), scan_columns,
-                           &s);
+    return pn_parallel_for(pn_divide_up(units, s.per_task), sizeof(wide[2 * STRIP]),
+                           s.inner == 1 ? scan_rows : scan_columns, &s);
 }

@@ -63,6 +63,17 @@ PN_INLINE pn_half_bits pn_low_half(pn_vbits x) { return (pn_half_bits){x[0]}; }
 PN_INLINE pn_vbits pn_from_half(pn_half_bits x) { return (pn_vbits){x[0]}; }
 #endif
 
+// The low halves of both, side by side.
+PN_INLINE pn_vbits pn_join_halves(pn_vbits low, pn_vbits high) {
+#if defined(PN_BUILD_AVX512)
+    return _mm512_inserti64x4(low, pn_low_half(high), 1);
+#elif defined(PN_BUILD_AVX2)
+    return _mm256_inserti128_si256(low, pn_low_half(high), 1);
+#else
+    return (pn_vbits){low[0], high[0]};
+#endif
+}
+
 // Converts, as a cast would, the low half of `x` to lanes twice as wide, or all of it to lanes half
 // as wide.
 #define PN_HALF_OF(element) element __attribute__((vector_size(PN_VECTOR_BYTES / 2)))

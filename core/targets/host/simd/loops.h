@@ -22,7 +22,7 @@ typedef void pn_map_loop(void *out, const pn_span *in, int64_t count, const void
 // Folds x[rows][length] into accumulators, which are f64 for floats and i64 for the rest.
 typedef void pn_fold_loop(void *accumulators, const void *x, int64_t rows, int64_t length);
 
-// Strides count elements. Those of a source may be zero.
+// Strides count elements. Those of a source may be zero or negative.
 typedef struct pn_plane {
     void *data;
     int64_t row_stride, stride;
@@ -52,6 +52,8 @@ typedef struct pn_source_loops {
                         int64_t count);
     // Copies a rectangle, indexed by the element size in bytes: 1, 2, 4 or 8.
     pn_move_loop *move[9];
+    // Alternates `count` elements of each, and is indexed likewise.
+    void (*interleave[9])(void *to, const void *even, const void *odd, int64_t count);
 } pn_source_loops;
 
 PN_ISA_DECLARE(pn_map_loops, pn_map_loops);

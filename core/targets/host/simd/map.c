@@ -2,11 +2,11 @@
 // elementwise.h runs along the operands.
 #include <float.h>
 
-#include "ponte/kernel/math.h"
+#include "targets/host/simd/binary_math.h"
 #include "targets/host/simd/elementwise.h"
 
-// X(operator, dtype, lane type, kind of step, formula). A step is a function of whole VECTORS; or
-// of SCALARS, where no vector instruction would help; or a TEST, whose formula gives a mask.
+// X(operator, dtype, lane type, kind of step, formula). A step is a function of whole VECTORS, or
+// a TEST, whose formula gives a mask.
 #define COMPARISONS(X, T, t)                                                                       \
     X(EQ, T, t, TEST, a == b)                                                                      \
     X(NE, T, t, TEST, a != b)                                                                      \
@@ -16,7 +16,7 @@
 #define LEAST_NORMAL_F32 FLT_MIN
 #define LEAST_NORMAL_F64 DBL_MIN
 
-#define FLOAT_LOOPS(X, T, t, libm)                                                                 \
+#define FLOAT_LOOPS(X, T, t)                                                                       \
     X(NEG, T, t, VECTORS, -a)                                                                      \
     X(ABS, T, t, VECTORS, pn_abs_##t(a))                                                           \
     X(FLOOR, T, t, VECTORS, pn_floor_##t(a))                                                       \
@@ -38,14 +38,15 @@
     X(SUB, T, t, VECTORS, a - b)                                                                   \
     X(MUL, T, t, VECTORS, (a) * (b))                                                               \
     X(DIV, T, t, VECTORS, a / b)                                                                   \
-    X(REM, T, t, SCALARS, fmod##libm(a, b))                                                        \
-    X(POW, T, t, SCALARS, pow##libm(a, b))                                                         \
-    X(ATAN2, T, t, SCALARS, atan2##libm(a, b))                                                     \
+    X(REM, T, t, VECTORS, pn_fmod_##t(a, b))                                                       \
+    X(POW, T, t, VECTORS, pn_pow_##t(a, b))                                                        \
+    X(ATAN2, T, t, VECTORS, pn_atan2_##t(a, b))                                                    \
     X(MAX, T, t, VECTORS, pn_max_##t(a, b))                                                        \
     X(MIN, T, t, VECTORS, pn_min_##t(a, b))                                                        \
     COMPARISONS(X, T, t)
 
 // Whatever may wrap is done on unsigned lanes.
+#define REMAINDER(U, quotient) (((U)a - (U)(quotient) * (U)b) & (U)(b != 0))
 #define INTEGER_LOOPS(X, T, bits)                                                                  \
     X(NEG, T, u##bits, VECTORS, -a)                                                                \
     X(ABS, T, u##bits, VECTORS, pn_select((pn_vi##bits)a < 0, -a, a))                              \
@@ -53,8 +54,8 @@
     X(ADD, T, u##bits, VECTORS, a + b)                                                             \
     X(SUB, T, u##bits, VECTORS, a - b)                                                             \
     X(MUL, T, u##bits, VECTORS, (a) * (b))                                                         \
-    X(DIV, T, i##bits, SCALARS, b == 0 ? 0 : b == -1 ? (int##bits##_t)(0 - (uint64_t)a) : a / b)   \
-    X(REM, T, i##bits, SCALARS, b == 0 || b == -1 ? 0 : a % b)                                     \
+    X(DIV, T, i##bits, VECTORS, pn_divide_i##bits(a, b))                                           \
+    X(REM, T, i##bits, VECTORS, REMAINDER(pn_vu##bits, pn_divide_i##bits(a, b)))                   \
     X(MAX, T, i##bits, VECTORS, pn_max_i##bits(a, b))                                              \
     X(MIN, T, i##bits, VECTORS, pn_min_i##bits(a, b))                                              \
     X(AND, T, u##bits, VECTORS, (a) & (b))                                                         \
@@ -79,8 +80,8 @@
     X(LE, BOOL, u8, TEST, (a == 0) | (b != 0))
 
 #define LOOPS(X)                                                                                   \
-    FLOAT_LOOPS(X, F32, f32, f)                                                                    \
-    FLOAT_LOOPS(X, F64, f64, )                                                                     \
+    FLOAT_LOOPS(X, F32, f32)                                                                       \
+    FLOAT_LOOPS(X, F64, f64)                                                                       \
     INTEGER_LOOPS(X, I32, 32)                                                                      \
     INTEGER_LOOPS(X, I64, 64)                                                                      \
     BOOL_LOOPS(X)
@@ -92,9 +93,6 @@ enum { PN_MAP_OPS(COUNT_OPERANDS) };
 #define VECTORS_OPERAND(name, V, x) V name = (V)x
 #define VECTORS_RESULT(V, y) (pn_vbits)(y)
 #define VECTORS_SHAPE(size) PN_VECTOR_BYTES / size, size
-#define SCALARS_OPERAND(name, V, x) __typeof__(((V)x)[0]) name = ((V)x)[0]
-#define SCALARS_RESULT(V, y) (pn_vbits)((V){y})
-#define SCALARS_SHAPE(size) 1, size
 #define TEST_OPERAND VECTORS_OPERAND
 #define TEST_RESULT(V, y) pn_bools_of_mask((pn_vbits)(y), LANE_SIZE(V))
 #define TEST_SHAPE(size) PN_VECTOR_BYTES / size, 1

@@ -116,6 +116,17 @@ typedef struct pn_stream_loops {
     void (*sum_rows)(const pn_matmul *product);
 } pn_stream_loops;
 
+// Products of one shape, whose matrices are so many elements apart.
+typedef struct pn_batch {
+    int64_t count, a_stride, b_stride, c_stride;
+} pn_batch;
+
+typedef struct pn_plain_loops {
+    // By the dtype of all three matrices: f32, f64, i32 or i64. They do not accumulate.
+    void (*multiply[PN_DTYPE_COUNT])(const pn_matmul *first, pn_batch batch);
+} pn_plain_loops;
+
+PN_ISA_DECLARE(pn_plain_loops, pn_plain_loops);
 PN_ISA_DECLARE(pn_pack_loops, pn_pack_loops);
 PN_ISA_DECLARE(pn_tile_loops, pn_tile_loops);
 PN_ISA_DECLARE(pn_stream_loops, pn_stream_loops);

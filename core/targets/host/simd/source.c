@@ -94,6 +94,17 @@ PN_INLINE void move_singly(pn_plane to, pn_plane from, int64_t rows, int64_t len
             memcpy(element(to, row, column, size), element(from, row, column, size), (size_t)size);
 }
 
+// The compiler makes vectors of this, since the stride is a constant.
+PN_INLINE void move_at_stride(pn_plane to, pn_plane from, int64_t rows, int64_t length, int stride,
+                              int size) {
+    for (int64_t row = 0; row < rows; row++) {
+        char *restrict out = element(to, row, 0, size);
+        const char *restrict in = element(from, row, 0, size);
+        for (int64_t i = 0; i < length; i++)
+            memcpy(out + i * size, in + i * stride * size, (size_t)size);
+    }
+}
+
 // Both planes have dense rows.
 static void copy_rows(char *to, int64_t to_step, const char *from, int64_t from_step, int64_t rows,
                       int64_t bytes) {
@@ -167,11 +178,26 @@ PN_INLINE void move(pn_plane to, pn_plane from, int64_t rows, int64_t length, in
         fill_rows(to, from, rows, length, size);
     else if (to.stride == 1 && from.row_stride == 1 && holds_a_block)
         transpose(to, from, rows, length, size);
+    else if (to.stride == 1 && from.stride == 2) // one part of complex numbers
+        move_at_stride(to, from, rows, length, 2, size);
+    else if (to.stride == 1 && from.stride == -1)
+        move_at_stride(to, from, rows, length, -1, size);
     else
         move_singly(to, from, rows, length, size);
 }
 
+PN_INLINE void interleave(char *restrict to, const char *restrict even, const char *restrict odd,
+                          int64_t count, int size) {
+    for (int64_t i = 0; i < count; i++) {
+        memcpy(to + 2 * i * size, even + i * size, (size_t)size);
+        memcpy(to + (2 * i + 1) * size, odd + i * size, (size_t)size);
+    }
+}
+
 #define DEFINE_MOVE(size)                                                                          \
+    static void interleave_##size(void *to, const void *even, const void *odd, int64_t count) {    \
+        interleave(to, even, odd, count, size);                                                    \
+    }                                                                                              \
     static void move_##size(pn_plane to, pn_plane from, int64_t rows, int64_t length) {            \
         move(to, from, rows, length, size);                                                        \
     }
@@ -184,4 +210,5 @@ const pn_source_loops PN_ISA_TABLE(pn_source_loops) = {
     .iota = iota,
     .random_bits = random_bits,
     .move = {[1] = move_1, [2] = move_2, [4] = move_4, [8] = move_8},
+    .interleave = {[1] = interleave_1, [2] = interleave_2, [4] = interleave_4, [8] = interleave_8},
 };

@@ -4,6 +4,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/dtype.h"
 #include "base/integer.h"
 #include "check.h"
 #include "ponte/kernel/half.h"
@@ -19,6 +20,13 @@ typedef struct function {
     long double (*exact)(long double);
     double ulps;
 } function;
+
+typedef struct binary_function {
+    pn_map_op op;
+    const char *name;
+    long double (*exact)(long double, long double);
+    double ulps;
+} binary_function;
 
 static const function functions[] = {
     {PN_EXP, "exp", expl, 1.5},  {PN_EXPM1, "expm1", expm1l, 2},
@@ -122,7 +130,55 @@ static void test_exact_values(void) {
     }
 }
 
+static void check_pairs(const binary_function *f, pn_dtype dtype, double *x, double *y) {
+    pn_map_loop *loop = PN_ISA_SELECT(pn_map_loops)->map[f->op][dtype];
+    double got[RUN];
+    float singles[2][RUN];
+    for (int i = 0; i < RUN && dtype == PN_F32; i++) {
+        x[i] = singles[0][i] = (float)x[i];
+        y[i] = singles[1][i] = (float)y[i];
+    }
+    if (dtype == PN_F64)
+        loop(got, (pn_span[]){{x}, {y}}, RUN, NULL);
+    else
+        loop(singles[0], (pn_span[]){{singles[0]}, {singles[1]}}, RUN, NULL);
+    for (int i = 0; i < RUN; i++) {
+        if (dtype == PN_F32) got[i] = singles[0][i];
+        double error = ulps_apart(got[i], f->exact(x[i], y[i]), dtype);
+        CHECKF(error <= f->ulps, "%s(%a, %a) in %s is %a: %.2f ulp", f->name, x[i], y[i],
+               pn_dtype_name(dtype), got[i], error);
+    }
+}
+
+static void test_error_of_pairs(void) {
+    static const binary_function binary[] = {
+        {PN_REM, "fmod", fmodl, 0}, {PN_POW, "pow", powl, 1}, {PN_ATAN2, "atan2", atan2l, 3}};
+    static const double edges[] = {0,     INFINITY,     NAN,          1,       0.5,     2,   3,
+                                   10,    FLT_TRUE_MIN, DBL_TRUE_MIN, FLT_MAX, DBL_MAX, 0.1, 0x1p24,
+                                   0x1p53};
+    enum { EDGES = 2 * PN_LENGTH(edges) };
+    for (const binary_function *f = binary; f < binary + PN_LENGTH(binary); f++)
+        for (pn_dtype dtype = PN_F32; dtype <= PN_F64; dtype++) {
+            double x[RUN], y[RUN];
+            for (int i = 0; i < RUN; i++) {
+                x[i] = edges[i % EDGES / 2] * (i % 2 ? -1 : 1);
+                y[i] = edges[i / EDGES % EDGES / 2] * (i / EDGES % 2 ? -1 : 1);
+            }
+            check_pairs(f, dtype, x, y);
+            for (int run = 0; run < RUNS; run++) {
+                for (int i = 0; i < RUN; i++) {
+                    x[i] = run < 2 ? 2 : sample(run, dtype);
+                    y[i] = run < 2 ? (i - RUN / 2.0 + 0.5) * (run + 2) : sample(run / 6, dtype);
+                    if (run % 7 == 3) y[i] = rint(y[i]);
+                    if (run % 7 == 4 && f->op == PN_REM) x[i] = y[i] * i;
+                }
+                check_pairs(f, dtype, x, y);
+            }
+        }
+}
+
 int main(void) {
+    on_each_isa(test_error_of_pairs);
     on_each_isa(test_error);
     on_each_isa(test_exact_values);
     return finish_tests();

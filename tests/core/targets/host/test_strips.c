@@ -137,7 +137,6 @@ static bool real_reference(pn_map_op op, pn_dtype dtype, double a, double b, dou
     case PN_MUL: *y = a * b; break;
     case PN_DIV: *y = a / b; break;
     case PN_REM: *y = fmod(a, b); break;
-    case PN_ATAN2: *y = is_single ? atan2f((float)a, (float)b) : atan2(a, b); break;
     case PN_POW:
         *y = is_single ? powf((float)a, (float)b) : pow(a, b);
         return !isnan(a) && !isnan(b); // decoding quiets a NaN, and pow can tell

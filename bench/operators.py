@@ -1,0 +1,159 @@
+"""Time every operator of the support matrix against the CPU, at a realistic size.
+
+    operators.py [--threads N] [--json FILE] [--chart FILE] [PATTERN]
+
+Each is timed forward and with its gradient, in float32 and bfloat16, and in channels-last where it
+takes images. A ratio is Ponte's least time over the CPU's, from calls that take turns.
+"""
+
+import argparse
+import functools
+import json
+import os
+import re
+import statistics
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import torch
+from chart import draw_distribution
+from operator_cases import Call, realistic_call, tensors_in
+from torch.testing._internal import common_methods_invocations as database
+from torch.utils._pytree import tree_map, tree_map_only
+
+# A call that is quicker than this only makes a view, or has not grown.
+SHORTEST_SECONDS = 30e-6
+FEWEST_TURNS, MOST_TURNS, SECONDS_OF_TURNS = 3, 9, 0.06
+
+database.wrapper_set_seed = lambda op, *args, **kwargs: op(*args, **kwargs)
+
+
+def variants(call: Call) -> Iterator[tuple[str, Call]]:
+    def convert(change: Callable[[torch.Tensor], torch.Tensor], given: Call) -> Any:
+        return tree_map_only(torch.Tensor, change, given)
+
+    by_dtype = {"float32": call}
+    if any(x.is_floating_point() for x in tensors_in(call)):
+        by_dtype["bfloat16"] = convert(lambda x: x.bfloat16() if x.is_floating_point() else x, call)
+    for dtype, each in by_dtype.items():
+        yield dtype, each
+        if any(x.dim() == 4 for x in tensors_in(each.args[:1])):
+            last = functools.partial(torch.Tensor.contiguous, memory_format=torch.channels_last)
+            first = convert(lambda x, last=last: last(x) if x.dim() == 4 else x, each.args[0])
+            yield f"{dtype} channels-last", Call((first, *each.args[1:]), each.kwargs)
+
+
+def step_on(device: str, op: Any, call: Call, differentiates: bool) -> Callable[[], Any]:
+    def move(x: Any) -> Any:
+        if not isinstance(x, torch.Tensor):
+            return device if isinstance(x, str) and x == "cpu" else x
+        return x.detach().to(device).requires_grad_(differentiates and x.is_floating_point())
+
+    args, kwargs = tree_map(move, call)
+    if not differentiates:
+        return lambda: op(*args, **kwargs)
+    leaves = [x for x in tensors_in((args, kwargs)) if x.requires_grad]
+
+    def results() -> list[torch.Tensor]:
+        return [y for y in tensors_in(op(*args, **kwargs)) if y.requires_grad]
+
+    seeds = [torch.rand_like(y) for y in results()]
+    return lambda: torch.autograd.grad(results(), leaves, seeds, allow_unused=True)
+
+
+def seconds_of(step: Callable[[], Any], waits: bool) -> float:
+    start = time.perf_counter()
+    result = step()  # noqa: F841  (work that nothing holds would be dropped)
+    if waits:
+        torch.accelerator.synchronize()
+    return time.perf_counter() - start
+
+
+def measure(op: Any, call: Call, differentiates: bool, pause: float) -> dict[str, Any] | None:
+    """None for a call that the CPU does not take, or that does next to nothing."""
+    try:
+        on_cpu = step_on("cpu", op, call, differentiates)
+        on_cpu()
+    except (RuntimeError, TypeError, ValueError):
+        return None
+    if seconds_of(on_cpu, False) < SHORTEST_SECONDS:
+        return None
+    on_ponte = step_on("ponte", op, call, differentiates)
+    torch.ponte.reset_stats()
+    seconds_of(on_ponte, True)
+    cpu: list[float] = []
+    ponte: list[float] = []
+    while len(cpu) < FEWEST_TURNS or (
+        len(cpu) < MOST_TURNS and sum(cpu + ponte) < SECONDS_OF_TURNS
+    ):
+        for times, step in (cpu, on_cpu), (ponte, on_ponte):
+            time.sleep(pause)
+            times.append(seconds_of(step, times is ponte))
+    return {
+        "cpu_ms": 1e3 * min(cpu),
+        "ponte_ms": 1e3 * min(ponte),
+        "ratio": min(ponte) / min(cpu),
+        "falls_back": bool(torch.ponte.stats()["fallbacks"]),
+    }
+
+
+def sweep(pattern: str, pause: float) -> Iterator[dict[str, Any]]:
+    for info in database.op_db:
+        call = realistic_call(info) if re.search(pattern, info.full_name) else None
+        for variant, each in variants(call) if call else ():
+            for differentiates in (False, True)[: 1 + info.supports_autograd]:
+                if row := measure(info.op, each, differentiates, pause):
+                    case = variant + (", with gradient" if differentiates else "")
+                    yield {"operator": info.full_name, "case": case, **row}
+
+
+def line_of(row: dict[str, Any]) -> str:
+    line = "{operator:44}{case:40}{cpu_ms:9.2f}{ponte_ms:9.2f}{ratio:7.2f}".format(**row)
+    return line + ("  falls back" if row["falls_back"] else "")
+
+
+def summarize(rows: list[dict[str, Any]]) -> None:
+    ratios = [row["ratio"] for row in rows]
+    print("\nThe worst case of the ten worst operators:")
+    worst = {row["operator"]: row for row in sorted(rows, key=lambda row: row["ratio"])}
+    for row in sorted(worst.values(), key=lambda row: -row["ratio"])[:10]:
+        print(line_of(row))
+    print(
+        f"\n{len(rows)} cases of {len(worst)} operators. The median takes "
+        f"{statistics.median(ratios):.2f} of the CPU's time, "
+        f"{sum(r <= 2 for r in ratios) / len(rows):.1%} are within twice that time, "
+        f"{sum(r > 4 for r in ratios)} take over four times, "
+        f"and {sum(row['falls_back'] for row in rows)} fall back."
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("pattern", nargs="?", default="", help="of the operators' names")
+    parser.add_argument("--threads", type=int, default=torch.get_num_threads())
+    parser.add_argument("--json", type=Path, help="also write the rows to this file")
+    parser.add_argument("--chart", type=Path, help="draw the ratios in this SVG file")
+    args = parser.parse_args()
+    os.environ["PONTE_THREADS"] = str(args.threads)
+    torch.set_num_threads(args.threads)
+    warnings.simplefilter("ignore")
+    print(f"{'operator':44}{'case':40}{'CPU, ms':>9}{'Ponte':>9}{'ratio':>7}")
+    rows = []
+    # OpenMP's threads spin for a while after the CPU's turn, and would take a core from Ponte's.
+    for row in sweep(args.pattern, pause=0.004 if args.threads > 1 else 0):
+        rows.append(row)
+        print(line_of(row), flush=True)
+    if not rows:
+        parser.error("no operator that can be timed has such a name")
+    summarize(rows)
+    if args.json:
+        args.json.write_text(json.dumps({"format_version": 1, "rows": rows}, indent=1))
+    if args.chart:
+        args.chart.write_text("\n".join(draw_distribution([row["ratio"] for row in rows])) + "\n")
+
+
+if __name__ == "__main__":
+    main()
