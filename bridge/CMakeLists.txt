@@ -14,7 +14,8 @@ endif()
 # Reading PyTorch's headers is most of a file's compile, so the files are compiled in two
 # groups. A name must be unique in its group, even in an unnamed namespace.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-file(GLOB whole_aten_sources CONFIGURE_DEPENDS module.cpp recurrent.cpp distributed/*.cpp sparse/*.cpp)
+file(GLOB whole_aten_sources CONFIGURE_DEPENDS module.cpp lstm.cpp recurrent.cpp
+     distributed/*.cpp sparse/*.cpp)
 set_source_files_properties(${sources} PROPERTIES UNITY_GROUP device)
 set_source_files_properties(${whole_aten_sources} PROPERTIES UNITY_GROUP module)
 

@@ -8,6 +8,7 @@
 
 #include <atomic>
 #include <cstdio>
+#include <dlfcn.h>
 #include <unistd.h>
 
 #include "environment.h"
@@ -44,11 +45,17 @@ void show_on_terminal(const char *notice) {
 
 bool is_deterministic() { return at::globalContext().deterministicAlgorithms(); }
 
+// In its library for the CPU, or in one that this links to.
+void *find_in_pytorch(const char *symbol) {
+    static void *const library = dlopen("libtorch_cpu.so", RTLD_LAZY | RTLD_NOLOAD);
+    return library ? dlsym(library, symbol) : nullptr;
+}
+
 pn_device_info start() {
     const std::vector<const char *> folders = plugin_folders_for_core();
     const pn_surroundings surroundings = {
         at::get_num_threads(), folders.data(), matmul_precision, show_on_terminal, is_interrupted,
-        release_gil,           restore_gil,    is_in_derivative, is_deterministic};
+        release_gil,           restore_gil,    is_in_derivative, is_deterministic, find_in_pytorch};
     pn_device_info info{};
     check(pn_start(&surroundings, &info));
     started_count = static_cast<c10::DeviceIndex>(info.device_count);
@@ -152,6 +159,7 @@ void check(pn_status status) {
         warn_user(warning.get());
     if (status == PN_OK) return;
     TORCH_CHECK_INDEX(status != PN_BAD_INDEX, pn_error_message());
+    TORCH_CHECK_LINALG(status != PN_NOT_CONVERGED, pn_error_message());
     TORCH_CHECK_WITH(OutOfMemoryError, status != PN_OUT_OF_MEMORY, "Ponte ran ",
                      pn_error_message());
     TORCH_CHECK(false, pn_error_message());

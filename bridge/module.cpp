@@ -50,6 +50,7 @@ void register_all(std::vector<std::string> package_folders) {
     torch::Library &autograd = lasting_library("aten", DispatchKey::AutogradPrivateUse1);
     register_data_swap(autograd);
     register_recurrent_cells(autograd);
+    register_lstm(aten, autograd);
     register_fallback(lasting_library("_", DispatchKey::PrivateUse1));
     register_autocast(lasting_library("aten", DispatchKey::AutocastPrivateUse1),
                       lasting_library("_", DispatchKey::AutocastPrivateUse1));

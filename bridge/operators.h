@@ -23,6 +23,8 @@ void register_encoder(torch::Library &aten);
 void register_data_swap(torch::Library &autograd);
 void register_recurrent_cells(torch::Library &autograd);
 
+void register_lstm(torch::Library &aten, torch::Library &autograd);
+
 // For an operator of the namespace `ponte`, once its schema has been defined.
 void register_own_lowering(const std::string &name);
 void register_fallback(torch::Library &all_namespaces);

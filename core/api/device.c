@@ -26,7 +26,8 @@ static pn_status open_targets(const pn_settings *settings, const pn_surroundings
                                  .cache_folder =
                                      settings->cache_folder[0] ? settings->cache_folder : NULL,
                                  .notify = surroundings->notify,
-                                 .never_pads = settings->never_pads};
+                                 .never_pads = settings->never_pads,
+                                 .find_lapack = surroundings->find_lapack};
     pn_targets opened = {0};
     PN_TRY(pn_targets_open(settings->target, &options, &opened));
     targets = opened;

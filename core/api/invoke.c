@@ -10,6 +10,7 @@
 #include "base/status.h"
 #include "base/strides.h"
 #include "emulation/emulator.h"
+#include "ir/compounds/compound.h"
 #include "ops/dtypes/composed.h"
 
 // The context of a pn_call.
@@ -246,4 +247,11 @@ pn_status pn_invoke(const pn_operator *op, const pn_invocation *invocation) {
     for (int i = 0; i < invocation->result_count && status != PN_OK; i++)
         if (invocation->results[i].kind == PN_RESULT_NEW) pn_free(invocation->results[i].address);
     return status;
+}
+
+pn_status pn_has_lstm_kernel(int device, bool *has_kernel) {
+    pn_stream *stream;
+    PN_TRY(pn_lock(device, &stream));
+    *has_kernel = pn_has_kernel(&pn_recorder_on(stream)->builder, PN_LSTM, PN_F32);
+    return pn_unlock(PN_OK);
 }

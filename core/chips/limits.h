@@ -15,6 +15,7 @@ typedef struct pn_limits {
     bool lacks_mixed_dot; // for some shapes, a product of halves compiles, and then fails to run
     unsigned dtypes_without_dot;
     bool scatters_only_floats; // where a scatter combines its updates, and does not just replace
+    bool has_short_fourier;    // its kernel takes only what pn_is_short_fourier accepts
     bool attends_by_cudnn;     // whose kernels take only some shapes, and differ at the edges
 } pn_limits;
 

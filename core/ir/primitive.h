@@ -109,6 +109,32 @@ typedef enum pn_primitive {
     // (a[..., n, n], b[..., n, k]) -> the X of AX = B, where A is a triangle of `a`, whose batch
     // axes broadcast. Variant: a pn_triangle. Attribute: whether the diagonal is taken to be ones.
     PN_SOLVE_TRIANGLE,
+    // (exchanges[..., k, 1], x[..., m, n]) -> Px, for the P of a PN_LU, whose batch axes broadcast.
+    // Variant: whether it is P'x instead.
+    PN_EXCHANGE_ROWS,
+
+    // These have no expansion, and are recorded only where pn_has_kernel holds. A matrix that is
+    // marked ' is given transposed, which is how LAPACK writes it.
+
+    // (a[..., m, n]) -> factors'[..., n, m] and scales[..., min(m, n)]. R is on and above the
+    // diagonal of the factors, and Q's Householder reflectors are below it.
+    PN_QR,
+    // (factors[..., m, n], scales[..., k], x[..., m, p]?) -> what a pn_reflection says, '.
+    PN_REFLECT,
+    // (a[..., m, n]) -> the singular values, falling, and unless a pn_vectors says otherwise U' and
+    // V, where A = U diag(S) V'. It faults if an element is not finite.
+    PN_SVD,
+    // (a[..., n, n]) -> the eigenvalues of a symmetric matrix, rising, and unless a pn_vectors says
+    // otherwise its eigenvectors'. It faults if they do not converge. Attribute: a pn_triangle.
+    PN_EIGH,
+    // (inputs[t, b, 4h], weight[4h, h], hidden[b, h], cell[b, h]) -> an LSTM's hidden[t, b, h] at
+    // each step, and saved[t, b, 5h]: its four gates, and its cell. A step's gates come from its
+    // input plus the last hidden state times the transposed weight. Variant: a pn_direction of
+    // time.
+    PN_LSTM,
+    // (grad_hidden[t, b, h], weight, grad_cell[b, h], cell, saved) -> the gradients of PN_LSTM's
+    // inputs, hidden and cell. `grad_cell` is of the last step's. Variant: as there.
+    PN_LSTM_BACKWARD,
     PN_PRIMITIVE_COUNT,
 } pn_primitive;
 
@@ -262,8 +288,16 @@ typedef struct pn_attention {
 
 typedef enum pn_fourier_direction { PN_FORWARD, PN_INVERSE } pn_fourier_direction;
 
+enum { PN_LARGEST_RADIX = 31 }; // of a short PN_FOURIER
+
 // Which part of a matrix is read.
 typedef enum pn_triangle { PN_LOWER, PN_UPPER } pn_triangle;
+
+// The first n columns of the Q that the reflectors make; or Qx; or Q'x.
+typedef enum pn_reflection { PN_FORM_Q, PN_APPLY_Q, PN_APPLY_TRANSPOSED_Q } pn_reflection;
+
+// How many singular vectors or eigenvectors are wanted: one for each value, or a whole basis.
+typedef enum pn_vectors { PN_NO_VECTORS, PN_OWN_VECTORS, PN_ALL_VECTORS } pn_vectors;
 
 // A derivative checks again the indices that its operator has checked, so nothing need wait for it.
 typedef enum pn_check_kind { PN_CHECK_FIRST, PN_CHECK_REPEATED } pn_check_kind;

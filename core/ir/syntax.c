@@ -67,4 +67,11 @@ const pn_syntax pn_syntaxes[PN_PRIMITIVE_COUNT] = {
     [PN_LU] = {"lu"},
     [PN_CHOLESKY] = {"cholesky"},
     [PN_SOLVE_TRIANGLE] = {"solve_triangle", {"lower", "upper"}, 1, {{"unit", PN_FIELD_OPTION}}},
+    [PN_EXCHANGE_ROWS] = {"exchange_rows", {NULL, "undoing"}},
+    [PN_QR] = {"qr"},
+    [PN_REFLECT] = {"reflect", {"form", "apply", "apply_transposed"}},
+    [PN_SVD] = {"svd", {"values", "reduced", "full"}},
+    [PN_EIGH] = {"eigh", {"values", "vectors"}, 1, {{"upper", PN_FIELD_OPTION}}},
+    [PN_LSTM] = {"lstm", {NULL, "reversed"}},
+    [PN_LSTM_BACKWARD] = {"lstm_backward", {NULL, "reversed"}},
 };

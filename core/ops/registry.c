@@ -19,6 +19,7 @@
     X(distributions)                                                                               \
     X(embedding)                                                                                   \
     X(error_function)                                                                              \
+    X(factorizations)                                                                              \
     X(factory)                                                                                     \
     X(float_bits)                                                                                  \
     X(fourier)                                                                                     \

@@ -1,5 +1,6 @@
 // Each of a chip's limits is worked around with other primitives that give the same result. What no
 // rewrite can mend is refused when it is recorded, while the CPU can still take the call.
+#include "ir/compounds/fourier.h"
 #include "ir/formulas.h"
 #include "passes/attention.h"
 #include "passes/digits.h"
@@ -9,6 +10,8 @@
 static bool is_beyond_limits(const void *context, const pn_value *node) {
     const pn_limits *limits = context;
     if (pn_is_attention(node)) return limits->attends_by_cudnn;
+    if (node->primitive == PN_FOURIER)
+        return limits->has_short_fourier && !pn_is_short_fourier(node->sizes[0], node->sizes[1]);
     if (node->primitive == PN_DOT)
         return limits->dtypes_without_dot >> node->dtype & 1 ||
                (limits->lacks_mixed_dot && node->operands[0]->dtype != node->dtype);
@@ -32,9 +35,17 @@ static pn_value *legal_form(pn_builder *b, const pn_value *node) {
     return pn_record(b, node);
 }
 
+static void shorten_fourier(pn_builder *b, const pn_value *node, pn_value **results) {
+    for (int i = 0; i < node->operand_count; i++)
+        node->operands[i] = pn_opaque(b, node->operands[i]);
+    if (b->status == PN_OK) pn_shorten_fourier(b, node, results);
+}
+
 static void replace(const void *context, pn_builder *b, const pn_value *node, pn_value **results) {
     if (pn_is_attention(node))
         pn_attend_by_cudnn(b, node, results);
+    else if (node->primitive == PN_FOURIER)
+        shorten_fourier(b, node, results);
     else
         results[0] = legal_form(b, node);
 }

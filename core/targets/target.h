@@ -187,6 +187,7 @@ typedef struct pn_target_options {
     const char *cache_folder;           // or NULL; it must last as long as the target
     void (*notify)(const char *notice); // of a long wait, on the waiting thread; or NULL
     bool never_pads;
+    void *(*find_lapack)(const char *symbol); // or NULL
 } pn_target_options;
 
 // The target of each device. Either they are all the same one, or all different.

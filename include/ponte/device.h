@@ -83,6 +83,9 @@ typedef struct pn_surroundings {
     bool (*is_in_derivative)(void);
     // Whether what is being recorded must give the same bits on every run.
     bool (*is_deterministic)(void);
+    // Gives a symbol of a LAPACK with 32-bit integers, such as "sgetrf_", or NULL. Without one, the
+    // host factors only small matrices.
+    void *(*find_lapack)(const char *symbol);
 } pn_surroundings;
 
 // Reads the PONTE_* variables and opens the target. It must succeed before anything else is used.

@@ -101,6 +101,9 @@ const pn_operator *pn_operator_at(int index);
 const char *pn_operator_overloads(const pn_operator *op);
 bool pn_operator_is_elementwise(const pn_operator *op);
 
+// Whether ponte::lstm_steps can be recorded there now. Nothing else computes it.
+pn_status pn_has_lstm_kernel(int device, bool *has_kernel);
+
 // Whether the lowerings were written for this signature, given as in core/ops/signatures.inc. They
 // read their arguments by position, so an overload that has any other must not be served.
 bool pn_is_known_signature(const char *signature);

@@ -28,7 +28,8 @@ typedef enum pn_status {
     PN_BAD_INDEX,
     PN_BAD_SETTING,
     PN_FAILED,
-    PN_INTERRUPTED, // a wait was given up; the work goes on
+    PN_INTERRUPTED,   // a wait was given up; the work goes on
+    PN_NOT_CONVERGED, // a factorization
 } pn_status;
 
 // Describes the calling thread's last failure. Valid until that thread fails again.

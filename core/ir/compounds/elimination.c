@@ -22,8 +22,12 @@ static bool is_small(pn_builder *b, const pn_value *a) {
 
 // Whether the target has a kernel for it, and it is too large to be better unrolled.
 static bool is_for_kernel(const pn_builder *b, pn_primitive compound, const pn_value *a) {
-    return b->settings.kernels && b->settings.kernels[compound] >> a->dtype & 1 &&
-           pn_rows(a) > PN_MOST_ROWS;
+    return pn_has_kernel(b, compound, a->dtype) &&
+           pn_greatest(pn_rows(a), pn_columns(a)) > PN_MOST_ROWS;
+}
+
+pn_value *pn_identity(pn_builder *b, pn_dtype dtype, int64_t rows, int64_t columns) {
+    return pn_convert(b, pn_eq(b, pn_coordinates(b, rows, 1), pn_iota(b, columns)), dtype);
 }
 
 pn_value *pn_diagonal(pn_builder *b, pn_value *x) {
@@ -55,7 +59,7 @@ static pn_value *exchange(pn_builder *b, pn_value *x, pn_value *rows, int64_t k,
     return pn_select(b, pn_equals(b, rows, (double)k), other_row, x);
 }
 
-pn_value *pn_exchange_rows(pn_builder *b, pn_value *exchanges, bool undoes, pn_value *x) {
+static pn_value *exchange_in_turn(pn_builder *b, pn_value *exchanges, bool undoes, pn_value *x) {
     if (!is_small(b, exchanges)) return x;
     pn_value *rows = pn_coordinates(b, pn_rows(x), 1);
     for (int64_t i = 0, count = pn_rows(exchanges); i < count; i++) {
@@ -63,6 +67,11 @@ pn_value *pn_exchange_rows(pn_builder *b, pn_value *exchanges, bool undoes, pn_v
         x = exchange(b, x, rows, k, row(b, exchanges, k));
     }
     return x;
+}
+
+void pn_expand_exchange_rows(pn_builder *b, const pn_value *compound, pn_value **results) {
+    results[0] =
+        exchange_in_turn(b, compound->operands[0], compound->variant, compound->operands[1]);
 }
 
 // The first row, from k on, whose element in column k is largest. NaN is larger than any.
@@ -86,12 +95,22 @@ static pn_value describe(pn_primitive primitive, int count, pn_value **operands)
                       .operand_count = count};
 }
 
+pn_value *pn_exchange_rows(pn_builder *b, pn_value *exchanges, bool undoes, pn_value *x) {
+    if (!pn_has_kernel(b, PN_EXCHANGE_ROWS, PN_I64))
+        return exchange_in_turn(b, exchanges, undoes, x);
+    if (exchanges->count == 0 || x->count == 0) return x;
+    pn_value description = describe(PN_EXCHANGE_ROWS, 2, (pn_value *[]){exchanges, x});
+    description.variant = undoes;
+    return pn_record(b, &description);
+}
+
 pn_lu pn_factor_lu(pn_builder *b, pn_value *a) {
-    if (!is_small(b, a)) return (pn_lu){a, a};
+    if (!(is_for_kernel(b, PN_LU, a) || is_small(b, a)) || b->status != PN_OK) return (pn_lu){a, a};
     int64_t steps = pn_least(pn_rows(a), pn_columns(a)), sizes[PN_MAX_RANK];
     for (int axis = 0; axis < a->rank; axis++)
         sizes[axis] = axis < a->rank - 2 ? a->sizes[axis] : axis == a->rank - 1 ? 1 : steps;
     pn_value exchanges = {.dtype = PN_I64, .rank = a->rank, .sizes = sizes}, *values[2];
+    if (a->count == 0) return (pn_lu){a, pn_zeros(b, PN_I64, a->rank, sizes)};
     pn_record_compound(b, 2, (pn_value[]){describe(PN_LU, 1, &a), exchanges}, values);
     return (pn_lu){values[0], values[1]};
 }
@@ -227,7 +246,7 @@ void pn_expand_solve_triangle(pn_builder *b, const pn_value *compound, pn_value 
 }
 
 pn_value *pn_solve_lu(pn_builder *b, pn_lu a, bool is_transposed, pn_value *right) {
-    if (!is_small(b, a.factors)) return right;
+    if (!(is_for_kernel(b, PN_LU, a.factors) || is_small(b, a.factors))) return right;
     pn_value *x = batched(b, right, a.factors);
     pn_value *factors = is_transposed ? pn_transposed(b, a.factors) : a.factors;
     if (!is_transposed) x = pn_exchange_rows(b, a.exchanges, false, x);

@@ -13,6 +13,7 @@ typedef struct plan {
     pn_builder *b;
     pn_dtype part;
     bool is_forward;
+    bool has_kernel; // for short transforms
 } plan;
 
 // exp(2 pi i k / n), conjugated for a forward transform. Whole quarter turns are taken out in
@@ -52,11 +53,19 @@ static pn_complex transposed(pn_builder *b, pn_complex z, int axis, int other) {
 
 static pn_complex transform_rows(const plan *p, pn_complex z);
 
+static pn_complex transform_columns(const plan *p, pn_complex z) {
+    z = transposed(p->b, z, 1, 2);
+    const int64_t *sizes = z.re->sizes;
+    z = transform_rows(p, pn_complex_reshape(p->b, z, PN_SIZES(sizes[0] * sizes[1], sizes[2])));
+    return transposed(p->b, pn_complex_reshape(p->b, z, 3, sizes), 1, 2);
+}
+
 static pn_complex by_factors(const plan *p, pn_complex z, int64_t factor) {
     pn_builder *b = p->b;
     int64_t rows = z.re->sizes[0], n = z.re->sizes[1], rest = n / factor;
     z = pn_complex_reshape(b, z, PN_SIZES(rows, factor, rest));
-    z = matrix_product(b, table_of_roots(p, factor, factor, factor), z);
+    z = p->has_kernel ? transform_columns(p, z)
+                      : matrix_product(b, table_of_roots(p, factor, factor, factor), z);
     z = pn_complex_mul(b, z, table_of_roots(p, factor, rest, n));
     z = transform_rows(p, pn_complex_reshape(b, z, PN_SIZES(rows * factor, rest)));
     z = transposed(b, pn_complex_reshape(b, z, PN_SIZES(rows, factor, rest)), 1, 2);
@@ -76,25 +85,61 @@ static pn_complex by_convolution(const plan *p, pn_complex z) {
     pn_value *zeros = pn_zeros(b, p->part, PN_SIZES(rows, length - n));
     z = pn_complex_join(b, pn_complex_mul(b, z, chirp), (pn_complex){zeros, zeros}, 1);
     z = pn_complex_mul(b, transform_rows(p, z), transform_rows(p, pn_complex_conj(b, circle)));
-    z = transform_rows(&(plan){b, p->part, !p->is_forward}, z);
+    z = transform_rows(&(plan){b, p->part, !p->is_forward, p->has_kernel}, z);
     z = pn_complex_mul(b, pn_complex_slice(b, z, 1, 0, n), chirp);
     return pn_complex_scale(b, z, pn_literal(b, z.re, 1 / (double)length));
 }
 
+static pn_complex record_fourier(pn_builder *b, pn_fourier_direction direction, pn_complex z) {
+    pn_value part = {.primitive = PN_FOURIER,
+                     .variant = (int)direction,
+                     .dtype = z.re->dtype,
+                     .rank = 2,
+                     .sizes = z.re->sizes,
+                     .operands = (pn_value *[]){z.re, z.im},
+                     .operand_count = 2};
+    pn_value *parts[2];
+    pn_record_compound(b, 2, (pn_value[]){part, part}, parts);
+    return (pn_complex){parts[0], parts[1]};
+}
+
+static bool has_small_factors(int64_t n) {
+    for (int64_t factor = 2; factor <= PN_LARGEST_RADIX; factor++)
+        while (n % factor == 0)
+            n /= factor;
+    return n == 1;
+}
+
+bool pn_is_short_fourier(int64_t rows, int64_t length) {
+    enum { LONGEST = 8192, FEWEST_ROWS = 4, LONGEST_ALONE = 2048 };
+    return length <= (rows >= FEWEST_ROWS ? LONGEST : LONGEST_ALONE) && has_small_factors(length);
+}
+
 static pn_complex transform_rows(const plan *p, pn_complex z) {
-    int64_t n = z.re->sizes[1];
+    int64_t rows = z.re->sizes[0], n = z.re->sizes[1];
     if (p->b->status != PN_OK || n == 1) return z;
-    for (int64_t factor = LONGEST_FACTOR; factor > 1 && n > LONGEST_FACTOR; factor--)
+    if (p->has_kernel && pn_is_short_fourier(rows, n))
+        return record_fourier(p->b, p->is_forward ? PN_FORWARD : PN_INVERSE, z);
+    int64_t longest = p->has_kernel ? (int64_t)sqrt((double)n) : LONGEST_FACTOR;
+    for (int64_t factor = longest; factor > 1 && n > LONGEST_FACTOR; factor--)
         if (n % factor == 0 && factor * factor <= n) return by_factors(p, z, factor);
     if (n > LONGEST_UNFACTORED) return by_convolution(p, z);
     return matrix_product(p->b, z, table_of_roots(p, n, n, n));
 }
 
-void pn_expand_fourier(pn_builder *b, const pn_value *compound, pn_value **results) {
-    plan p = {b, compound->dtype, compound->variant == PN_FORWARD};
+static void rewrite(pn_builder *b, const pn_value *compound, bool has_kernel, pn_value **results) {
+    plan p = {b, compound->dtype, compound->variant == PN_FORWARD, has_kernel};
     pn_complex z = transform_rows(&p, (pn_complex){compound->operands[0], compound->operands[1]});
     results[0] = z.re;
     results[1] = z.im;
+}
+
+void pn_expand_fourier(pn_builder *b, const pn_value *compound, pn_value **results) {
+    rewrite(b, compound, false, results);
+}
+
+void pn_shorten_fourier(pn_builder *b, const pn_value *compound, pn_value **results) {
+    rewrite(b, compound, true, results);
 }
 
 pn_complex pn_fourier(pn_builder *b, pn_fourier_direction direction, pn_complex z, int axis) {
@@ -105,15 +150,6 @@ pn_complex pn_fourier(pn_builder *b, pn_fourier_direction direction, pn_complex 
     // The roots of unity are numbered by products of two positions.
     if (n > INT32_MAX) pn_refuse(b, "the transform is too long");
     z = pn_complex_reshape(b, z, PN_SIZES(shape->count / n, n));
-    pn_value part = {.primitive = PN_FOURIER,
-                     .variant = (int)direction,
-                     .dtype = shape->dtype,
-                     .rank = 2,
-                     .sizes = z.re->sizes,
-                     .operands = (pn_value *[]){z.re, z.im},
-                     .operand_count = 2};
-    pn_value *parts[2];
-    pn_record_compound(b, 2, (pn_value[]){part, part}, parts);
-    z = pn_complex_reshape(b, (pn_complex){parts[0], parts[1]}, shape->rank, shape->sizes);
+    z = pn_complex_reshape(b, record_fourier(b, direction, z), shape->rank, shape->sizes);
     return transposed(b, z, axis, shape->rank - 1);
 }

@@ -1,6 +1,7 @@
 // The cells of nn.LSTM and nn.GRU, after their matrix products. PyTorch calls these on every device
 // but the CPU, so they have no kernel to fall back on. Gates lie side by side in [batch, gates *
 // hidden], and so does the workspace, which keeps what the gradient needs.
+#include "ir/compounds/compound.h"
 #include "ops/forms/call.h"
 
 enum { LSTM_GATES = 4, GRU_GATES = 3, GRU_SAVED = 5 };
@@ -131,7 +132,42 @@ static void gru_cell_backward(pn_call *c) {
     return_bias_gradient(c, pn_flag_at(c, 2), grad_hidden, state);
 }
 
+enum { FORWARD, BACKWARD };
+
+// All the steps of an LSTM, or their gradient: the operands of the primitive, and then `reverse`.
+static void lstm_steps(pn_call *c) {
+    pn_builder *b = c->b;
+    bool is_backward = c->op->flags == BACKWARD;
+    pn_value *x[5];
+    int count = 4 + is_backward;
+    for (int i = 0; i < count; i++)
+        if ((x[i] = pn_widen(b, pn_tensor_at(c, i)))->dtype != PN_F32 || x[i]->count == 0)
+            pn_refuse(b, "an argument is empty, or cannot be computed in float32");
+    if (x[0]->rank != 3 || x[3]->rank != 2 || !pn_has_kernel(b, PN_LSTM, PN_F32))
+        pn_refuse(b, "the target has no kernel for this LSTM");
+    if (b->status != PN_OK) return;
+    int64_t steps = x[0]->sizes[0], batch = x[3]->sizes[0], units = x[3]->sizes[1];
+    int64_t hidden[] = {steps, batch, units}, gates[] = {steps, batch, LSTM_GATES * units};
+    int64_t saved[] = {steps, batch, (LSTM_GATES + 1) * units};
+    if (!pn_has_shape(x[0], 3, is_backward ? hidden : gates) ||
+        !pn_has_shape(x[1], PN_SIZES(gates[2], units)) || !pn_same_shape(x[2], x[3]) ||
+        (is_backward && !pn_has_shape(x[4], 3, saved)))
+        pn_refuse(b, "the gates do not match the state");
+    pn_value state = {.dtype = PN_F32, .rank = 2, .sizes = x[3]->sizes}, *y[3];
+    pn_value results[] = {
+        {is_backward ? PN_LSTM_BACKWARD : PN_LSTM,
+         pn_flag_at(c, count) ? PN_DESCENDING : PN_ASCENDING, PN_F32, 3,
+         .sizes = is_backward ? gates : hidden, .operands = x, .operand_count = count},
+        is_backward ? state : (pn_value){.dtype = PN_F32, .rank = 3, .sizes = saved},
+        state};
+    pn_record_results(b, 2 + is_backward, results, y);
+    for (int i = 0; i < 2 + is_backward; i++)
+        pn_return(c, i == 1 && !is_backward ? y[i] : pn_convert(b, y[i], c->args[0].tensor.dtype));
+}
+
 const pn_operator pn_recurrent_operators[] = {
+    {"ponte::lstm_steps", lstm_steps, FORWARD},
+    {"ponte::lstm_steps_backward", lstm_steps, BACKWARD},
     {"_thnn_fused_lstm_cell", lstm_cell},
     {"_thnn_fused_lstm_cell_backward_impl", lstm_cell_backward},
     {"_thnn_fused_gru_cell", gru_cell},

@@ -8,7 +8,7 @@
 #include "base/integer.h"
 #include "base/status.h"
 #include "base/strides.h"
-#include "targets/host/kernels/kernels.h"
+#include "targets/host/kernels/table.h"
 #include "targets/host/kernels/tiles.h"
 #include "targets/host/loop.h"
 #include "targets/host/recovery.h"
@@ -16,24 +16,7 @@
 #include "targets/host/strip.h"
 #include "targets/host/walk.h"
 
-enum { FEW_OPERANDS = 8, ALL = (1 << FEW_OPERANDS) - 1 };
-
-static const struct {
-    pn_kernel *run;
-    unsigned dense_operands; // one bit for each that it needs so
-} kernels[PN_PRIMITIVE_COUNT] = {
-    [PN_CONCATENATE] = {pn_host_concatenate},
-    [PN_SCAN] = {pn_host_scan, ALL},
-    [PN_SORT] = {pn_host_sort, ALL},
-    [PN_GATHER] = {pn_host_gather, 1U << 1},
-    [PN_SCATTER] = {pn_host_scatter, ALL},
-    [PN_WINDOW] = {pn_host_window, ALL},
-    [PN_DOT] = {pn_host_dot},
-    [PN_CONVOLUTION] = {pn_host_convolution, ALL},
-    [PN_INT4_DOT] = {pn_host_int4_dot, ALL},
-    [PN_ATTENTION] = {pn_host_attention},
-    [PN_ATTENTION_BACKWARD] = {pn_host_attention_backward},
-};
+enum { FEW_OPERANDS = 8 };
 
 static const pn_value *node_at(const pn_frame *frame, int64_t node) {
     return frame->plan->graph->nodes[node];
@@ -153,26 +136,12 @@ static pn_status run_check(pn_frame *frame, int node) {
     return status;
 }
 
-// A kernel fills every result of a compound, even one that has no node because nothing reads it.
-static int describe_extra_results(const pn_value *node, const pn_array *operands,
-                                  pn_array *results) {
-    if (node->primitive == PN_ATTENTION) {
-        describe(&results[1], NULL, node->dtype, 3, operands[0].sizes);
-        return 1;
-    }
-    if (node->primitive != PN_ATTENTION_BACKWARD) return 0;
-    for (int i = 1; i <= 2; i++) {
-        const int64_t *sizes = operands[i].sizes;
-        describe(&results[i], NULL, node->dtype, 4,
-                 (int64_t[]){sizes[0], sizes[2], sizes[1], sizes[3]});
-    }
-    return 2;
-}
-
 // `spares` receives the blocks that live only for this step: one for each result, then operand.
 static pn_status launch(pn_frame *frame, const pn_step *step, pn_array *operands,
                         pn_block **spares) {
     const pn_value *node = node_at(frame, step->root);
+    const pn_kernel_entry *kernel = &pn_kernels[node->primitive];
+    if (!kernel->run) return pn_fail(PN_FAILED, "the host has no kernel for a primitive");
     bool is_update = node->primitive == PN_SCATTER;
     PN_TRY(is_update ? pn_frame_start_update(frame, step) : pn_frame_allocate(frame, step->root));
     for (int i = 0; i < node->operand_count; i++) {
@@ -181,24 +150,28 @@ static pn_status launch(pn_frame *frame, const pn_step *step, pn_array *operands
             pn_frame_array(frame, step->root, x);
         else
             describe_operand(frame, node, i, x);
-        if (i < FEW_OPERANDS && kernels[node->primitive].dense_operands >> i & 1 &&
+        if (i < FEW_OPERANDS && kernel->dense_operands >> i & 1 &&
             !pn_is_row_major(x->rank, x->sizes, x->strides))
             PN_TRY(copy_to_block(x, &spares[PN_MAX_RESULTS + i]));
     }
     pn_array results[PN_MAX_RESULTS];
     pn_frame_array(frame, step->root, &results[0]);
-    for (int i = describe_extra_results(node, operands, results); i > 0; i--) {
-        PN_TRY(pn_block_create(pn_product(results[i].sizes, results[i].rank),
-                               pn_dtype_size(node->dtype), &spares[i]));
-        results[i].data = spares[i]->data;
+    pn_launch call = {node->variant, node->attributes, node->operand_count, operands, results};
+    for (int i = 1; i < PN_MAX_RESULTS && kernel->describe_results; i++)
+        results[i] = results[0];
+    for (int i = kernel->describe_results ? kernel->describe_results(&call, results) : 1;
+         --i > 0;) {
+        pn_array *y = &results[i];
+        int64_t count = 1;
+        for (int axis = 0; axis < y->rank; axis++)
+            if (!pn_multiply(count, y->sizes[axis], &count)) return pn_out_of_memory();
+        PN_TRY(pn_block_create(count, pn_dtype_size(y->dtype), &spares[i]));
+        describe(y, spares[i]->data, y->dtype, y->rank, y->sizes);
     }
     const pn_placement *placements = frame->plan->placements;
     for (int m = placements[step->root].next_member; m != PN_NO_NODE; m = placements[m].next_member)
         frame->blocks[m] = pn_block_retain(spares[node_at(frame, m)->variant]);
-    pn_kernel *kernel = kernels[node->primitive].run;
-    if (!kernel) return pn_fail(PN_FAILED, "the host has no kernel for a primitive");
-    return kernel(
-        &(pn_launch){node->variant, node->attributes, node->operand_count, operands, results});
+    return kernel->run(&call);
 }
 
 static pn_status run_kernel(pn_frame *frame, const pn_step *step) {

@@ -12,6 +12,7 @@
 #include "base/status.h"
 #include "targets/host/frame.h"
 #include "targets/host/isa.h"
+#include "targets/host/kernels/lapack.h"
 #include "targets/host/pool.h"
 #include "targets/host/queue.h"
 
@@ -336,7 +337,11 @@ pn_status pn_host_open(const pn_target_options *options, pn_target **target) {
         .name = "host",
         .kernels = {[PN_ATTENTION] = UP_TO_F32,
                     [PN_ATTENTION_BACKWARD] = UP_TO_F32,
-                    [PN_INT4_DOT] = UP_TO_F32},
+                    [PN_INT4_DOT] = UP_TO_F32,
+                    [PN_FOURIER] = PN_ON_FLOATS,
+                    [PN_LSTM] = 1 << PN_F32,
+                    [PN_LSTM_BACKWARD] = 1 << PN_F32},
+        .limits.has_short_fourier = true,
         .runs_entries = true,
         .cuts = {.operator_bound = OPERATOR_BOUND,
                  .node_bound = NODE_BOUND,
@@ -368,6 +373,13 @@ pn_status pn_host_open(const pn_target_options *options, pn_target **target) {
         .empty_cache = empty_cache,
         .measure_memory = measure_memory,
     };
+    static const pn_primitive of_lapack[] = {
+        PN_LU, PN_CHOLESKY, PN_SOLVE_TRIANGLE, PN_QR, PN_REFLECT, PN_SVD, PN_EIGH};
+    if (pn_lapack_open(options->find_lapack)) {
+        for (int i = 0; i < PN_LENGTH(of_lapack); i++)
+            host.kernels[of_lapack[i]] = PN_ON_FLOATS;
+        host.kernels[PN_EXCHANGE_ROWS] = 1 << PN_I64;
+    }
     PN_TRY(set_threads(&host, options->threads));
     host.memory_bytes = options->limit_bytes ? options->limit_bytes : options->machine_bytes;
     pn_memory_set_limit(host.memory_bytes);

@@ -1,7 +1,7 @@
 // The kernels for the primitives that the strip machine does not run; ir/primitive.h says what each
 // computes. A kernel borrows its operands, and fills results that are already allocated, dense and
 // not empty. Its bits depend on shapes, strides and the instruction set, never on addresses or on
-// the number of threads. It fails only for want of memory.
+// the number of threads. It fails for want of memory, or where its primitive may fault.
 #ifndef PN_HOST_KERNELS_H
 #define PN_HOST_KERNELS_H
 
@@ -18,15 +18,21 @@ typedef struct pn_launch {
 
 typedef pn_status pn_kernel(const pn_launch *launch);
 
-// These take operands with any strides. A factor of a product may be the int8 that it was to be
-// converted from: the right one if it has several columns, or both if they are integers.
-pn_kernel pn_host_dot, pn_host_attention, pn_host_attention_backward, pn_host_concatenate;
+// table.c says which operands each needs dense.
 
-// These take dense operands. The result of a scatter already holds the base.
-pn_kernel pn_host_convolution, pn_host_window, pn_host_scan, pn_host_sort;
-pn_kernel pn_host_scatter, pn_host_int4_dot;
+// A factor may be the int8 that it was to be converted from: the right one if it has several
+// columns, or both if they are integers.
+pn_kernel pn_host_dot;
+// The result already holds the base.
+pn_kernel pn_host_scatter;
+// The transform is one that pn_is_short_fourier accepts.
+pn_kernel pn_host_fourier;
+// These need pn_lapack_open to have succeeded.
+pn_kernel pn_host_lu, pn_host_cholesky, pn_host_solve_triangle, pn_host_exchange_rows;
+pn_kernel pn_host_qr, pn_host_reflect, pn_host_svd, pn_host_eigh;
 
-// Only its indices need be dense.
-pn_kernel pn_host_gather;
+pn_kernel pn_host_attention, pn_host_attention_backward, pn_host_lstm, pn_host_lstm_backward;
+pn_kernel pn_host_concatenate, pn_host_gather, pn_host_window, pn_host_scan, pn_host_sort;
+pn_kernel pn_host_convolution, pn_host_int4_dot;
 
 #endif
