@@ -116,6 +116,14 @@ typedef enum pn_primitive {
     // These have no expansion, and are recorded only where pn_has_kernel holds. A matrix that is
     // marked ' is given transposed, which is how LAPACK writes it.
 
+    // (mask[n]) -> i64: the positions of its first true elements, and -1 where there are no more.
+    PN_TRUE_POSITIONS,
+    // (x[outer, size, inner], sources[n], targets[n], weights[n]?) -> [outer, count, inner], in x's
+    // math dtype, which the weights have too. Slice t is the sum, in order, of weights[j] times
+    // slice
+    // sources[j] for each j whose target is t. A source is clamped, and a target out of range
+    // dropped.
+    PN_SPARSE_DOT,
     // (a[..., m, n]) -> factors'[..., n, m] and scales[..., min(m, n)]. R is on and above the
     // diagonal of the factors, and Q's Householder reflectors are below it.
     PN_QR,

@@ -74,8 +74,8 @@ static void complex_to_complex(pn_call *c) {
     waveform s;
     if (!waveform_at(c, true, pn_flag_at(c, 3), &s)) return;
     int64_t n = s.z.re->sizes[s.last];
+    s.z = pn_fourier(s.b, s.direction, s.z, s.last); // first, while the parts still lie in pairs
     transform_all_but_last(&s);
-    s.z = pn_fourier(s.b, s.direction, s.z, s.last);
     normalize(c, &s, n);
     return_real_part(c, &s, false);
     pn_return_imaginary(c, s.z.im);

@@ -1,6 +1,7 @@
-// Embeddings, alone and in bags. A bag's rows are gathered, and then scattered to their bag; those
+// Embeddings, alone and in bags. Each row is added to its bag; those
 // at the padding index go to one more bag, which is dropped. The results that only the backward
 // pass reads have the shapes that PyTorch expects of every device but the CPU.
+#include "ir/compounds/sparse_dot.h"
 #include "ir/formulas.h"
 #include "ops/forms/folding.h"
 #include "ops/indexing/indices.h"
@@ -30,15 +31,16 @@ static pn_value *is_padding(pn_call *c, pn_value *indices, int padding) {
 
 static pn_value *as_column(pn_builder *b, pn_value *x) { return pn_unsqueeze(b, x, 1); }
 
-// Rows times the optional per_sample_weights, which must have the dtype that the rows had.
-static pn_value *weighted(pn_call *c, pn_value *rows, int i, int64_t mode) {
+// The optional per_sample_weights, widened. They must have the dtype of the rows.
+static pn_value *weights_at(pn_call *c, int i, const pn_value *rows, const pn_value *indices,
+                            int64_t mode) {
     pn_builder *b = c->b;
     pn_value *weights = pn_optional_tensor_at(c, i);
     if (mode < SUM || mode > MAX) pn_refuse(b, "the mode is unknown");
-    if (!weights) return pn_widen(b, rows);
-    if (mode != SUM || weights->dtype != rows->dtype || !pn_has_shape(weights, 1, rows->sizes))
+    if (!weights) return NULL;
+    if (mode != SUM || weights->dtype != rows->dtype || !pn_same_shape(weights, indices))
         pn_refuse(b, "the weights do not match the samples");
-    return pn_mul(b, pn_widen(b, rows), as_column(b, pn_widen(b, weights)));
+    return pn_widen(b, weights);
 }
 
 // The bag of each of `count` indices. The CPU's kernels disagree about indices beyond a last
@@ -89,18 +91,20 @@ static void embedding_bag(pn_call *c) {
     int64_t mode = pn_integer_at(c, 4, SUM), bags = offsets->count - pn_flag_at(c, 7);
     pn_value *owners = bags_of(b, offsets, indices->count, pn_flag_at(c, 7));
     pn_value *slots = pn_select(b, is_padding(c, indices, 8), pn_position(b, bags), owners);
-    pn_value *rows = weighted(c, pn_gather(b, table, 0, indices), 6, mode);
+    pn_value *weights = weights_at(c, 6, table, indices, mode);
     pn_value *ones = pn_broadcast(b, pn_position(b, 1), PN_SIZES(indices->count, 1));
     pn_value *all_sizes = collect(b, PN_FOLD_SUM, ones, slots, bags);
     pn_value *sizes = pn_slice(b, all_sizes, 0, 0, bags), *words = pn_iota(b, 0), *y;
     if (mode != MAX) {
-        y = pn_slice(b, collect(b, PN_FOLD_SUM, rows, slots, bags), 0, 0, bags);
+        y = pn_slice(b, pn_add_chosen_rows(b, table, indices, slots, weights, bags + 1), 0, 0,
+                     bags);
         pn_value *divisors = pn_convert(b, pn_max(b, sizes, pn_position(b, 1)), y->dtype);
         if (mode == MEAN) y = pn_div(b, y, divisors);
     } else if (indices->count == 0) {
         words = pn_zeros(b, PN_I64, PN_SIZES(bags, table->sizes[1]));
         y = pn_convert(b, words, table->dtype);
     } else {
+        pn_value *rows = pn_widen(b, pn_gather(b, table, 0, indices));
         pn_value *winners = first_maxima(b, rows, slots, bags), *is_empty = pn_equals(b, sizes, 0);
         winners = pn_replace(b, winners, is_empty, 0);
         words = pn_replace(b, pn_gather(b, indices, 0, winners), is_empty, 0);
@@ -122,18 +126,16 @@ static pn_value *owners_at(pn_call *c, int i, int offsets, const pn_value *indic
     return pn_same_shape(owners, indices) ? owners : pn_refuse(c->b, "an index has no bag");
 }
 
-// The gradient of a table of `count` rows, from that of each row that was looked up.
-static pn_value *table_gradient(pn_builder *b, pn_value *grad, pn_value *indices, int64_t count,
-                                int64_t padding, bool divides_by_uses) {
-    int64_t width = grad->sizes[1];
-    if (divides_by_uses) {
-        pn_value *uses = pn_zeros(b, grad->dtype, PN_SIZES(count, 1));
-        uses = pn_accumulate(b, uses, 0, indices, pn_literal(b, uses, 1));
-        grad = pn_div(b, grad, pn_gather(b, uses, 0, indices));
-    }
-    pn_value *sums = pn_zeros(b, grad->dtype, PN_SIZES(count, width));
-    sums = pn_accumulate(b, sums, 0, indices, grad);
-    if (padding < 0 || padding >= count || b->status != PN_OK) return sums;
+// For each index, how many times it occurs.
+static pn_value *uses_of(pn_builder *b, pn_value *indices, int64_t count, pn_dtype dtype) {
+    pn_value *uses = pn_zeros(b, dtype, PN_SIZES(count));
+    return pn_gather(b, pn_accumulate(b, uses, 0, indices, pn_literal(b, uses, 1)), 0, indices);
+}
+
+// The row at the padding index has no gradient.
+static pn_value *without_row(pn_builder *b, pn_value *sums, int64_t padding) {
+    if (b->status != PN_OK || padding < 0 || padding >= sums->sizes[0]) return sums;
+    int64_t width = sums->sizes[1];
     return pn_write(b, sums, padding * width, (int64_t[]){1},
                     pn_zeros(b, sums->dtype, PN_SIZES(width)));
 }
@@ -165,11 +167,15 @@ static void embedding_bag_backward(pn_call *c) {
         sums = gradient_of_maxima(b, pn_widen(b, grad), pn_tensor_at(c, 4 + extra), sizes, count);
     } else {
         pn_value *owners = owners_at(c, 2 + extra, extra ? 2 : -1, indices);
-        pn_value *rows = weighted(c, pn_gather(b, grad, 0, owners), 8 + 2 * extra, mode);
-        sizes = pn_convert(b, pn_max(b, sizes, pn_position(b, 1)), rows->dtype);
-        if (mode == MEAN) rows = pn_div(b, rows, pn_gather(b, sizes, 0, owners));
-        sums = table_gradient(b, rows, indices, count, pn_integer_at(c, 9 + 2 * extra, -1),
-                              pn_flag_at(c, 6 + extra));
+        pn_value *weights = weights_at(c, 8 + 2 * extra, grad, indices, mode),
+                 *rows = pn_widen(b, grad);
+        if (mode == MEAN)
+            rows = pn_div(b, rows, pn_convert(b, pn_max(b, sizes, pn_position(b, 1)), rows->dtype));
+        if (pn_flag_at(c, 6 + extra))
+            weights = pn_div(b, weights ? weights : pn_literal(b, rows, 1),
+                             uses_of(b, indices, count, rows->dtype));
+        sums = without_row(b, pn_add_chosen_rows(b, rows, owners, indices, weights, count),
+                           pn_integer_at(c, 9 + 2 * extra, -1));
     }
     pn_return(c, pn_convert(b, sums, grad->dtype));
 }
@@ -208,8 +214,11 @@ static void embedding_backward(pn_call *c) {
     pn_index_rule rule = {"embedding_backward", PN_BAD_INDEX};
     indices = pn_checked_indices(b, indices, count, rule);
     pn_value *rows = pn_reshape(b, grad, PN_SIZES(indices->count, grad->sizes[grad->rank - 1]));
-    pn_value *sums = table_gradient(b, pn_widen(b, rows), indices, count, pn_integer_at(c, 3, -1),
-                                    pn_flag_at(c, 4));
+    rows = pn_widen(b, rows);
+    if (pn_flag_at(c, 4))
+        rows = pn_div(b, rows, as_column(b, uses_of(b, indices, count, rows->dtype)));
+    pn_value *sums = pn_zeros(b, rows->dtype, PN_SIZES(count, rows->sizes[1]));
+    sums = without_row(b, pn_accumulate(b, sums, 0, indices, rows), pn_integer_at(c, 3, -1));
     pn_return(c, pn_convert(b, sums, grad->dtype));
 }
 

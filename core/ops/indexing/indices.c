@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "base/strides.h"
+#include "ir/compounds/compound.h"
 
 pn_value *pn_checked_indices(pn_builder *b, pn_value *indices, int64_t size, pn_index_rule rule) {
     if (indices->dtype != PN_I32 && indices->dtype != PN_I64)
@@ -68,10 +69,17 @@ pn_value *pn_true_positions(pn_call *c, pn_value *mask) {
     return pn_first_true_positions(b, mask, count);
 }
 
-// The nth true element goes to slot n. False ones go to slot 0, and any beyond `count` are clamped
-// to the last slot; both are dropped.
+// Without a kernel, the nth true element goes to slot n. False ones go to slot 0, and any beyond
+// `count` are clamped to the last slot; both are dropped.
 pn_value *pn_first_true_positions(pn_builder *b, pn_value *mask, int64_t count) {
     if (count < 0 || count > INT64_MAX - 2) return pn_refuse(b, "the count is out of range");
+    if (mask->count > 0 && pn_has_kernel(b, PN_TRUE_POSITIONS, mask->dtype))
+        return pn_record(b, &(pn_value){.primitive = PN_TRUE_POSITIONS,
+                                        .dtype = PN_I64,
+                                        .rank = 1,
+                                        .sizes = &count,
+                                        .operands = (pn_value *[]){pn_flatten(b, mask)},
+                                        .operand_count = 1});
     pn_value *ones = pn_convert(b, pn_flatten(b, mask), PN_I64);
     pn_value *slots = pn_mul(b, pn_scan(b, PN_FOLD_SUM, ones, 0), ones);
     pn_value *positions = pn_broadcast(b, pn_position(b, -1), PN_SIZES(count + 2));

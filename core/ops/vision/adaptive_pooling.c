@@ -1,30 +1,32 @@
 // Pooling to a given size. The windows differ in length or in spacing, so their taps are gathered.
+#include "ir/compounds/sparse_dot.h"
 #include "ir/formulas.h"
 #include "ops/vision/pooling.h"
 
-// Window o of n covers floor(o * size / n) up to ceil((o + 1) * size / n). Values broadcast to
-// [n, longest, trailing...].
+// Window o of n covers floor(o * size / n) up to ceil((o + 1) * size / n).
 typedef struct spans {
-    pn_value *positions; // [n, longest]; a shorter window repeats its last
-    pn_value *is_inside, *lengths;
+    pn_taps taps; // a shorter window repeats its last position, unused
+    pn_value *lengths;
 } spans;
 
-static spans adaptive_spans(pn_builder *b, int64_t size, int64_t count, int trailing) {
+static spans adaptive_spans(pn_builder *b, int64_t size, int64_t count) {
     int64_t longest = pn_least(pn_divide_up(size, count) + (size % count != 0), size);
-    pn_value *n = pn_position(b, count);
-    pn_value *scaled = pn_mul(b, pn_coordinates(b, count, 1 + trailing), pn_position(b, size));
+    pn_value *n = pn_position(b, count),
+             *scaled = pn_mul(b, pn_iota(b, count), pn_position(b, size));
     pn_value *start = pn_div(b, scaled, n);
     pn_value *end = pn_div(b, pn_add(b, scaled, pn_position(b, size + count - 1)), n);
-    pn_value *positions = pn_add(b, start, pn_coordinates(b, longest, trailing));
+    pn_value *positions = pn_add(b, start, pn_coordinates(b, longest, 1));
     pn_value *last = pn_sub(b, end, pn_position(b, 1));
-    return (spans){.positions = pn_reshape(b, pn_min(b, positions, last), PN_SIZES(count, longest)),
-                   .is_inside = pn_lt(b, positions, end),
-                   .lengths = pn_sub(b, end, start)};
+    return (spans){{pn_min(b, positions, last), .is_used = pn_lt(b, positions, end)},
+                   pn_sub(b, end, start)};
 }
 
-static pn_value *shares_of(pn_builder *b, pn_value *x, const spans *s) {
-    pn_value *shares = pn_div(b, x, pn_convert(b, s->lengths, x->dtype));
-    return pn_select(b, s->is_inside, shares, pn_literal(b, x, 0));
+// x has a slice for each window along the axis.
+static pn_value *over_lengths(pn_builder *b, pn_value *x, int axis, const spans *s) {
+    pn_value *lengths = pn_convert(b, s->lengths, x->dtype);
+    for (int i = axis + 1; i < x->rank; i++)
+        lengths = pn_unsqueeze(b, lengths, 1);
+    return pn_div(b, x, lengths);
 }
 
 // Reads the output size from argument `i`.
@@ -37,19 +39,10 @@ static void read_sizes(pn_call *c, int i, pn_pooler *p, int64_t least) {
     }
 }
 
-static void sizes_with(const pn_value *x, int axis, int64_t size, int64_t *sizes) {
-    for (int i = 0; i < x->rank; i++)
-        sizes[i] = i == axis ? size : x->sizes[i];
-}
-
 static pn_value *average_along(pn_builder *b, pn_value *x, int axis, int64_t count) {
-    int64_t size = x->sizes[axis], sizes[PN_MAX_RANK];
-    if (count == 0 || count == size) return pn_slice(b, x, axis, 0, count);
-    sizes_with(x, axis, count, sizes);
-    spans s = adaptive_spans(b, size, count, x->rank - 1 - axis);
-    pn_value *taps = pn_widen(b, pn_gather(b, x, axis, s.positions));
-    return pn_reshape(b, pn_reduce(b, PN_FOLD_SUM, shares_of(b, taps, &s), 2U << axis), x->rank,
-                      sizes);
+    if (count == 0 || count == x->sizes[axis]) return pn_slice(b, x, axis, 0, count);
+    spans s = adaptive_spans(b, x->sizes[axis], count);
+    return over_lengths(b, pn_blend(b, x, axis, s.taps), axis, &s);
 }
 
 static void adaptive_average_pool(pn_call *c) {
@@ -75,16 +68,14 @@ static void adaptive_average_pool_backward(pn_call *c) {
     pn_format_order(p.format, x->rank, order);
     grad = pn_widen(b, pn_permute(b, grad, order));
     for (int i = x->rank - 1; i >= 0 && b->status == PN_OK; i--) {
-        int64_t count = grad->sizes[i], size = x->sizes[order[i]], sizes[PN_MAX_RANK];
+        int64_t count = grad->sizes[i], size = x->sizes[order[i]];
         if (count == size) continue;
         if (order[i] < p.first || count == 0) {
             pn_refuse(b, "the gradient does not match");
             return;
         }
-        sizes_with(grad, i, size, sizes);
-        spans s = adaptive_spans(b, size, count, x->rank - 1 - i);
-        pn_value *shares = shares_of(b, pn_unsqueeze(b, grad, i + 1), &s);
-        grad = pn_accumulate(b, pn_zeros(b, grad->dtype, x->rank, sizes), i, s.positions, shares);
+        spans s = adaptive_spans(b, size, count);
+        grad = pn_blend_gradient(b, over_lengths(b, grad, i, &s), i, size, s.taps);
     }
     pn_return_in_format(c, pn_unpermute(b, pn_convert(b, grad, x->dtype), order), p.format);
 }
@@ -106,8 +97,7 @@ static void adaptive_max_pool(pn_call *c) {
         slides &= size % count == 0;
         p.window.sizes[j] = p.window.strides[j] = size / count;
         p.window.dilations[j] = 1;
-        positions[j] = pn_transpose(b, adaptive_spans(b, size, count, 0).positions, 0, 1);
-        positions[j] = pn_unsqueeze(b, positions[j], 0);
+        positions[j] = pn_unsqueeze(b, adaptive_spans(b, size, count).taps.positions, 0);
     }
     if (slides)
         pn_return_sliding_maxima(c, x, &p);

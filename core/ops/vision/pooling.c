@@ -69,7 +69,24 @@ static void sizes_as_planes(const pn_pooler *p, const int64_t *sizes, int64_t *p
         planes[1 + i] = sizes[p->first + i];
 }
 
+// The channels stay last, as an axis with a window of one. A maximum gets x's dtype again while it
+// lies in that order.
+static pn_value *pool_channels_last(pn_builder *b, pn_pooling kind, pn_value *x,
+                                    const pn_pooler *p) {
+    static const int order[] = {0, 2, 3, 1};
+    pn_window window = p->window;
+    window.sizes[2] = window.strides[2] = window.dilations[2] = 1;
+    const int64_t *to = p->sizes;
+    pn_value *y = pn_pool(b, kind, pn_widen(b, pn_permute(b, x, order)), &window,
+                          (int64_t[]){to[0], to[2], to[3], to[1]});
+    if (kind == PN_POOL_ARGMAX) y = pn_div(b, y, pn_position(b, to[1]));
+    return pn_unpermute(b, kind == PN_POOL_MAX ? pn_convert(b, y, x->dtype) : y, order);
+}
+
 static pn_value *pool(pn_builder *b, pn_pooling kind, pn_value *x, const pn_pooler *p) {
+    enum { FEWEST_CHANNELS = 16 }; // that fill a vector
+    if (p->format == PN_CHANNELS_LAST && p->spatial_rank == 2 && x->sizes[1] >= FEWEST_CHANNELS)
+        return pool_channels_last(b, kind, x, p);
     int64_t from[PN_MAX_RANK], to[PN_MAX_RANK];
     sizes_as_planes(p, x->sizes, from);
     sizes_as_planes(p, p->sizes, to);
@@ -167,15 +184,25 @@ static void max_pool(pn_call *c) {
     pn_return_maxima(c, x, positions, &p);
 }
 
-// Puts each of y's elements at its position within its plane, in a tensor of `sizes`.
+// Puts each of y's elements at its position within its plane, in a tensor of `sizes` that is laid
+// out in the pooler's format.
 static pn_value *spread(pn_builder *b, pn_scatter combine, pn_value *y, pn_value *positions,
                         const int64_t *sizes, const pn_pooler *p) {
     pn_value *zeros = pn_zeros(b, y->dtype, y->rank, sizes);
     if (b->status != PN_OK) return zeros;
-    positions = pn_flat_positions(b, as_planes(b, positions, p), 1, as_planes(b, zeros, p)->sizes);
-    y = pn_scatter_into(b, combine, pn_flatten(b, zeros), 0, pn_flatten(b, positions),
-                        pn_flatten(b, y));
-    return pn_reshape(b, y, zeros->rank, sizes);
+    int order[PN_MAX_RANK];
+    pn_format_order(p->format, y->rank, order);
+    int64_t inner = p->format == PN_CONTIGUOUS ? 1 : sizes[1];
+    int64_t outer = pn_product(sizes, p->first) / inner,
+            area = pn_product(sizes + p->first, p->spatial_rank);
+    positions =
+        pn_reshape(b, pn_permute(b, positions, order),
+                   PN_SIZES(outer, pn_product(y->sizes + p->first, p->spatial_rank), inner));
+    positions = pn_flat_positions(b, positions, 1, (int64_t[]){outer, area, inner});
+    zeros = pn_permute(b, zeros, order);
+    y = pn_combine(b, combine, pn_flatten(b, zeros), 0, pn_flatten(b, positions),
+                   pn_flatten(b, pn_permute(b, y, order)));
+    return pn_unpermute(b, pn_reshape(b, y, zeros->rank, zeros->sizes), order);
 }
 
 void pn_return_gradient_of_maxima(pn_call *c, int i, const pn_pooler *p) {
@@ -184,8 +211,7 @@ void pn_return_gradient_of_maxima(pn_call *c, int i, const pn_pooler *p) {
     expect_pooled(b, grad, x->dtype, p);
     expect_pooled(b, positions, PN_I64, p);
     if (!pn_is_float(x->dtype)) pn_refuse(b, "only floats have gradients");
-    grad = spread(b, PN_SCATTER_ADD, pn_widen(b, grad), positions, x->sizes, p);
-    pn_return_in_format(c, pn_convert(b, grad, x->dtype), p->format);
+    pn_return_in_format(c, spread(b, PN_SCATTER_ADD, grad, positions, x->sizes, p), p->format);
 }
 
 static void max_pool_backward(pn_call *c) {

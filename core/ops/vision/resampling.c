@@ -3,6 +3,7 @@
 // Positions are rounded as on the CPU, since one bit can decide which pixel is the nearest.
 #include <float.h>
 
+#include "ir/compounds/sparse_dot.h"
 #include "ops/indexing/indices.h"
 #include "ops/vision/filters.h"
 
@@ -26,17 +27,10 @@ typedef struct resizing {
     unsigned filter;
     bool is_antialiased, aligns_corners;
     int64_t size, count;
-    int axis, trailing; // its place in memory order, and how many axes follow
-    pn_dtype dtype;     // of positions and weights
-    double scale;       // input pixels for each output pixel
+    int axis;       // its place in memory order
+    pn_dtype dtype; // of positions and weights
+    double scale;   // input pixels for each output pixel
 } resizing;
-
-// Values broadcast to [taps, count, trailing...].
-typedef struct taps {
-    pn_value *positions; // which may lie past an edge, where gathering and scattering clamp them
-    pn_value *weights;
-    pn_value *is_used; // NULL if all are
-} taps;
 
 static bool is_nearest(const resizing *r) { return r->filter <= NEAREST_EXACT; }
 static int radius_of(const resizing *r) {
@@ -53,15 +47,14 @@ static pn_value *counting(const resizing *r, int64_t count, int trailing) {
 }
 
 static pn_value *centres_of(const resizing *r) {
-    return pn_plus(r->b, counting(r, r->count, r->trailing), 0.5);
+    return pn_plus(r->b, counting(r, r->count, 0), 0.5);
 }
 
 // Where each output pixel lies among the input's. The CPU's fused multiply-add rounds once, and so
 // does this sum: the scale's leading bits are so few that their product is exact.
 static pn_value *sources_of(const resizing *r) {
     pn_builder *b = r->b;
-    if (r->aligns_corners)
-        return pn_mul(b, counting(r, r->count, r->trailing), number(r, r->scale));
+    if (r->aligns_corners) return pn_mul(b, counting(r, r->count, 0), number(r, r->scale));
     int digits = r->dtype == PN_F32 ? FLT_MANT_DIG : DBL_MANT_DIG, exponent;
     int bits = digits - 2 - ilogb((double)r->count);
     double fraction = frexp(r->scale, &exponent);
@@ -79,19 +72,19 @@ static pn_value *filtered(const resizing *r, pn_value *offsets) {
 }
 
 // Two or four neighbours.
-static taps plain_taps(const resizing *r) {
+static pn_taps plain_taps(const resizing *r) {
     pn_builder *b = r->b;
     pn_value *sources = sources_of(r);
     if (r->filter == LINEAR) sources = pn_max(b, sources, pn_literal(b, sources, 0));
     pn_value *floors = pn_min(b, pn_floor(b, sources), pn_literal(b, sources, (double)r->size - 1));
     pn_value *fractions = pn_clamp(b, pn_sub(b, sources, floors), 0, 1);
-    pn_value *steps = pn_plus(b, counting(r, 2 * radius_of(r), r->trailing + 1), 1 - radius_of(r));
-    return (taps){pn_add(b, pn_convert(b, floors, PN_I64), pn_convert(b, steps, PN_I64)),
-                  filtered(r, pn_sub(b, steps, fractions))};
+    pn_value *steps = pn_plus(b, counting(r, 2 * radius_of(r), 1), 1 - radius_of(r));
+    return (pn_taps){pn_add(b, pn_convert(b, floors, PN_I64), pn_convert(b, steps, PN_I64)),
+                     filtered(r, pn_sub(b, steps, fractions))};
 }
 
 // The filter widens as the image shrinks. It is cut off at the edges, and made to sum to one.
-static taps antialiased_taps(const resizing *r) {
+static pn_taps antialiased_taps(const resizing *r) {
     pn_builder *b = r->b;
     double stretch = fmax(r->scale, 1), reach = rounded(r, radius_of(r) * stretch);
     int64_t longest = (int64_t)fmin(2 * ceil(reach) + 1, (double)r->size);
@@ -99,59 +92,36 @@ static taps antialiased_taps(const resizing *r) {
     pn_value *first = pn_floor(b, pn_plus(b, pn_sub(b, centres, number(r, reach)), 0.5));
     pn_value *end = pn_floor(b, pn_plus(b, pn_add(b, centres, number(r, reach)), 0.5));
     pn_value *at = pn_clamp(b, first, 0, (double)r->size);
-    at = pn_add(b, at, counting(r, longest, r->trailing + 1));
+    at = pn_add(b, at, counting(r, longest, 1));
     pn_value *is_used = pn_lt(b, at, pn_clamp(b, end, 0, (double)r->size));
     pn_value *offsets = pn_mul(b, pn_plus(b, pn_sub(b, at, centres), 0.5), number(r, 1 / stretch));
     pn_value *weights = pn_select(b, is_used, filtered(r, offsets), pn_literal(b, at, 0));
     pn_value *totals = pn_reduce(b, PN_FOLD_SUM, weights, 1);
     weights = pn_div(b, weights, pn_replace(b, totals, pn_equals(b, totals, 0), 1));
-    return (taps){pn_convert(b, at, PN_I64), weights, is_used};
+    return (pn_taps){pn_convert(b, at, PN_I64), weights, is_used};
 }
 
-static taps taps_of(const resizing *r) {
+static pn_taps taps_of(const resizing *r) {
     return r->is_antialiased ? antialiased_taps(r) : plain_taps(r);
 }
 
-static pn_value *table_of(const resizing *r, const taps *t) {
-    return pn_reshape(r->b, t->positions, 2, t->positions->sizes);
-}
-
-// An unused tap gives zero even where x is not finite.
-static pn_value *weighted(pn_builder *b, pn_value *x, const taps *t) {
-    x = pn_mul(b, x, t->weights);
-    return t->is_used ? pn_select(b, t->is_used, x, pn_literal(b, x, 0)) : x;
-}
-
-static void sizes_with(const pn_value *x, int axis, int64_t size, int64_t *sizes) {
-    for (int i = 0; i < x->rank; i++)
-        sizes[i] = i == axis ? size : x->sizes[i];
-}
-
-static pn_value *blend(const resizing *r, pn_value *x, const taps *t) {
-    int64_t sizes[PN_MAX_RANK];
-    sizes_with(x, r->axis, r->count, sizes);
-    pn_value *terms = pn_widen(r->b, pn_gather(r->b, x, r->axis, table_of(r, t)));
-    pn_value *sums = pn_reduce(r->b, PN_FOLD_SUM, weighted(r->b, terms, t), 1U << r->axis);
-    return pn_reshape(r->b, sums, x->rank, sizes);
-}
-
 // Taps that an edge clamps to one pixel become one tap.
-static taps merged(const resizing *r, const taps *t) {
+static pn_taps merged(const resizing *r, const pn_taps *t) {
     pn_builder *b = r->b;
     pn_value *at = pn_clamp(b, t->positions, 0, (double)r->size - 1);
     pn_value *first = pn_slice(b, at, 0, 0, 1);
     pn_value *slots = pn_flat_positions(b, pn_sub(b, at, first), 0, at->sizes);
     pn_value *weights = pn_zeros(b, r->dtype, 1, &at->count);
     weights = pn_accumulate(b, weights, 0, slots, t->weights);
-    return (taps){pn_add(b, first, pn_coordinates(b, at->sizes[0], r->trailing + 1)),
-                  pn_reshape(b, weights, at->rank, at->sizes)};
+    return (pn_taps){pn_add(b, first, pn_coordinates(b, at->sizes[0], 1)),
+                     pn_reshape(b, weights, at->rank, at->sizes)};
 }
 
 // Bytes are blended in fixed point, with as many fractional bits as keep every weight in an int16.
 static pn_value *blend_bytes(const resizing *r, pn_value *x) {
     enum { MOST_BITS = 22 };
     pn_builder *b = r->b;
-    taps t = taps_of(r);
+    pn_taps t = taps_of(r);
     if (!r->is_antialiased) t = merged(r, &t);
     pn_value *two = pn_constant(b, PN_I32, pn_integer(2));
     pn_value *units = pn_shift_left(b, two, pn_convert(b, pn_iota(b, MOST_BITS), PN_I32));
@@ -163,13 +133,13 @@ static pn_value *blend_bytes(const resizing *r, pn_value *x) {
     pn_value *scaled = pn_mul(b, t.weights, pn_convert(b, unit, r->dtype));
     pn_value *half = pn_replace(b, pn_literal(b, scaled, 0.5), pn_is_below(b, scaled, 0), -0.5);
     t.weights = pn_convert(b, pn_add(b, scaled, half), PN_I32);
-    pn_value *sums = pn_add(b, blend(r, x, &t), pn_div(b, unit, two));
+    pn_value *sums = pn_add(b, pn_blend(b, x, r->axis, t), pn_div(b, unit, two));
     return pn_convert(b, pn_clamp(b, pn_shift_right(b, sums, bits), 0, UINT8_MAX), PN_U8);
 }
 
 static pn_value *nearest_positions(const resizing *r, bool is_generic) {
     pn_builder *b = r->b;
-    pn_value *at = r->filter == NEAREST ? counting(r, r->count, r->trailing) : centres_of(r);
+    pn_value *at = r->filter == NEAREST ? counting(r, r->count, 0) : centres_of(r);
     at = is_generic && r->filter == NEAREST_EXACT ? pn_plus(b, sources_of(r), 0.5)
                                                   : pn_mul(b, at, number(r, r->scale));
     at = pn_clamp(b, pn_convert(b, at, PN_F32), 0, (double)r->size);
@@ -248,7 +218,6 @@ static resizing resizing_of(pn_call *c, const request *q, int axis) {
                   .size = q->input[axis],
                   .count = q->output[axis],
                   .axis = axis - (q->format != PN_CONTIGUOUS)};
-    r.trailing = q->rank - 1 - r.axis;
     int next = flags & BACKWARD ? 3 : 2;
     if (!is_nearest(&r)) r.aligns_corners = pn_flag_at(c, next++);
     bool is_wide = is_nearest(&r) ? q->dtype == PN_F64 && q->is_generic
@@ -295,8 +264,7 @@ static void resize(pn_call *c) {
         } else if (q.dtype == PN_U8) {
             x = blend_bytes(&r, x);
         } else {
-            taps t = taps_of(&r);
-            x = blend(&r, x, &t);
+            x = pn_blend(b, x, r.axis, taps_of(&r));
         }
     }
     return_resized(c, &q, x);
@@ -307,20 +275,14 @@ static void resize_backward(pn_call *c) {
     pn_value *grad = pn_tensor_at(c, 0);
     request q = request_of(c, grad);
     if (b->status != PN_OK) return;
-    grad = pn_widen(b, pn_permute(b, grad, q.order));
+    grad = pn_permute(b, grad, q.order);
     for (int step = q.rank - 3; step >= 0 && b->status == PN_OK; step--) {
         resizing r = resizing_of(c, &q, axis_at_step(&q, step));
         if (is_identity(&r)) continue;
-        int64_t sizes[PN_MAX_RANK];
-        sizes_with(grad, r.axis, r.size, sizes);
-        pn_value *sums = pn_zeros(b, grad->dtype, grad->rank, sizes);
-        if (is_nearest(&r)) {
-            grad = pn_accumulate(b, sums, r.axis, nearest_positions(&r, q.is_generic), grad);
-        } else {
-            taps t = taps_of(&r);
-            pn_value *shares = weighted(b, pn_unsqueeze(b, grad, r.axis), &t);
-            grad = pn_accumulate(b, sums, r.axis, table_of(&r, &t), shares);
-        }
+        pn_taps t = is_nearest(&r)
+                        ? (pn_taps){pn_unsqueeze(b, nearest_positions(&r, q.is_generic), 0)}
+                        : taps_of(&r);
+        grad = pn_blend_gradient(b, grad, r.axis, r.size, t);
     }
     return_resized(c, &q, grad);
 }

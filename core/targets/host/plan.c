@@ -40,8 +40,15 @@ static bool is_elementwise(const pn_value *node) {
            node->primitive == PN_IOTA || node->primitive == PN_RANDOM_BITS || is_lookup(node);
 }
 
+// Of two pieces that alternate element by element, as the parts of complex numbers do.
+static bool is_interleaving(const pn_value *node) {
+    return node->primitive == PN_CONCATENATE && pn_axis_of(node) == node->rank - 1 &&
+           node->sizes[node->rank - 1] == 2;
+}
+
 static bool runs_in_strips(const pn_value *node) {
-    return is_elementwise(node) || node->primitive == PN_REDUCE || node->primitive == PN_WRITE;
+    return is_elementwise(node) || is_interleaving(node) || node->primitive == PN_REDUCE ||
+           node->primitive == PN_WRITE;
 }
 
 static bool updates_operand(const pn_value *node, int i) {
@@ -67,7 +74,7 @@ const pn_value *pn_unconverted_factor(const pn_value *node, int operand) {
 static bool streams_operand(const pn_value *node, int i) {
     if (!runs_in_strips(node) || !pn_is_whole_base(node->operands[i])) return false;
     if (node->primitive == PN_WRITE || node->primitive == PN_GATHER) return i == 1;
-    return node->primitive == PN_REDUCE || node->operands[i]->count == node->count;
+    return !is_elementwise(node) || node->operands[i]->count == node->count;
 }
 
 // Delaying a small read past a write to the same array would force a copy of the whole array.

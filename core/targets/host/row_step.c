@@ -57,7 +57,8 @@ static bool is_read_across_rows(const pn_plan *plan, const pn_row_step *r, int n
 static bool can_join(const pn_plan *plan, const pn_row_step *r, const pn_step *step) {
     const pn_value *root = plan->graph->nodes[step->root];
     if (!step->strips || step->strips->band_count > 0 || root->primitive == PN_WRITE ||
-        root->count % r->rows != 0 || (root->primitive == PN_REDUCE && !pn_folds_whole_rows(root)))
+        root->primitive == PN_CONCATENATE || root->count % r->rows != 0 ||
+        (root->primitive == PN_REDUCE && !pn_folds_whole_rows(root)))
         return false;
     for (int i = 0; i < step->strips->instruction_count; i++) {
         const pn_instruction *x = &step->strips->instructions[i];

@@ -89,6 +89,11 @@ static pn_status compile_node(compiler *c, int index) {
     }
     if (looks_up) instruction->table_size = node->operands[0]->count;
     if (opcode != PN_APPLY) return PN_OK;
+    if (node->primitive == PN_CONCATENATE) {
+        instruction->loop = PN_ISA_SELECT(pn_source_loops)->interleave[instruction->element_bytes];
+        instruction->element_bytes *= 2;
+        return PN_OK;
+    }
     pn_dtype from = node->operands[node->operand_count - 1]->dtype;
     instruction->loop = node->primitive == PN_MAP
                             ? PN_ISA_SELECT(pn_map_loops)->map[node->variant][from]
@@ -205,12 +210,28 @@ static void consider_bands(pn_strip_program *program, pn_instruction *load) {
     program->band_count += load->is_banded;
 }
 
+// Only whole rows are transposed a vector at a time, and only several together.
+static void fit_strips_to_transposition(pn_strip_program *program) {
+    enum { ROWS_TOGETHER = 8 };
+    for (int i = 0; i < program->instruction_count; i++) {
+        if (program->instructions[i].opcode != PN_LOAD_STRIDED) continue;
+        const pn_walk *walk = program->instructions[i].walk;
+        int64_t unit = ROWS_TOGETHER * walk->sizes[walk->rank - 1];
+        if (walk->rank < 2 || walk->strides[walk->rank - 2] != 1 ||
+            walk->strides[walk->rank - 1] < 2 || unit > program->strip_length)
+            continue;
+        program->strip_length -= program->strip_length % unit;
+        return;
+    }
+}
+
 static pn_status finish(compiler *c, pn_strip_program *program) {
     const pn_value *root = node_at(c, c->step->root);
     bool is_write = root->primitive == PN_WRITE;
-    const pn_value *range = is_write                       ? root->operands[1]
-                            : root->primitive == PN_REDUCE ? root->operands[0]
-                                                           : root;
+    const pn_value *range = is_write ? root->operands[1]
+                            : root->primitive == PN_REDUCE || root->primitive == PN_CONCATENATE
+                                ? root->operands[0]
+                                : root;
     program->count = program->row_length = range->count;
     program->strip_length = PN_STRIP_BYTES / 4;
     program->strip_count = assign_strips(c) + 1;
@@ -227,6 +248,7 @@ static pn_status finish(compiler *c, pn_strip_program *program) {
         consider_rows(program, c->code[i].walk);
         if (root->primitive != PN_REDUCE) consider_bands(program, &program->instructions[i]);
     }
+    fit_strips_to_transposition(program);
     if (!is_write) return PN_OK;
     PN_TRY(make_walk(c, range, root->attributes, &program->destination));
     consider_rows(program, program->destination);

@@ -1,5 +1,6 @@
-// Gather and scatter. Both see the indexed array as [outer, size, inner], and move whole slices of
-// `inner` elements. Every index is clamped, so no index can reach outside the array.
+// Gather and scatter, and the positions of a mask. The first two see the indexed array as [outer,
+// size, inner], and move whole slices of `inner` elements. Every index is clamped, so no index can
+// reach outside the array.
 #include "targets/host/kernels/kernels.h"
 
 #include <string.h>
@@ -197,4 +198,25 @@ pn_status pn_host_scatter(const pn_launch *launch) {
     x.per_task = pn_divide_up(TASK_BYTES, x.count * (slice_bytes + SLICE_OVERHEAD_BYTES));
     int64_t units = x.outer * pn_divide_up(x.inner, SCATTER_COLUMNS);
     return pn_parallel_for(pn_divide_up(units, x.per_task), 0, scatter_columns, &x);
+}
+
+// Eight bools are passed over at a time where none is true, and taken without a branch elsewhere.
+pn_status pn_host_true_positions(const pn_launch *launch) {
+    const uint8_t *mask = launch->operands[0].data;
+    int64_t *positions = launch->results[0].data;
+    int64_t length = launch->operands[0].sizes[0], count = launch->results[0].sizes[0], found = 0,
+            i = 0;
+    for (; i + 8 <= length && found + 8 <= count; i += 8) {
+        uint64_t word;
+        memcpy(&word, mask + i, sizeof word);
+        if (word == 0) continue;
+        for (int64_t j = i; j < i + 8; j++) {
+            positions[found] = j;
+            found += mask[j] != 0;
+        }
+    }
+    for (; i < length && found < count; i++)
+        if (mask[i]) positions[found++] = i;
+    memset(positions + found, -1, (size_t)(count - found) * sizeof *positions);
+    return PN_OK;
 }

@@ -13,7 +13,7 @@
 #include "targets/host/simd/matmul.h"
 #include "targets/host/simd/window.h"
 
-enum { DEPTH, HEIGHT, WIDTH, TASK_ELEMENTS = 4096 };
+enum { DEPTH, HEIGHT, WIDTH, TASK_ELEMENTS = 4096, FEWEST_LANES = 8 };
 
 typedef struct axis {
     int64_t input, output, size, stride, dilation, padding;
@@ -57,20 +57,30 @@ static row_source source_of(const pooling *p, int64_t row) {
                         taps_of(&a[HEIGHT], row % a[HEIGHT].output)};
 }
 
+// Combines the input rows of an output row's windows.
+static void fold_lines(const pooling *p, row_source from, char *to) {
+    int64_t width = p->axes[WIDTH].input, bytes = width * pn_dtype_size(p->dtype);
+    pn_span so_far = {&p->identity, true};
+    for (int64_t d = from.depths.first; d < from.depths.end; d += from.depths.step)
+        for (int64_t h = from.heights.first; h < from.heights.end; h += from.heights.step) {
+            const char *input = from.image + (d * p->axes[HEIGHT].input + h) * bytes;
+            p->combine(to, (pn_span[]){so_far, {input}}, width, NULL);
+            so_far = (pn_span){to};
+        }
+    if (so_far.uniform) p->copy(to, &so_far, width, NULL);
+}
+
 static void fold_rows(const pooling *p, int64_t first, int64_t rows, char *scratch) {
     const axis *w = &p->axes[WIDTH];
     int64_t bytes = pn_dtype_size(p->dtype), count = rows * p->padded_width;
-    char *lines = scratch, *windows = lines + count * bytes;
-    p->copy(lines, &(pn_span){&p->identity, true}, count, NULL);
-    for (int64_t row = 0; row < rows; row++) {
-        char *inside = lines + (row * p->padded_width + w->padding) * bytes;
-        row_source from = source_of(p, first + row);
-        for (int64_t d = from.depths.first; d < from.depths.end; d += from.depths.step)
-            for (int64_t h = from.heights.first; h < from.heights.end; h += from.heights.step) {
-                const char *input = from.image + (d * p->axes[HEIGHT].input + h) * w->input * bytes;
-                p->combine(inside, (pn_span[]){{inside, false}, {input, false}}, w->input, NULL);
-            }
-    }
+    bool is_plain = w->size == 1 && w->stride == 1 && w->padding == 0 && w->input == w->output;
+    char *lines = is_plain ? p->out + first * w->output * bytes : scratch,
+         *windows = lines + count * bytes;
+    if (p->padded_width > w->input) p->copy(lines, &(pn_span){&p->identity, true}, count, NULL);
+    for (int64_t row = 0; row < rows; row++)
+        fold_lines(p, source_of(p, first + row),
+                   lines + (row * p->padded_width + w->padding) * bytes);
+    if (is_plain) return;
     const char *folded = lines;
     for (int64_t tap = 1; tap < w->size; tap++, folded = windows)
         p->combine(windows,
@@ -81,6 +91,24 @@ static void fold_rows(const pooling *p, int64_t first, int64_t rows, char *scrat
                (pn_matrix){(void *)folded, p->dtype, p->padded_width, w->stride}, rows, w->output);
 }
 
+// For rows of too few windows to fill a vector.
+static int64_t locate_alone(const pooling *p, row_source from, taps columns) {
+    int64_t found = -1;
+    double best = 0;
+    for (int64_t d = from.depths.first; d < from.depths.end; d += from.depths.step)
+        for (int64_t h = from.heights.first; h < from.heights.end; h += from.heights.step) {
+            int64_t line = (d * p->axes[HEIGHT].input + h) * p->axes[WIDTH].input;
+            for (int64_t at = line + columns.first; at < line + columns.end; at += columns.step) {
+                double x = p->dtype == PN_F32 ? ((const float *)from.image)[at]
+                                              : ((const double *)from.image)[at];
+                if (found >= 0 && !(x > best) && !isnan(x)) continue;
+                best = x;
+                found = at;
+            }
+        }
+    return found;
+}
+
 // `best` has room for a number for each window of a row.
 static void locate_rows(const pooling *p, int64_t first, int64_t rows, double *best) {
     const axis *w = &p->axes[WIDTH];
@@ -89,7 +117,11 @@ static void locate_rows(const pooling *p, int64_t first, int64_t rows, double *b
         int64_t *found = (int64_t *)p->out + row * w->output;
         memset(found, -1, (size_t)w->output * sizeof *found);
         row_source from = source_of(p, row);
-        for (int64_t d = from.depths.first; d < from.depths.end; d += from.depths.step)
+        bool is_narrow = w->output < FEWEST_LANES;
+        for (int64_t i = 0; i < w->output && is_narrow; i++)
+            found[i] = locate_alone(p, from, taps_of(w, i));
+        for (int64_t d = from.depths.first; d < from.depths.end && !is_narrow;
+             d += from.depths.step)
             for (int64_t h = from.heights.first; h < from.heights.end; h += from.heights.step)
                 for (int64_t tap = 0; tap < w->size; tap++) {
                     int64_t line = (d * p->axes[HEIGHT].input + h) * w->input;

@@ -52,8 +52,8 @@ typedef struct pn_source_loops {
                         int64_t count);
     // Copies a rectangle, indexed by the element size in bytes: 1, 2, 4 or 8.
     pn_move_loop *move[9];
-    // Alternates `count` elements of each, and is indexed likewise.
-    void (*interleave[9])(void *to, const void *even, const void *odd, int64_t count);
+    // Alternates `count` elements of two runs, and is indexed likewise.
+    pn_map_loop *interleave[9];
 } pn_source_loops;
 
 PN_ISA_DECLARE(pn_map_loops, pn_map_loops);

@@ -95,13 +95,31 @@ PN_INLINE void move_singly(pn_plane to, pn_plane from, int64_t rows, int64_t len
 }
 
 // The compiler makes vectors of this, since the stride is a constant.
-PN_INLINE void move_at_stride(pn_plane to, pn_plane from, int64_t rows, int64_t length, int stride,
-                              int size) {
+PN_INLINE void reverse_rows(pn_plane to, pn_plane from, int64_t rows, int64_t length, int size) {
     for (int64_t row = 0; row < rows; row++) {
         char *restrict out = element(to, row, 0, size);
         const char *restrict in = element(from, row, 0, size);
         for (int64_t i = 0; i < length; i++)
-            memcpy(out + i * size, in + i * stride * size, (size_t)size);
+            memcpy(out + i * size, in - i * size, (size_t)size);
+    }
+}
+
+// Every second element, as one part of complex numbers is. Nothing past the last one is read.
+PN_INLINE void take_alternates(pn_plane to, pn_plane from, int64_t rows, int64_t length, int size) {
+    const int64_t lanes = PN_VECTOR_BYTES / 2 / size;
+    for (int64_t row = 0; row < rows; row++) {
+        char *out = element(to, row, 0, size);
+        const char *in = element(from, row, 0, size);
+        int64_t i = 0;
+#pragma GCC unroll 2
+        for (; i + lanes < length; i += lanes) {
+            __builtin_prefetch(in + 2 * (i + length) * size, 0, 2);
+            pn_store_low(out + i * size,
+                         pn_narrow((pn_vbits)pn_load_u8(in + 2 * i * size), 2 * size, size),
+                         PN_VECTOR_BYTES / 2);
+        }
+        for (; i < length; i++)
+            memcpy(out + i * size, in + 2 * i * size, (size_t)size);
     }
 }
 
@@ -178,16 +196,22 @@ PN_INLINE void move(pn_plane to, pn_plane from, int64_t rows, int64_t length, in
         fill_rows(to, from, rows, length, size);
     else if (to.stride == 1 && from.row_stride == 1 && holds_a_block)
         transpose(to, from, rows, length, size);
-    else if (to.stride == 1 && from.stride == 2) // one part of complex numbers
-        move_at_stride(to, from, rows, length, 2, size);
+    else if (to.stride == 1 && from.stride == 2 && size < 8)
+        take_alternates(to, from, rows, length, size);
     else if (to.stride == 1 && from.stride == -1)
-        move_at_stride(to, from, rows, length, -1, size);
+        reverse_rows(to, from, rows, length, size);
     else
         move_singly(to, from, rows, length, size);
 }
 
-PN_INLINE void interleave(char *restrict to, const char *restrict even, const char *restrict odd,
-                          int64_t count, int size) {
+PN_INLINE void interleave(char *to, const pn_span *in, int64_t count, int size) {
+    const char *even = in[0].data, *odd = in[1].data;
+    if (in[0].uniform || in[1].uniform) {
+        for (int i = 0; i < 2; i++)
+            move_singly((pn_plane){to + i * size, 0, 2},
+                        (pn_plane){(void *)in[i].data, 0, !in[i].uniform}, 1, count, size);
+        return;
+    }
     for (int64_t i = 0; i < count; i++) {
         memcpy(to + 2 * i * size, even + i * size, (size_t)size);
         memcpy(to + (2 * i + 1) * size, odd + i * size, (size_t)size);
@@ -195,8 +219,9 @@ PN_INLINE void interleave(char *restrict to, const char *restrict even, const ch
 }
 
 #define DEFINE_MOVE(size)                                                                          \
-    static void interleave_##size(void *to, const void *even, const void *odd, int64_t count) {    \
-        interleave(to, even, odd, count, size);                                                    \
+    static void interleave_##size(void *to, const pn_span *in, int64_t count,                      \
+                                  const void *upcoming) {                                          \
+        interleave(to, in, count, size);                                                           \
     }                                                                                              \
     static void move_##size(pn_plane to, pn_plane from, int64_t rows, int64_t length) {            \
         move(to, from, rows, length, size);                                                        \

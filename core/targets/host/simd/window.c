@@ -9,10 +9,18 @@ PN_INLINE void challenge_some(double *best, int64_t *found, const void *image, i
     pn_vf64 x = {0};
     pn_vi64 lanes;
 #pragma GCC unroll 8
-    for (int i = 0; i < PN_LANES_F64; i++) {
-        int64_t at = first + (i < count ? i : 0) * step;
-        x[i] = dtype == PN_F32 ? ((const float *)image)[at] : ((const double *)image)[at];
+    for (int i = 0; i < PN_LANES_F64; i++)
         lanes[i] = i;
+    if (is_whole && step == 1) {
+        x = dtype == PN_F32
+                ? pn_widen_f32(pn_load_low((const float *)image + first, PN_VECTOR_BYTES / 2))
+                : pn_load_f64((const double *)image + first);
+    } else {
+#pragma GCC unroll 8
+        for (int i = 0; i < PN_LANES_F64; i++) {
+            int64_t at = first + (i < count ? i : 0) * step;
+            x[i] = dtype == PN_F32 ? ((const float *)image)[at] : ((const double *)image)[at];
+        }
     }
     pn_vf64 held = is_whole ? pn_load_f64(best) : (pn_vf64)pn_load_some(best, count, 8);
     pn_vi64 place = is_whole ? pn_load_i64(found) : (pn_vi64)pn_load_some(found, count, 8);
