@@ -116,6 +116,10 @@ typedef enum pn_primitive {
     // These have no expansion, and are recorded only where pn_has_kernel holds. A matrix that is
     // marked ' is given transposed, which is how LAPACK writes it.
 
+    // (a, b, ends[groups] of i64) -> a product for each group, in the factors' math dtype. A group
+    // runs from the end before it to its own; ends are clamped so that they rise. Variant: a
+    // pn_grouping.
+    PN_GROUPED_DOT,
     // (mask[n]) -> i64: the positions of its first true elements, and -1 where there are no more.
     PN_TRUE_POSITIONS,
     // (x[outer, size, inner], sources[n], targets[n], weights[n]?) -> [outer, count, inner], in x's
@@ -300,6 +304,11 @@ enum { PN_LARGEST_RADIX = 31 }; // of a short PN_FOURIER
 
 // Which part of a matrix is read.
 typedef enum pn_triangle { PN_LOWER, PN_UPPER } pn_triangle;
+
+typedef enum pn_grouping {
+    PN_GROUP_ROWS,  // (a[rows, k], b[groups, k, n]) -> [rows, n], with zeros after the last group
+    PN_GROUP_DEPTH, // (a[m, depth], b[depth, n]) -> [groups, m, n]
+} pn_grouping;
 
 // The first n columns of the Q that the reflectors make; or Qx; or Q'x.
 typedef enum pn_reflection { PN_FORM_Q, PN_APPLY_Q, PN_APPLY_TRANSPOSED_Q } pn_reflection;

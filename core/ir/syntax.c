@@ -68,6 +68,7 @@ const pn_syntax pn_syntaxes[PN_PRIMITIVE_COUNT] = {
     [PN_CHOLESKY] = {"cholesky"},
     [PN_SOLVE_TRIANGLE] = {"solve_triangle", {"lower", "upper"}, 1, {{"unit", PN_FIELD_OPTION}}},
     [PN_EXCHANGE_ROWS] = {"exchange_rows", {NULL, "undoing"}},
+    [PN_GROUPED_DOT] = {"grouped_dot", {"rows", "depth"}},
     [PN_TRUE_POSITIONS] = {"true_positions"},
     [PN_SPARSE_DOT] = {"sparse_dot"},
     [PN_QR] = {"qr"},

@@ -30,6 +30,7 @@ double pn_product_flops(const pn_value *description) {
     case PN_CONVOLUTION: return convolution_flops(d);
     case PN_ATTENTION: return attention_flops(d, 1, 1);
     case PN_ATTENTION_BACKWARD: return attention_flops(d, 3, 2);
+    case PN_GROUPED_DOT: return 2 * (double)d->operands[0]->count * (double)d->sizes[d->rank - 1];
     case PN_LSTM:
     case PN_LSTM_BACKWARD:
         return 2 * (double)pn_product(d->sizes, 2) * (double)d->operands[1]->count;

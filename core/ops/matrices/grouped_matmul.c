@@ -1,9 +1,10 @@
 // The grouped matrix product of a mixture of experts. Offsets divide the rows of a matrix into
-// groups, each with a product of its own. Every group is padded to whole blocks of one height, and
-// the blocks are multiplied as a batch. However the rows divide, there is a bound on the number of
-// blocks, so no shape depends on the offsets: they are never read, and new ones compile nothing.
-// The padding at most doubles the arithmetic.
+// groups, each with a product of its own. Unless the target has a kernel for that, every group is
+// padded to whole blocks of one height, and the blocks are multiplied as a batch. However the rows
+// divide, there is a bound on the number of blocks, so no shape depends on the offsets: they are
+// never read, and new ones compile nothing. The padding at most doubles the arithmetic.
 #include "base/strides.h"
+#include "ir/compounds/compound.h"
 #include "ir/formulas.h"
 #include "ops/indexing/indices.h"
 
@@ -31,18 +32,30 @@ static pn_value *starts_of(pn_builder *b, pn_value *ends) {
     return pn_concatenate(b, 2, pieces, 0);
 }
 
-// There is at least one row and one group.
-static blocking blocking_of(pn_builder *b, pn_value *offsets, int64_t rows) {
+static pn_value *ends_of(pn_builder *b, pn_value *offsets) {
     static const pn_check in_order = {PN_FAILED, "_grouped_mm: offset ",
                                       " is negative, or less than the one before it"};
+    pn_value *ends = pn_convert(b, offsets, PN_I64);
+    return pn_checked(b, ends, pn_ge(b, ends, starts_of(b, ends)), &in_order);
+}
+
+static pn_value *by_kernel(pn_builder *b, pn_grouping grouping, pn_value *x, pn_value *y,
+                           pn_value *offsets, int rank, const int64_t *sizes) {
+    pn_value *product = pn_record(
+        b, &(pn_value){PN_GROUPED_DOT, (int)grouping, pn_math_dtype(x->dtype), rank, .sizes = sizes,
+                       .operands = (pn_value *[]){x, y, ends_of(b, offsets)}, .operand_count = 3});
+    return pn_convert(b, product, x->dtype);
+}
+
+// There is at least one row and one group.
+static blocking blocking_of(pn_builder *b, pn_value *offsets, int64_t rows) {
     int64_t groups = offsets->count, average = pn_divide_up(rows, groups);
     // This height balances the padding against the fetches.
     blocking k = {.height = pn_least(average, (int64_t)sqrt((double)average * ROWS_PER_FETCH))};
     k.blocks = (rows + pn_least(groups, rows) * (k.height - 1)) / k.height;
 
-    pn_value *ends = pn_convert(b, offsets, PN_I64), *height = pn_position(b, k.height);
-    ends = pn_checked(b, ends, pn_ge(b, ends, starts_of(b, ends)), &in_order);
-    k.ends = pn_min(b, ends, pn_position(b, rows));
+    pn_value *height = pn_position(b, k.height);
+    k.ends = pn_min(b, ends_of(b, offsets), pn_position(b, rows));
     pn_value *starts = starts_of(b, k.ends), *lengths = pn_sub(b, k.ends, starts);
     pn_value *taken = pn_div(b, pn_add(b, lengths, pn_position(b, k.height - 1)), height);
     pn_value *block_ends = pn_scan(b, PN_FOLD_SUM, taken, 0);
@@ -59,19 +72,13 @@ static int64_t blocks_per_turn(const blocking *k, int64_t matrix_elements) {
     return fitting > fewest ? fitting : fewest;
 }
 
-// Transposed weights are copied as they lie.
-static pn_value *fetch(pn_builder *b, pn_value *matrices, pn_value *groups) {
-    int64_t strides[PN_MAX_RANK];
-    pn_strides_of(matrices, strides);
-    if (strides[1] >= strides[2]) return pn_gather(b, matrices, 0, groups);
-    return pn_transpose(b, pn_gather(b, pn_transpose(b, matrices, 1, 2), 0, groups), 1, 2);
-}
-
 // x[rows, k] times matrices[groups, k, n]. Rows past the last group give zeros.
 static pn_value *by_rows(pn_builder *b, pn_value *x, pn_value *matrices, pn_value *offsets) {
     int64_t rows = x->sizes[0], columns = matrices->sizes[2];
     if (x->count == 0 || matrices->count == 0)
         return pn_zeros(b, x->dtype, PN_SIZES(rows, columns));
+    if (pn_has_kernel(b, PN_GROUPED_DOT, x->dtype))
+        return by_kernel(b, PN_GROUP_ROWS, x, matrices, offsets, PN_SIZES(rows, columns));
     blocking k = blocking_of(b, offsets, rows);
     pn_value *turns[MOST_TURNS];
     int count = 0;
@@ -79,7 +86,7 @@ static pn_value *by_rows(pn_builder *b, pn_value *x, pn_value *matrices, pn_valu
     for (int64_t first = 0; first < k.blocks; first += most) {
         int64_t size = pn_least(most, k.blocks - first);
         pn_value *blocks = pn_gather(b, x, 0, pn_slice(b, k.rows, 0, first, size));
-        pn_value *theirs = fetch(b, matrices, pn_slice(b, k.groups, 0, first, size));
+        pn_value *theirs = pn_gather(b, matrices, 0, pn_slice(b, k.groups, 0, first, size));
         turns[count++] = pn_convert(b, pn_dot(b, blocks, theirs), x->dtype);
     }
     pn_value *padded =
@@ -95,6 +102,8 @@ static pn_value *by_depth(pn_builder *b, pn_value *x, pn_value *y, pn_value *off
     int64_t sizes[] = {offsets->count, x->sizes[1], y->sizes[1]};
     if (x->count == 0 || y->count == 0 || offsets->count == 0)
         return pn_zeros(b, x->dtype, 3, sizes);
+    if (pn_has_kernel(b, PN_GROUPED_DOT, x->dtype))
+        return by_kernel(b, PN_GROUP_DEPTH, pn_transpose(b, x, 0, 1), y, offsets, 3, sizes);
     blocking k = blocking_of(b, offsets, x->sizes[0]);
     pn_value *ends = pn_unsqueeze(b, pn_gather(b, k.ends, 0, k.groups), 1);
     pn_value *is_padding = pn_unsqueeze(b, pn_ge(b, k.rows, ends), 2);

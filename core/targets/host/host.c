@@ -339,6 +339,7 @@ pn_status pn_host_open(const pn_target_options *options, pn_target **target) {
                     [PN_ATTENTION_BACKWARD] = UP_TO_F32,
                     [PN_INT4_DOT] = UP_TO_F32,
                     [PN_FOURIER] = PN_ON_FLOATS,
+                    [PN_GROUPED_DOT] = UP_TO_F32,
                     [PN_TRUE_POSITIONS] = PN_ON_BOOL,
                     [PN_SPARSE_DOT] = UP_TO_F32 | PN_ON_FLOATS,
                     [PN_LSTM] = 1 << PN_F32,

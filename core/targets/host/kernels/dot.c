@@ -20,10 +20,6 @@ typedef struct dot {
     pn_cuts cuts;
 } dot;
 
-static pn_matrix matrix_of(const pn_array *x) {
-    return (pn_matrix){x->data, x->dtype, x->strides[x->rank - 2], x->strides[x->rank - 1]};
-}
-
 // Batch axes that share b, and only continue the rows of `a`, make one taller product.
 static void fold_batch_into_rows(dot *d) {
     pn_matmul *p = &d->first;
@@ -180,7 +176,8 @@ pn_status pn_host_dot(const pn_launch *launch) {
         return PN_OK;
     }
     pn_matrix result = pn_row_major(c->data, c->dtype, columns);
-    dot d = {a, b, batch_rank, .first = {rows, depth, columns, matrix_of(a), matrix_of(b), result}};
+    dot d = {a, b, batch_rank,
+             .first = {rows, depth, columns, pn_last_matrix(a), pn_last_matrix(b), result}};
     fold_batch_into_rows(&d);
     if (columns == 1) {
         turn_column_into_row(&d.first);

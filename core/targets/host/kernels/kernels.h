@@ -33,6 +33,7 @@ pn_kernel pn_host_qr, pn_host_reflect, pn_host_svd, pn_host_eigh;
 
 pn_kernel pn_host_attention, pn_host_attention_backward, pn_host_lstm, pn_host_lstm_backward;
 pn_kernel pn_host_concatenate, pn_host_gather, pn_host_window, pn_host_scan, pn_host_sort;
-pn_kernel pn_host_convolution, pn_host_int4_dot, pn_host_sparse_dot, pn_host_true_positions;
+pn_kernel pn_host_convolution, pn_host_int4_dot, pn_host_grouped_dot, pn_host_sparse_dot,
+    pn_host_true_positions;
 
 #endif

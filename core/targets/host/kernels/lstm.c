@@ -6,10 +6,10 @@
 
 #include "base/integer.h"
 #include "base/status.h"
+#include "targets/host/kernels/matmul.h"
 #include "targets/host/memory.h"
 #include "targets/host/pool.h"
 #include "targets/host/simd/lstm_cell.h"
-#include "targets/host/simd/matmul.h"
 
 enum { GATES = 4, SAVED = 5, SMALLEST_TASK_WORK = 1 << 17 };
 enum { SEQUENCE, WEIGHT, STATE, CELL, SAVED_STEPS }; // the operands
@@ -36,8 +36,7 @@ static float *panel_of(const lstm *l, int64_t first, int gate) {
 static void pack_block(const lstm *l, int64_t first, int64_t count) {
     const pn_array *w = &l->launch->operands[WEIGHT];
     for (int gate = 0; gate < GATES; gate++) {
-        pn_matrix own = pn_matrix_from((pn_matrix){w->data, w->dtype, w->strides[0], w->strides[1]},
-                                       gate * l->units, 0);
+        pn_matrix own = pn_matrix_from(pn_last_matrix(w), gate * l->units, 0);
         own = pn_matrix_from(l->is_backward ? own : pn_transposed(own), 0, first);
         PN_ISA_SELECT(pn_pack_loops)->pack(panel_of(l, first, gate), own, l->units, count);
     }

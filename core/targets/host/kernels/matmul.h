@@ -7,7 +7,13 @@
 #ifndef PN_HOST_KERNELS_MATMUL_H
 #define PN_HOST_KERNELS_MATMUL_H
 
+#include "targets/host/array.h"
 #include "targets/host/kernels/microkernel.h"
+
+// The last two axes of an array, at the start of any others.
+static inline pn_matrix pn_last_matrix(const pn_array *x) {
+    return (pn_matrix){x->data, x->dtype, x->strides[x->rank - 2], x->strides[x->rank - 1]};
+}
 
 typedef enum pn_matmul_method {
     PN_MATMUL_TILES,

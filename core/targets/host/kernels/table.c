@@ -85,6 +85,7 @@ const pn_kernel_entry pn_kernels[PN_PRIMITIVE_COUNT] = {
     [PN_CHOLESKY] = {pn_host_cholesky},
     [PN_SOLVE_TRIANGLE] = {pn_host_solve_triangle},
     [PN_EXCHANGE_ROWS] = {pn_host_exchange_rows},
+    [PN_GROUPED_DOT] = {pn_host_grouped_dot, 1 << 2},
     [PN_TRUE_POSITIONS] = {pn_host_true_positions, ALL},
     [PN_SPARSE_DOT] = {pn_host_sparse_dot, ALL},
     [PN_QR] = {pn_host_qr, 0, of_qr},

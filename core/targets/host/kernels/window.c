@@ -91,6 +91,18 @@ static void fold_rows(const pooling *p, int64_t first, int64_t rows, char *scrat
                (pn_matrix){(void *)folded, p->dtype, p->padded_width, w->stride}, rows, w->output);
 }
 
+// A long line's maximum is found a vector at a time, and few lines then need to be searched.
+static bool is_surely_at_most(const pooling *p, const char *image, int64_t line, taps columns,
+                              double bound) {
+    int64_t length = columns.end - columns.first;
+    if (columns.step != 1 || length < FEWEST_LANES) return false;
+    double greatest = -INFINITY;
+    PN_ISA_SELECT(pn_fold_loops)
+        ->rows[PN_FOLD_MAX][p->dtype](
+            &greatest, image + (line + columns.first) * pn_dtype_size(p->dtype), 1, length);
+    return greatest <= bound;
+}
+
 // For rows of too few windows to fill a vector.
 static int64_t locate_alone(const pooling *p, row_source from, taps columns) {
     int64_t found = -1;
@@ -98,6 +110,7 @@ static int64_t locate_alone(const pooling *p, row_source from, taps columns) {
     for (int64_t d = from.depths.first; d < from.depths.end; d += from.depths.step)
         for (int64_t h = from.heights.first; h < from.heights.end; h += from.heights.step) {
             int64_t line = (d * p->axes[HEIGHT].input + h) * p->axes[WIDTH].input;
+            if (found >= 0 && is_surely_at_most(p, from.image, line, columns, best)) continue;
             for (int64_t at = line + columns.first; at < line + columns.end; at += columns.step) {
                 double x = p->dtype == PN_F32 ? ((const float *)from.image)[at]
                                               : ((const double *)from.image)[at];
