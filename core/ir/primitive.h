@@ -120,6 +120,14 @@ typedef enum pn_primitive {
     // runs from the end before it to its own; ends are clamped so that they rise. Variant: a
     // pn_grouping.
     PN_GROUPED_DOT,
+    // (x[rows, n], weight[n], bias[n], epsilon) -> each row normalized, scaled and shifted, in x's
+    // dtype, and each row's mean[rows] and reciprocal deviation[rows]. All else is f32.
+    PN_LAYER_NORM,
+    // (x, weight, grad, mean, reciprocal deviation) -> the gradients of x, the weight and the bias.
+    PN_LAYER_NORM_BACKWARD,
+    // (a[batch, m, k], b[batch, n, k]) -> [batch, m, n]: over k, the sum of each pair's squared
+    // differences. Variant: whether it is of their magnitudes instead.
+    PN_DISTANCES,
     // (mask[n]) -> i64: the positions of its first true elements, and -1 where there are no more.
     PN_TRUE_POSITIONS,
     // (x[outer, size, inner], sources[n], targets[n], weights[n]?) -> [outer, count, inner], in x's

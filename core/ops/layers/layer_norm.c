@@ -2,6 +2,7 @@
 #include <float.h>
 
 #include "base/strides.h"
+#include "ir/compounds/compound.h"
 #include "ir/formulas.h"
 #include "ops/forms/pytorch_version.h"
 #include "ops/layers/normalization.h"
@@ -35,9 +36,63 @@ static pn_value *like_the_parameters(const pn_normalization *n, pn_value *x) {
     return pn_restored_small(n, x, (int)shape->count, shape->integers);
 }
 
+// A kernel sums in float32, which suits rows that fill vectors and stay in the first cache.
+static bool is_for_kernel(const pn_normalization *n) {
+    enum { SHORTEST = 32, LONGEST = 8192 };
+    return n->c->b->status == PN_OK && n->input->count > 0 && n->folding.length >= SHORTEST &&
+           n->folding.length <= LONGEST && pn_has_kernel(n->c->b, PN_LAYER_NORM, n->input->dtype);
+}
+
+static pn_value *as_rows(const pn_normalization *n, pn_value *x) {
+    return pn_reshape(n->c->b, x, PN_SIZES(n->input->count / n->folding.length, n->folding.length));
+}
+
+// A parameter or a statistic as a vector of f32, and `absent` for None.
+static pn_value *vector_at(const pn_normalization *n, int i, int64_t length, double absent) {
+    pn_builder *b = n->c->b;
+    pn_value *x = pn_optional_tensor_at(n->c, i);
+    if (!x) return pn_broadcast(b, pn_constant(b, PN_F32, pn_real(absent)), 1, &length);
+    if (x->dtype != n->parameter_dtype) return pn_refuse(b, "the parameters differ in dtype");
+    return pn_widen(b, pn_reshape(b, x, 1, &length));
+}
+
+// The first result is like the first operand, and the other two are vectors with this shape.
+static void return_from_kernel(const pn_normalization *n, pn_primitive primitive, int count,
+                               pn_value **operands, int rank, const int64_t *sizes) {
+    pn_builder *b = n->c->b;
+    pn_value vector = {.dtype = PN_F32, .rank = 1, .sizes = &(int64_t){pn_product(sizes, rank)}},
+             *y[3];
+    pn_value rows = {primitive,
+                     .dtype = n->input->dtype,
+                     .rank = 2,
+                     .sizes = operands[0]->sizes,
+                     .operands = operands,
+                     .operand_count = count};
+    pn_record_results(b, 3, (pn_value[]){rows, vector, vector}, y);
+    pn_return(n->c, pn_reshape(b, y[0], n->input->rank, n->input->sizes));
+    for (int i = 1; i <= 2; i++)
+        pn_return(n->c, pn_reshape(b, pn_convert(b, y[i], n->parameter_dtype), rank, sizes));
+}
+
+static void layer_norm_by_kernel(const pn_normalization *n) {
+    int64_t length = n->folding.length, sizes[PN_MAX_RANK];
+    for (int axis = 0; axis < n->input->rank; axis++)
+        sizes[axis] = n->folding.axes >> axis & 1 ? 1 : n->input->sizes[axis];
+    pn_value *operands[4];
+    operands[0] = as_rows(n, n->input);
+    operands[1] = vector_at(n, 2, length, 1);
+    operands[2] = vector_at(n, 3, length, 0);
+    operands[3] = pn_operand_at(n->c, 4, PN_F32);
+    return_from_kernel(n, PN_LAYER_NORM, 4, operands, n->input->rank, sizes);
+}
+
 static void layer_norm(pn_call *c) {
     pn_builder *b = c->b;
     pn_normalization n = trailing_of(c, 0, 2, 3);
+    if (is_for_kernel(&n)) {
+        layer_norm_by_kernel(&n);
+        return;
+    }
     const pn_folding *f = &n.folding;
     // The CPU calls the mean of no elements zero.
     pn_value *mean = f->length ? pn_mean_over(f, n.x) : pn_sum_over(f, n.x);
@@ -65,11 +120,31 @@ static void differentiate(const pn_normalization *n, pn_value *mean, pn_value *r
     grads[2] = sum_for_parameters(n, grad);
 }
 
+static void layer_norm_backward_by_kernel(const pn_normalization *n) {
+    pn_call *c = n->c;
+    int64_t length = n->folding.length;
+    pn_value *grad = pn_tensor_at(c, 0), *operands[5];
+    if (grad->dtype != n->input->dtype || !pn_same_shape(grad, n->input))
+        pn_refuse(c->b, "the gradient does not match the input");
+    operands[0] = as_rows(n, n->input);
+    operands[1] = vector_at(n, 5, length, 1);
+    operands[2] = as_rows(n, grad);
+    for (int i = 3; i <= 4; i++)
+        operands[i] = vector_at(n, i, n->input->count / length, NAN);
+    return_from_kernel(n, PN_LAYER_NORM_BACKWARD, 5, operands, (int)c->args[2].count,
+                       c->args[2].integers);
+    pn_drop_unwanted(c, 7);
+}
+
 static void layer_norm_backward(pn_call *c) {
     pn_normalization n = trailing_of(c, 1, 5, 6);
     // Float32 statistics show that the parameters are float32, where there are none to ask.
     if (pn_is_half(n.input->dtype) && pn_tensor_at(c, 3)->dtype == PN_F32)
         n.parameter_dtype = PN_F32;
+    if (is_for_kernel(&n)) {
+        layer_norm_backward_by_kernel(&n);
+        return;
+    }
     pn_value *mean = pn_statistic_at(&n, 3), *rstd = pn_statistic_at(&n, 4), *grads[3];
     differentiate(&n, mean, rstd, pn_parameter_at(&n, 5), grads);
     pn_return(c, pn_restore(&n.folding, grads[0], n.input->dtype));

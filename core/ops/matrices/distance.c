@@ -1,6 +1,7 @@
 // The p-norm distances between every two points, and their gradients. Both are a sum over the
 // differences, [batch, rows, columns, coordinates], which a target fuses into the sum. In case it
 // does not, the rows of a very large problem are taken a block at a time.
+#include "ir/compounds/compound.h"
 #include "ir/formulas.h"
 #include "ops/indexing/indices.h"
 
@@ -49,10 +50,21 @@ static pn_value *block_of(pn_builder *b, pn_value *x, int64_t first, int64_t cou
     return pn_unsqueeze(b, pn_slice(b, x, 1, first, count), new_axis);
 }
 
+static pn_value *by_kernel(const pairs *s) {
+    int64_t sizes[] = {s->rows->sizes[0], s->rows->sizes[1], s->columns->sizes[1]};
+    pn_value *sums = pn_record(
+        s->b, &(pn_value){PN_DISTANCES, s->p == 1, s->rows->dtype, 3, .sizes = sizes,
+                          .operands = (pn_value *[]){s->rows, s->columns}, .operand_count = 2});
+    return pn_unsqueeze(s->b, s->p == 1 ? sums : pn_sqrt(s->b, sums), 3);
+}
+
 // The distances, or given their gradient, that of the rows; with one axis of size 1.
 static pn_value *over_pairs(const pairs *s) {
     enum { BLOCK_ELEMENTS = 1 << 26, MOST_BLOCKS = 256 };
     pn_builder *b = s->b;
+    if (!s->grad && (s->p == 1 || s->p == 2) && s->rows->count > 0 &&
+        pn_has_kernel(b, PN_DISTANCES, s->rows->dtype))
+        return by_kernel(s);
     int64_t rows = s->rows->sizes[1], first = 0;
     int64_t per_block = BLOCK_ELEMENTS / pn_greatest(s->columns->count, 1);
     per_block = pn_greatest(per_block, rows / MOST_BLOCKS + 1);

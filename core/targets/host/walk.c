@@ -57,10 +57,15 @@ static void transfer(const pn_walk *walk, char *base, cursor *at, int64_t count,
         bool is_rectangle = length == width && last > 0;
         if (is_rectangle)
             rows = pn_least(count / width, walk->sizes[last - 1] - at->index[last - 1]);
-        pn_plane strided = {base + at->offset * walk->element_bytes,
-                            is_rectangle ? walk->strides[last - 1] : 0, walk->strides[last]};
-        pn_plane packed = {dense, length * step, step};
-        walk->move(is_store ? strided : packed, is_store ? packed : strided, rows, length);
+        char *strided = base + at->offset * walk->element_bytes;
+        int64_t row_stride = is_rectangle ? walk->strides[last - 1] : 0,
+                stride = walk->strides[last];
+        // Choosing between whole planes would copy them, and wait for every earlier store to land.
+        walk->move((pn_plane){is_store ? strided : dense, is_store ? row_stride : length * step,
+                              is_store ? stride : step},
+                   (pn_plane){is_store ? dense : strided, is_store ? length * step : row_stride,
+                              is_store ? step : stride},
+                   rows, length);
         advance(walk, at, is_rectangle ? last - 1 : last, is_rectangle ? rows : length);
         dense += rows * length * step * walk->element_bytes;
         count -= rows * length;

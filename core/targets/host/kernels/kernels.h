@@ -32,6 +32,7 @@ pn_kernel pn_host_lu, pn_host_cholesky, pn_host_solve_triangle, pn_host_exchange
 pn_kernel pn_host_qr, pn_host_reflect, pn_host_svd, pn_host_eigh;
 
 pn_kernel pn_host_attention, pn_host_attention_backward, pn_host_lstm, pn_host_lstm_backward;
+pn_kernel pn_host_layer_norm, pn_host_layer_norm_backward, pn_host_distances;
 pn_kernel pn_host_concatenate, pn_host_gather, pn_host_window, pn_host_scan, pn_host_sort;
 pn_kernel pn_host_convolution, pn_host_int4_dot, pn_host_grouped_dot, pn_host_sparse_dot,
     pn_host_true_positions;

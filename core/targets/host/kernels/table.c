@@ -58,6 +58,19 @@ static int of_eigh(const pn_launch *launch, pn_array *results) {
     return launch->variant == PN_NO_VECTORS ? 1 : 2;
 }
 
+static int with_two_vectors(pn_array *results, int64_t length) {
+    results[1] = results[2] = (pn_array){NULL, PN_F32, 1, {length}};
+    return 3;
+}
+
+static int of_layer_norm(const pn_launch *launch, pn_array *results) {
+    return with_two_vectors(results, results->sizes[0]);
+}
+
+static int of_layer_norm_backward(const pn_launch *launch, pn_array *results) {
+    return with_two_vectors(results, results->sizes[1]);
+}
+
 static int of_lstm(const pn_launch *launch, pn_array *results) {
     results[1].sizes[2] *= 5;
     return 2;
@@ -86,6 +99,9 @@ const pn_kernel_entry pn_kernels[PN_PRIMITIVE_COUNT] = {
     [PN_SOLVE_TRIANGLE] = {pn_host_solve_triangle},
     [PN_EXCHANGE_ROWS] = {pn_host_exchange_rows},
     [PN_GROUPED_DOT] = {pn_host_grouped_dot, 1 << 2},
+    [PN_LAYER_NORM] = {pn_host_layer_norm, ALL, of_layer_norm},
+    [PN_LAYER_NORM_BACKWARD] = {pn_host_layer_norm_backward, ALL, of_layer_norm_backward},
+    [PN_DISTANCES] = {pn_host_distances},
     [PN_TRUE_POSITIONS] = {pn_host_true_positions, ALL},
     [PN_SPARSE_DOT] = {pn_host_sparse_dot, ALL},
     [PN_QR] = {pn_host_qr, 0, of_qr},

@@ -164,6 +164,17 @@ PN_INLINE void pn_store_some(void *to, pn_vbits x, int64_t count, int size) {
 #endif
 }
 
+PN_INLINE pn_vf32 pn_load_floats(const float *from, int64_t count) {
+    return count == PN_LANES_F32 ? pn_load_f32(from) : (pn_vf32)pn_load_some(from, count, 4);
+}
+
+PN_INLINE void pn_store_floats(float *to, pn_vf32 x, int64_t count) {
+    if (count == PN_LANES_F32)
+        pn_store_f32(to, x);
+    else
+        pn_store_some(to, (pn_vbits)x, count, 4);
+}
+
 // One element in every lane.
 PN_INLINE pn_vbits pn_load_repeated(const void *from, int size) {
     uint64_t word = 0;

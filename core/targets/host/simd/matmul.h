@@ -126,6 +126,13 @@ typedef struct pn_plain_loops {
     void (*multiply[PN_DTYPE_COUNT])(const pn_matmul *first, pn_batch batch);
 } pn_plain_loops;
 
+typedef struct pn_distance_loops {
+    // As `multiply_packed` on one panel of f32, but it sums the squares of differences, or else
+    // their magnitudes.
+    void (*sum_differences)(const pn_matmul *pairs, bool is_absolute);
+} pn_distance_loops;
+
+PN_ISA_DECLARE(pn_distance_loops, pn_distance_loops);
 PN_ISA_DECLARE(pn_plain_loops, pn_plain_loops);
 PN_ISA_DECLARE(pn_pack_loops, pn_pack_loops);
 PN_ISA_DECLARE(pn_tile_loops, pn_tile_loops);

@@ -166,6 +166,8 @@ PN_INLINE void transpose(pn_plane to, pn_plane from, int64_t rows, int64_t lengt
     const int64_t height = 16 / size, width = PN_VECTOR_BYTES / size, band = 64 / size;
     for (int64_t top = 0; top < rows; top += band) {
         for (int64_t left = 0; left < length; left += width) {
+            for (int64_t column = left; column < left + width && from.stride * size > 64; column++)
+                __builtin_prefetch(element(from, top + band, column, size), 0, 2);
             for (int64_t next = top; next < pn_least(top + band, rows); next += height) {
                 int64_t row = pn_least(next, rows - height),
                         column = pn_least(left, length - width);
