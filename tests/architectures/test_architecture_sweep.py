@@ -43,8 +43,10 @@ def test_an_error_on_the_device_is_a_failure():
 
 @pytest.mark.falls_back
 def test_a_fallback_is_named():
-    result = judged_with(lambda y: y + 0 * torch.linalg.qr(y.detach()).R.sum())
-    assert result == {"verdict": "right", "fallbacks": ["aten::linalg_qr"]}
+    result = judged_with(
+        lambda y: y + 0 * torch.linalg.ldl_factor_ex(torch.eye(2, device=y.device)).LD.sum()
+    )
+    assert result == {"verdict": "right", "fallbacks": ["aten::linalg_ldl_factor_ex"]}
 
 
 def test_what_the_cpu_cannot_run_has_no_case():

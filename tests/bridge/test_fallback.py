@@ -11,14 +11,14 @@ PROGRAM = """\
 import torch
 x = torch.eye(3).to("ponte")
 for _ in range(3):
-    y = torch.linalg.qr(x)
+    y = torch.linalg.ldl_factor_ex(x)
 print(torch.ponte.stats()["fallbacks"])
 """
 
 
 @not_on_neuron("float64")
 def test_a_fallback_is_right_and_counted():
-    check(torch.linalg.eigvalsh, torch.randn(4, 4, dtype=torch.float64, requires_grad=True))
+    check(torch.linalg.eigvalsh, torch.randn(4, 4, dtype=torch.complex128, requires_grad=True))
     assert torch.ponte.stats()["fallbacks"] == {"aten::_linalg_eigh": 1}
     torch.ponte.reset_stats()
     assert torch.ponte.stats()["fallbacks"] == {}
@@ -26,8 +26,8 @@ def test_a_fallback_is_right_and_counted():
 
 def test_fallbacks_are_also_counted_by_their_reason():
     x = torch.eye(3).to("ponte")
-    torch.linalg.qr(x)
-    torch.linalg.eigvalsh(x)
+    torch.linalg.ldl_factor_ex(x)
+    torch.linalg.eig(x)
     assert torch.ponte.stats()["fallback_reasons"] == {"it has no lowering": 2}
     torch.ponte.reset_stats()
     assert torch.ponte.stats()["fallback_reasons"] == {}
@@ -59,20 +59,20 @@ def test_a_random_fallback_follows_the_device_seed():
 
 
 def test_a_failed_fallback_raises_what_the_cpu_raises_and_is_not_counted():
-    check_raises(torch.linalg.qr, torch.ones(3, 3, dtype=torch.int64))
+    check_raises(torch.linalg.ldl_factor_ex, torch.ones(3, 3, dtype=torch.int64))
     assert torch.ponte.stats()["fallbacks"] == {}
 
 
 def test_the_warning_comes_once_with_the_users_line():
     done = run_python(PROGRAM, PONTE_FALLBACK="")
-    assert done.stdout == "{'aten::linalg_qr': 3}\n"
+    assert done.stdout == "{'aten::linalg_ldl_factor_ex': 3}\n"
     assert done.stderr.count("ran on the CPU") == 1
-    assert "<string>:4: UserWarning: aten::linalg_qr ran on the CPU" in done.stderr
+    assert "<string>:4: UserWarning: aten::linalg_ldl_factor_ex ran on the CPU" in done.stderr
 
 
 def test_allow_is_silent_but_counts():
     done = run_python(PROGRAM, PONTE_FALLBACK=" Allow ")
-    assert (done.stdout, done.stderr) == ("{'aten::linalg_qr': 3}\n", "")
+    assert (done.stdout, done.stderr) == ("{'aten::linalg_ldl_factor_ex': 3}\n", "")
 
 
 def test_error_forbids_it_and_changes_nothing():

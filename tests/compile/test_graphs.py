@@ -160,8 +160,10 @@ def test_flex_attention(way):
 @pytest.mark.falls_back
 @not_on_neuron("float64")
 def test_an_operator_without_a_lowering_runs_on_the_cpu_each_time():
-    check_compiled(lambda x: torch.linalg.eigvalsh(x @ x.T).sqrt() + 1, torch.randn(4, 4).double())
-    assert torch.ponte.stats()["fallbacks"] == {"aten::_linalg_eigh": CALLS}
+    check_compiled(
+        lambda x: torch.linalg.ldl_factor_ex(x @ x.T).LD.sin() + 1, torch.randn(4, 4).double()
+    )
+    assert torch.ponte.stats()["fallbacks"] == {"aten::linalg_ldl_factor_ex": CALLS}
 
 
 def test_a_custom_operator_runs_each_time():

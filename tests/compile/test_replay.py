@@ -69,7 +69,7 @@ def test_the_rest_is_replayed_around_a_step_that_must_run():
     for length in (1, 20):
         torch.compiler.reset()
         around = chain(length)
-        program = compiled(lambda x, f=around: f(torch.linalg.qr(f(x))[1]))
+        program = compiled(lambda x, f=around: f(torch.linalg.ldl_factor_ex(f(x))[0]))
         for _ in range(CALLS + 1):
             program(torch.eye(3).to("ponte"))
         counts.append(python_calls(program, torch.eye(3).to("ponte")))

@@ -22,7 +22,7 @@ def test_results_stay_on_their_arguments_device():
 @pytest.mark.falls_back
 @pytest.mark.devices(2)
 def test_so_does_a_fallbacks():
-    assert torch.linalg.qr(torch.eye(3, device=SECOND)).Q.device == SECOND
+    assert torch.linalg.ldl_factor_ex(torch.eye(3, device=SECOND)).LD.device == SECOND
 
 
 @pytest.mark.parametrize("non_blocking", [False, True])

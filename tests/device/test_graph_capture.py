@@ -217,7 +217,7 @@ def test_an_optimizer_must_be_capturable():
         lambda x: x.cpu(),
         lambda x: x.nonzero(),
         lambda x: x + torch.ones(2, 2).to("ponte"),
-        lambda x: torch.linalg.qr(x),
+        lambda x: torch.linalg.ldl_factor_ex(x),
         lambda x: torch.accelerator.synchronize(),
         lambda x: torch.accelerator.current_stream().record_event().synchronize(),
     ],

@@ -45,3 +45,15 @@ def test_spectrogram_and_its_inverse():
 
 def test_a_spectrum_of_the_wrong_length():
     check_raises(torch._fft_c2r, torch.ones(12, dtype=torch.complex64), [0], 0, 10)
+
+
+@host_only
+@pytest.mark.parametrize("n", [2 * 3 * 5 * 7, 29 * 31, 11 * 16, 4096, 3 * 4096])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_rows_that_share_a_vector_do_not_meet(n, dtype):
+    x = torch.randn(19, n, dtype=dtype) / n**0.5
+    check(lambda x: (fft.rfft(x), fft.ifft(fft.fft(x.t(), dim=0).t())), x)
+    clean = fft.fft(x.to("ponte")).cpu()
+    x[3] = torch.nan
+    others = torch.arange(19) != 3
+    assert torch.equal(fft.fft(x.to("ponte")).cpu()[others], clean[others])

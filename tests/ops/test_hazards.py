@@ -28,7 +28,7 @@ def test_foreach_adam_on_strided_parameters():
 def test_a_fallback_keeps_a_write_through_a_view():
     def factor(device):
         base = torch.zeros(4, 5, device=device)
-        torch.linalg.eigvalsh(torch.eye(3, device=device) * 4, out=base[1:, 2])
+        torch.linalg.eigvalsh(torch.eye(3, device=device).cfloat() * 4, out=base[1:, 2])
         return base + 1
 
     assert_same(factor("ponte"), factor("cpu"))

@@ -1,4 +1,4 @@
-"""Traces, cross products, and elimination on small matrices."""
+"""Traces, cross products, and elimination."""
 
 import pytest
 import torch
@@ -39,16 +39,16 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("size", [1, 3, 8] if TARGET == "host" else [3])
+@pytest.mark.parametrize("size", [1, 3, 8, 33] if TARGET == "host" else [3])
 @pytest.mark.parametrize("case", CASES if TARGET == "host" else ["det", "inv", "upper"])
 def test_elimination(case, size):
     check(CASES[case], matrices(5, size, size).requires_grad_(), matrices(size, 2).requires_grad_())
 
 
-@pytest.mark.parametrize("size", [9, 37, 64] if TARGET == "host" else [9])
+@pytest.mark.parametrize("size", [9, 37, 130] if TARGET == "host" else [9])
 @pytest.mark.parametrize("upper", [False, True])
 @pytest.mark.parametrize("unit", [False, True])
-def test_a_large_triangle_is_solved_by_halves(size, upper, unit):
+def test_a_large_triangle(size, upper, unit):
     def program(a, b):
         options = {"upper": upper, "unitriangular": unit}
         return [
@@ -63,9 +63,9 @@ def test_a_large_triangle_is_solved_by_halves(size, upper, unit):
 
 
 @pytest.mark.falls_back
-def test_a_triangle_of_more_than_64_rows_goes_to_the_cpu_unless_the_chip_can_solve():
+def test_a_triangle_of_more_than_64_rows_goes_to_the_cpu_unless_the_target_can_solve():
     check(lambda a: linalg.solve_triangular(a, a, upper=True), torch.eye(65))
-    expected = {} if TARGET in ("tpu", "cuda") else {"aten::linalg_solve_triangular": 1}
+    expected = {} if TARGET in ("host", "tpu", "cuda") else {"aten::linalg_solve_triangular": 1}
     assert torch.ponte.stats()["fallbacks"] == expected
 
 
@@ -115,7 +115,35 @@ def test_a_multivariate_normal_stays_on_the_device():
 
 
 @pytest.mark.falls_back
-def test_a_large_matrix_goes_to_the_cpu():
+def test_a_large_matrix_goes_to_the_cpu_except_on_the_host():
     a = definite(9, 9)
     assert_same(linalg.inv(a.to("ponte")), linalg.inv(a))
-    assert torch.ponte.stats()["fallbacks"] == {"aten::linalg_inv_ex": 1}
+    assert torch.ponte.stats()["fallbacks"] == (
+        {} if TARGET == "host" else {"aten::linalg_inv_ex": 1}
+    )
+
+
+@host_only
+def test_large_failures_are_reported_as_lapack_does():
+    a = definite(3, 20, 20)
+    a[1, 7, 7], a[2, :, 11] = -1, 0
+    check(lambda a: (linalg.lu_factor_ex(a).info, linalg.cholesky_ex(a).info), a)
+
+
+@pytest.mark.filterwarnings("ignore:torch.triangular_solve")
+def test_the_older_forms():
+    def program(a, b):
+        return torch.cholesky_inverse(a, upper=True), torch.triangular_solve(b, a, transpose=True)
+
+    check(program, definite(2, 3, 3).float(), torch.randn(3, 2))
+
+
+def test_the_exponential_squares_each_matrix_as_often_as_it_needs():
+    a = torch.randn(3, 4, 4) * torch.tensor([1e-3, 1, 9])[:, None, None]
+    skew = a - a.mT
+    assert_same(
+        linalg.matrix_exp(skew.to("ponte")),
+        linalg.matrix_exp(skew.double()).float(),
+        rtol=0,
+        atol=2e-5,
+    )

@@ -77,3 +77,60 @@ def test_forward_mode(kind, bias):
         return torch.func.jvp(run, (x,), (x.cos(),)), total(x)
 
     check(derivatives, torch.randn(2, 3, dtype=torch.float64), strides=False)
+
+
+class WithStates(nn.Sequential):
+    def forward(self, x):
+        layer = self[0]
+        shape = (
+            layer.num_layers * (1 + layer.bidirectional),
+            x.size(0 if layer.batch_first else 1),
+            layer.hidden_size,
+        )
+        output, states = layer(x, (x.mean().expand(shape), x.std().expand(shape)))
+        return output.relu_(), states
+
+
+@host_only
+@pytest.mark.parametrize("shape", [(1, 1, 3), (9, 13, 3)])
+@pytest.mark.parametrize("units", [5, 83])
+@pytest.mark.parametrize(
+    "options", [{"bias": False}, {"num_layers": 2, "bidirectional": True, "batch_first": True}]
+)
+def test_a_whole_lstm_layer(shape, units, options):
+    with torch.backends.mkldnn.flags(
+        enabled=False, allow_tf32=None
+    ):  # whose output may not be written to
+        compare(WithStates(nn.LSTM(3, units, **options)), torch.randn(shape), rtol=1e-4, atol=1e-4)
+
+
+@host_only
+@pytest.mark.parametrize("mode", [torch.enable_grad, torch.inference_mode])
+def test_a_longer_sequence_takes_no_more_operators(mode):
+    layer, counts = nn.LSTM(3, 5).to("ponte"), []
+    for length in (2, 50):
+        torch.ponte.reset_stats()
+        with mode():
+            y = layer(torch.ones(length, 1, 3, device="ponte"))[0]
+        if y.requires_grad:
+            torch.autograd.grad(y.sum(), list(layer.parameters()))
+        counts.append(torch.ponte.stats()["ops"])
+    assert counts[0] == counts[1]
+
+
+@host_only
+def test_second_derivatives_and_transforms_of_an_lstm():
+    layer = nn.LSTM(3, 4, bidirectional=True)
+
+    def derivatives(x):
+        run, x = copy.deepcopy(layer).to(x.device), x.detach().requires_grad_()
+        (slope,) = torch.autograd.grad(run(x)[0].square().sum(), x, create_graph=True)
+        second = torch.autograd.grad(slope.square().sum(), [x, *run.parameters()])
+        return second, torch.func.grad(lambda x: run(x)[1][1].sum())(x).detach()
+
+    check(derivatives, torch.randn(4, 2, 3), strides=False, rtol=1e-4, atol=1e-5)
+
+
+@host_only
+def test_an_lstm_in_bfloat16():
+    compare(nn.LSTM(3, 5).bfloat16(), torch.randn(4, 2, 3).bfloat16(), rtol=0.05, atol=0.05)

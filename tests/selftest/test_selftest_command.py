@@ -37,7 +37,7 @@ def test_each_kind_of_failure_is_reported_and_the_next_check_runs(tmp_path):
         def exits():
             os._exit(0)
         def falls_back():
-            torch.linalg.eigvalsh(torch.eye(3, device="ponte"))
+            torch.linalg.ldl_factor_ex(torch.eye(3, device="ponte"))
         def last():
             right()
         only(right, wrong, raises, leaves_an_error, crashes, exits, falls_back, last)
@@ -50,7 +50,7 @@ def test_each_kind_of_failure_is_reported_and_the_next_check_runs(tmp_path):
         *("passed", "wrong", "raised", "raised", "crashed", "crashed", "fell back", "passed")
     ]
     assert "Aborted.\nits last words ***" in run.checks["crashes"]["detail"]
-    assert run.checks["falls_back"]["fallbacks"] == {"aten::_linalg_eigh": 1}
+    assert run.checks["falls_back"]["fallbacks"] == {"aten::linalg_ldl_factor_ex": 1}
     assert (run.report["format"], run.report["version"]) == ("ponte-selftest", 1)
     assert run.report["settings"]["PONTE_FALLBACK"] == "error"
     assert "9/9     passed       planted: last" in run.progress

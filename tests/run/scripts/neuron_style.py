@@ -18,8 +18,8 @@ with torch.no_grad():
     assert "aten::addmm" in torch_neuronx.get_executed_ops()
     assert torch_neuronx.get_fallback_ops() == []
     for _ in range(2):
-        torch.linalg.svdvals(y)
-        assert torch_neuronx.get_fallback_ops() == ["aten::_linalg_svd"]
+        torch.linalg.ldl_factor_ex(y.new_ones(2, 2))
+        assert torch_neuronx.get_fallback_ops() == ["aten::linalg_ldl_factor_ex"]
         torch_neuronx.clear_op_tracking()
         assert torch.neuron.get_fallback_ops() == torch_neuronx.get_executed_ops() == []
 assert torch_neuronx.memory_allocated() > 0

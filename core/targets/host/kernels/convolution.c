@@ -93,6 +93,8 @@ pn_status pn_host_convolution(const pn_launch *launch) {
         return multiply_images(&geometry, launch);
     pn_convolution_tensors tensors = {first->dtype, input->data, weight->data, output->data};
     if (part == PN_CONVOLVE_OUTPUT) return pn_convolve_output(&geometry, tensors);
+    if (part == PN_CONVOLVE_INPUT && pn_has_thin_input(&geometry))
+        return pn_convolve_thin_input(&geometry, tensors);
     if (part == PN_CONVOLVE_INPUT) return pn_convolve_input(&geometry, tensors);
     return pn_convolve_weight(&geometry, tensors);
 }

@@ -15,6 +15,10 @@ pn_status pn_convolve_output(const pn_geometry *geometry, pn_convolution_tensors
 pn_status pn_convolve_input(const pn_geometry *geometry, pn_convolution_tensors tensors);
 pn_status pn_convolve_weight(const pn_geometry *geometry, pn_convolution_tensors tensors);
 
+// As pn_convolve_input, for a geometry that has a thin input.
+bool pn_has_thin_input(const pn_geometry *geometry);
+pn_status pn_convolve_thin_input(const pn_geometry *geometry, pn_convolution_tensors tensors);
+
 const pn_microkernel *pn_convolution_kernel(const pn_geometry *geometry, pn_dtype dtype);
 
 // As pn_convolve_output, with a weight that already has that kernel's dtype.

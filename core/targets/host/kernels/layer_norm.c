@@ -13,7 +13,8 @@
 #include "targets/host/pool.h"
 #include "targets/host/simd/loops.h"
 
-enum { TASK_ELEMENTS = 16 << 10, FEWEST_SUMMED_ROWS = 32 };
+enum { TASK_ELEMENTS = 16 << 10 };
+enum { SUMMED_ROWS = 32 }; // in float32; the sums of those are added as doubles
 
 typedef struct layer_norm {
     const pn_launch *launch;
@@ -78,7 +79,7 @@ pn_status pn_host_layer_norm(const pn_launch *launch) {
 
 pn_status pn_host_layer_norm_backward(const pn_launch *launch) {
     layer_norm l = describe(launch, &launch->operands[3]);
-    l.rows_per_task = pn_greatest(l.rows_per_task, FEWEST_SUMMED_ROWS);
+    l.rows_per_task = SUMMED_ROWS;
     int64_t tasks = pn_divide_up(l.rows, l.rows_per_task), width = 2 * l.length;
     pn_block *block; // the totals as doubles, and then the partial sums
     PN_TRY(pn_block_create((2 + tasks) * width, sizeof(float), &block));

@@ -1,0 +1,197 @@
+"""Operators at sizes where the host changes its method: bands, blocks, runs, and kernels for them."""
+
+import pytest
+import torch
+import torch.nn.functional as F
+from support import check, host_only, run_python
+
+pytestmark = host_only
+
+
+def last(x):
+    return x.contiguous(memory_format=torch.channels_last)
+
+
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.bfloat16, torch.float32, torch.int64])
+@pytest.mark.parametrize("order", [(0, 2, 1), (2, 1, 0), (2, 0, 1), (1, 2, 0)])
+def test_transposing_copies(dtype, order):
+    def program(x, y):
+        a, b = x.permute(order), y[:, 1:].permute(order)
+        into = torch.zeros(a.size(0), a.size(1), a.size(2) + 1, dtype=x.dtype, device=x.device)
+        into[..., 1:] = a
+        return a.contiguous(), torch.maximum(a.contiguous(), b), torch.cat([a, b]), into
+
+    check(
+        program,
+        torch.randint(99, (3, 531, 70)).to(dtype),
+        torch.randint(99, (3, 532, 70)).to(dtype),
+    )
+
+
+def test_lookups_fuse_with_their_indices_and_spare_their_table():
+    def program(x, i):
+        y = x * 2
+        y += y[i]
+        return y, y[5:][i % 100] + 1, y[::2][i // 2], x[i[:1].expand(40)], i[i][i]
+
+    check(program, torch.randn(5000), torch.randint(5000, (5000,)))
+
+
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.float16, torch.float32, torch.float64])
+def test_indices_in_runs(dtype):
+    def program(x):
+        return (
+            x.flip(3),
+            x.flip(2, 3),
+            F.pad(x, (3, 2, 1, 1), "reflect"),
+            F.pad(last(x), (3, 2, 1, 1), "replicate"),
+        )
+
+    check(program, torch.randint(99, (2, 3, 9, 71)).to(dtype))
+
+
+def test_a_few_slices_of_a_strided_table():
+    check(
+        lambda x, i: (x[:, 3:900][i], x.t()[::2, i], x[::2].index_select(1, i)),
+        torch.randn(60, 1000),
+        torch.tensor([7, 0, 59, 7]),
+    )
+
+
+@pytest.mark.parametrize("reduce", ["sum", "mean", "amax", "prod"])
+@pytest.mark.parametrize("axis", [0, 1])
+def test_expanded_indices_name_rows(reduce, axis):
+    def program(x, index, source):
+        index = index[..., None].expand(-1, -1, 40)
+        return x.gather(axis, index), x.scatter_reduce(
+            axis, index, source, reduce, include_self=False
+        )
+
+    x, source = torch.randn(5, 6, 40).double(), torch.randn(4, 5, 40).double()
+    check(program, x.requires_grad_(), torch.randint(5, (4, 5)), source.requires_grad_())
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_a_few_rows_of_halves_are_summed_in_float32(axis):
+    base, rows = torch.full((100, 100), 256.0), torch.ones(9, 100).transpose(0, axis)
+    index = torch.tensor([3, 50, 3, 3, 3, 50, 99, 99, 3])
+    actual = (
+        base.bfloat16().to("ponte").index_add_(axis, index.to("ponte"), rows.bfloat16().to("ponte"))
+    )
+    assert torch.equal(actual.cpu(), base.index_add(axis, index, rows).bfloat16())
+
+
+@pytest.mark.parametrize("share", [0.001, 0.5, 1])
+def test_positions_of_a_mask(share):
+    check(
+        lambda m: (m.nonzero(), m.nonzero_static(size=70), m.t().nonzero()),
+        torch.rand(77, 131) < share,
+    )
+
+
+@pytest.mark.parametrize("form", [torch.Tensor.contiguous, last])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_resampling_and_pooling(form, dtype):
+    def program(x):
+        return (
+            F.interpolate(x, (50, 23), mode="bilinear"),
+            F.interpolate(x, (9, 90), mode="bicubic", antialias=True),
+            F.interpolate(x, scale_factor=2),
+            F.adaptive_avg_pool2d(x, (5, 7)),
+            F.adaptive_max_pool2d(x, 1, return_indices=True),
+            F.max_pool2d(x, 3, 2, 1, return_indices=True),
+            F.avg_pool2d(x, 3, 2, 1, count_include_pad=False),
+        )
+
+    check(
+        program,
+        form(torch.randn(2, 37, 21, 43, dtype=dtype)).requires_grad_(),
+        rtol=1e-4,
+        atol=1e-4,
+    )
+
+
+def test_a_wide_window_takes_its_last_nan_or_its_first_maximum():
+    x = torch.randint(3, (1, 4, 6, 40)).float()
+    x[0, 1, 2, 5] = x[0, 1, 4, 9] = torch.nan
+    x[0, 2] = -torch.inf
+    check(lambda x: F.adaptive_max_pool2d(x, 1, return_indices=True), x)
+
+
+@pytest.mark.parametrize("mode", ["sum", "mean"])
+def test_bags(mode):
+    def program(table, indices, offsets):
+        return F.embedding_bag(indices, table, offsets, mode=mode, padding_idx=2)
+
+    offsets = torch.tensor([0, 0, 5, 900, 900, 2500])
+    check(
+        program,
+        torch.randn(300, 1100).double().requires_grad_(),
+        torch.randint(300, (2500,)),
+        offsets,
+    )
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("affine", [False, True])
+def test_layer_norm(dtype, affine):
+    def program(x, weight, bias):
+        operands = (weight, bias) if affine else (None, None)
+        return torch.native_layer_norm(x.transpose(0, 1), (3, 25), *operands, 1e-5)[0]
+
+    operands = [torch.randn(shape).to(dtype) for shape in ((7, 100, 3, 25), (3, 25), (3, 25))]
+    grad = torch.randn(100, 7, 3, 25).to(dtype)
+    results = []
+    for given in ([x.to("ponte") for x in operands], [x.double() for x in operands]):
+        y = program(*(x.requires_grad_() for x in given))
+        results.append([y, *torch.autograd.grad(y, given[: 1 + 2 * affine], grad.to(y))])
+    for actual, exact in zip(*results, strict=True):
+        assert (actual.cpu() - exact).norm() < 2 * torch.finfo(dtype).eps * exact.norm()
+
+
+def test_layer_norm_of_a_constant_and_about_a_large_mean():
+    x = torch.stack([torch.full((777,), 1234.567), 1e4 + torch.randn(777)])
+    y = F.layer_norm(x.to("ponte"), (777,)).cpu()
+    assert not y[0].any()
+    torch.testing.assert_close(
+        y[1].double(), F.layer_norm(x[1].double(), (777,)), rtol=0, atol=1e-3
+    )
+
+
+@pytest.mark.parametrize("p", [1, 2])
+def test_distances(p):
+    def program(x, y):
+        return torch.cdist(x, y.mT, p, "donot_use_mm_for_euclid_dist"), F.pdist(x[0], p)
+
+    check(program, torch.randn(2, 261, 133), torch.randn(2, 133, 70))
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.int32, torch.int64])
+def test_tiny_and_integer_products(dtype):
+    def program(a, b, c):
+        return a @ b, a.mT[:, :1] @ b[0], a @ b[..., :1], c @ c.t(), c.t() @ c
+
+    check(
+        program,
+        *(
+            torch.randint(-9, 9, shape).to(dtype)
+            for shape in ((50, 7, 4, 4), (50, 7, 4, 3), (70, 45))
+        ),
+    )
+
+
+def test_the_bits_do_not_depend_on_the_threads():
+    program = """
+        import hashlib, torch
+        import torch.nn.functional as F
+        torch.manual_seed(0)
+        lstm, norm = torch.nn.LSTM(200, 200).to("ponte"), torch.nn.LayerNorm(200).to("ponte")
+        bag = torch.nn.EmbeddingBag(999, 200).to("ponte")
+        x = bag(torch.randint(999, (320, 30)).to("ponte")).view(16, 20, 200)
+        y = F.interpolate(norm(lstm(x)[0]), 333, mode="linear")
+        torch.fft.rfft(y).abs().sum().backward()
+        results = [y.detach(), *(p.grad for m in (lstm, norm, bag) for p in m.parameters())]
+        print(hashlib.md5(torch.cat([x.flatten() for x in results]).cpu().numpy()).hexdigest())
+        """
+    ways = [{"PONTE_THREADS": "1"}, {"PONTE_THREADS": "5"}, {"PONTE_EAGER": "strict"}]
+    assert len({run_python(program, **way).stdout for way in ways}) == 1
