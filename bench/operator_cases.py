@@ -7,6 +7,7 @@ that. The rest, such as windows, factorisations and sizes given as numbers, are 
 import math
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -118,7 +119,9 @@ WRITTEN: dict[str, Callable[[Any], Call]] = {
     "stft": lambda _: call(randn(480000), 400, 160, 400, randn(400), return_complex=True),
     "fft.fft fft.ifft fft.rfft fft.irfft fft.hfft fft.ihfft": lambda _: call(randn(1024, 1024)),
     "fft.fft2 fft.ifft2 fft.rfft2 fft.irfft2 fft.hfft2 fft.ihfft2": lambda _: call(signal(2)),
-    "fft.fftn fft.ifftn fft.rfftn fft.irfftn fft.hfftn fft.ihfftn": lambda _: call(randn(96, 96, 96)),
+    "fft.fftn fft.ifftn fft.rfftn fft.irfftn fft.hfftn fft.ihfftn": lambda _: call(
+        randn(96, 96, 96)
+    ),
     "zeros ones randn": lambda _: call((1024, 1024), device="cpu"),
     "arange": lambda _: call(0.0, ELEMENTS, device="cpu"),
     "linspace logspace": lambda _: call(0, 1, ELEMENTS, device="cpu"),
@@ -159,7 +162,7 @@ def enlarged(op: Callable[..., Any], sample: Call) -> Call:
     rank = max(sum(size > 1 for size in x.shape) for x in tensors_in(sample))
     for elements in (ELEMENTS >> shift for shift in range(12, -1, -2)):
         factor = math.ceil((elements / largest(sample)) ** (1 / rank))
-        larger: Call = tree_map_only(torch.Tensor, lambda x, k=factor: grown(x, k), sample)
+        larger: Call = tree_map_only(torch.Tensor, partial(grown, factor=factor), sample)
         op(*sample.args, **sample.kwargs)
         start = time.perf_counter()
         result = op(*larger.args, **larger.kwargs)
@@ -167,6 +170,12 @@ def enlarged(op: Callable[..., Any], sample: Call) -> Call:
         if time.perf_counter() - start > LONGEST_SECONDS / 4 or largest(result) > ELEMENTS / 4:
             break
     return best
+
+
+def can_grow(sample: Call) -> bool:
+    return largest(sample) > 1 and all(
+        x.layout == torch.strided and x.numel() and x.dim() <= 4 for x in tensors_in(sample)
+    )
 
 
 def realistic_call(info: Any) -> Call | None:
@@ -183,13 +192,7 @@ def realistic_call(info: Any) -> Call | None:
     if dtype not in info.supported_dtypes("cpu"):
         return None
     samples = [Call((s.input, *s.args), s.kwargs) for s in info.sample_inputs("cpu", dtype)]
-    usable = [
-        sample
-        for sample in samples
-        if largest(sample) > 1
-        and all(x.layout == torch.strided and x.numel() and x.dim() <= 4 for x in tensors_in(sample))
-    ]  # fmt: skip
-    for sample in sorted(usable, key=largest, reverse=True)[:8]:
+    for sample in sorted(filter(can_grow, samples), key=largest, reverse=True)[:8]:
         try:
             return enlarged(info.op, sample)
         except (RuntimeError, ValueError, IndexError, AssertionError):

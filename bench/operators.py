@@ -7,7 +7,6 @@ takes images. A ratio is Ponte's least time over the CPU's, from calls that take
 """
 
 import argparse
-import functools
 import json
 import os
 import re
@@ -28,21 +27,28 @@ from torch.utils._pytree import tree_map, tree_map_only
 SHORTEST_SECONDS = 30e-6
 FEWEST_TURNS, MOST_TURNS, SECONDS_OF_TURNS = 3, 9, 0.06
 
-database.wrapper_set_seed = lambda op, *args, **kwargs: op(*args, **kwargs)
+DEVICE = torch.get_device_module("ponte")
+
+# Seeding every generator at each call would be timed too.
+vars(database)["wrapper_set_seed"] = lambda op, *args, **kwargs: op(*args, **kwargs)
+
+
+def in_bfloat16(x: torch.Tensor) -> torch.Tensor:
+    return x.bfloat16() if x.is_floating_point() else x
+
+
+def with_channels_last(x: torch.Tensor) -> torch.Tensor:
+    return x.contiguous(memory_format=torch.channels_last) if x.dim() == 4 else x
 
 
 def variants(call: Call) -> Iterator[tuple[str, Call]]:
-    def convert(change: Callable[[torch.Tensor], torch.Tensor], given: Call) -> Any:
-        return tree_map_only(torch.Tensor, change, given)
-
     by_dtype = {"float32": call}
     if any(x.is_floating_point() for x in tensors_in(call)):
-        by_dtype["bfloat16"] = convert(lambda x: x.bfloat16() if x.is_floating_point() else x, call)
+        by_dtype["bfloat16"] = tree_map_only(torch.Tensor, in_bfloat16, call)
     for dtype, each in by_dtype.items():
         yield dtype, each
         if any(x.dim() == 4 for x in tensors_in(each.args[:1])):
-            last = functools.partial(torch.Tensor.contiguous, memory_format=torch.channels_last)
-            first = convert(lambda x, last=last: last(x) if x.dim() == 4 else x, each.args[0])
+            first = tree_map_only(torch.Tensor, with_channels_last, each.args[0])
             yield f"{dtype} channels-last", Call((first, *each.args[1:]), each.kwargs)
 
 
@@ -82,7 +88,7 @@ def measure(op: Any, call: Call, differentiates: bool, pause: float) -> dict[str
     if seconds_of(on_cpu, False) < SHORTEST_SECONDS:
         return None
     on_ponte = step_on("ponte", op, call, differentiates)
-    torch.ponte.reset_stats()
+    DEVICE.reset_stats()
     seconds_of(on_ponte, True)
     cpu: list[float] = []
     ponte: list[float] = []
@@ -96,7 +102,7 @@ def measure(op: Any, call: Call, differentiates: bool, pause: float) -> dict[str
         "cpu_ms": 1e3 * min(cpu),
         "ponte_ms": 1e3 * min(ponte),
         "ratio": min(ponte) / min(cpu),
-        "falls_back": bool(torch.ponte.stats()["fallbacks"]),
+        "falls_back": bool(DEVICE.stats()["fallbacks"]),
     }
 
 

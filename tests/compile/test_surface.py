@@ -52,7 +52,7 @@ def test_a_second_process_finds_both_caches(tmp_path):
     program = """
         import torch
         def loss(x):
-            return torch.linalg.svdvals((x * 2).sin().cfloat() + torch.tensor(1.0, device=x.device)).sum()
+            return torch.linalg.svdvals((x * 2).sin() + torch.tensor(1j, device=x.device)).sum()
         x = torch.eye(3).to("ponte").requires_grad_()
         torch.compile(loss, backend="ponte", dynamic=True)(x).backward()
         hits = torch._dynamo.utils.counters["aot_autograd"]["autograd_cache_hit"]

@@ -1,4 +1,4 @@
-"""Operators at sizes where the host changes its method: bands, blocks, runs, and kernels for them."""
+"""Operators at sizes where the host changes its method: bands, blocks, runs and kernels."""
 
 import pytest
 import torch

@@ -35,15 +35,16 @@ static bool can_record(pn_builder *b, pn_primitive primitive, const pn_value *a)
 static void record(pn_builder *b, pn_value node, int count, const shape *shapes,
                    pn_value **values) {
     const pn_value *a = node.operands[0];
+    bool is_empty = a->count == 0;
     pn_value results[PN_MAX_RESULTS];
     for (int i = 0; i < count; i++) {
         results[i] = node;
         results[i].dtype = a->dtype;
         results[i].rank = shapes[i].rank;
         results[i].sizes = shapes[i].sizes;
-        if (a->count == 0) values[i] = pn_record_zeros(b, &results[i]);
+        if (is_empty) values[i] = pn_record_zeros(b, &results[i]);
     }
-    if (a->count > 0) pn_record_results(b, count, results, values);
+    if (!is_empty) pn_record_results(b, count, results, values);
 }
 
 static pn_value *identity_like(pn_builder *b, const pn_value *a) {

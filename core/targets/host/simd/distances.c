@@ -12,7 +12,7 @@ PN_INLINE void sum_tile(const pn_matmul *p, int64_t first, bool is_absolute) {
     for (int i = 0; i < ROWS; i++)
         a[i] = (const float *)p->a.data + pn_least(first + i, p->rows - 1) * p->a.row_stride;
     pn_vf32 sums[ROWS][PN_PANEL_VECTORS] = {0};
-    for (int64_t k = 0; k < p->depth; k++, b += PN_PANEL_VECTORS * PN_LANES_F32)
+    for (int64_t k = 0; k < p->depth; k++, b += PN_PANEL_VECTORS * PN_LANES_F32) {
 #pragma GCC unroll 4
         for (int i = 0; i < ROWS; i++)
 #pragma GCC unroll 4
@@ -21,6 +21,7 @@ PN_INLINE void sum_tile(const pn_matmul *p, int64_t first, bool is_absolute) {
                 sums[i][v] =
                     is_absolute ? sums[i][v] + pn_abs_f32(gap) : pn_fma_f32(gap, gap, sums[i][v]);
             }
+    }
 #pragma GCC unroll 4
     for (int i = 0; i < ROWS; i++)
 #pragma GCC unroll 4

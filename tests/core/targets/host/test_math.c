@@ -132,8 +132,8 @@ static void test_exact_values(void) {
 
 static void check_pairs(const binary_function *f, pn_dtype dtype, double *x, double *y) {
     pn_map_loop *loop = PN_ISA_SELECT(pn_map_loops)->map[f->op][dtype];
-    double got[RUN];
-    float singles[2][RUN];
+    double got[RUN] = {0};
+    float singles[2][RUN] = {0};
     for (int i = 0; i < RUN && dtype == PN_F32; i++) {
         x[i] = singles[0][i] = (float)x[i];
         y[i] = singles[1][i] = (float)y[i];
@@ -159,7 +159,7 @@ static void test_error_of_pairs(void) {
     enum { EDGES = 2 * PN_LENGTH(edges) };
     for (const binary_function *f = binary; f < binary + PN_LENGTH(binary); f++)
         for (pn_dtype dtype = PN_F32; dtype <= PN_F64; dtype++) {
-            double x[RUN], y[RUN];
+            double x[RUN] = {0}, y[RUN] = {0};
             for (int i = 0; i < RUN; i++) {
                 x[i] = edges[i % EDGES / 2] * (i % 2 ? -1 : 1);
                 y[i] = edges[i / EDGES % EDGES / 2] * (i / EDGES % 2 ? -1 : 1);
