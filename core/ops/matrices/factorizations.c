@@ -88,14 +88,14 @@ static void eigh(pn_call *c) {
     return_factor(c, s.left, a->dtype);
 }
 
-// Taylor's series, for a norm of at most one. It is a polynomial in the fourth power, whose
-// coefficients are cubics (Paterson and Stockmeyer), so it takes few products.
+// Taylor's series, for a norm of at most 1, or 3 in float32. It is a polynomial in the fourth
+// power, whose coefficients are cubics (Paterson and Stockmeyer), so it takes few products.
 static pn_value *exponential_series(pn_builder *b, pn_value *a) {
-    enum { STEP = 4 };
+    enum { STEP = 4, DEGREE = 5 * STEP - 1 };
     pn_value *powers[STEP + 1] = {pn_identity(b, a->dtype, pn_rows(a), pn_rows(a)), a}, *sum = NULL;
     for (int i = 2; i <= STEP; i++)
         powers[i] = pn_dot_at(b, PN_HIGHEST, powers[i - 1], a);
-    for (int degree = (a->dtype == PN_F32 ? 3 : 5) * STEP - 1; degree >= 0; degree--) {
+    for (int degree = DEGREE; degree >= 0; degree--) {
         pn_value *term = pn_times(b, powers[degree % STEP], 1 / tgamma(degree + 1));
         if (sum && degree % STEP == STEP - 1) sum = pn_dot_at(b, PN_HIGHEST, sum, powers[STEP]);
         sum = sum ? pn_add(b, sum, term) : term;
@@ -103,7 +103,8 @@ static pn_value *exponential_series(pn_builder *b, pn_value *a) {
     return sum;
 }
 
-// Each matrix is halved until it is small, and its exponential is squared as many times.
+// Each matrix is halved until it is small, and its exponential is squared as many times. Each
+// squaring doubles the error, so this is done in float64 on a chip that has it.
 static void matrix_exp(pn_call *c) {
     pn_builder *b = c->b;
     pn_value *a = pn_square_at(c, 0);
@@ -112,8 +113,11 @@ static void matrix_exp(pn_call *c) {
         pn_return_like(c, pn_exp(b, a), &c->args[0], PN_PRESERVE);
         return;
     }
+    pn_dtype dtype = a->dtype;
+    if (!(b->settings.missing_dtypes >> PN_F64 & 1)) a = pn_convert(b, a, PN_F64);
     pn_value *norms =
         pn_reduce(b, PN_FOLD_MAX, pn_fold_rows(b, PN_FOLD_SUM, pn_abs(b, a)), 1U << (a->rank - 1));
+    if (a->dtype == PN_F32) norms = pn_times(b, norms, 1 / 3.0);
     pn_value *is_finite = pn_is_below(b, norms, INFINITY), *one = pn_literal(b, a, 1);
     pn_value *halvings = pn_log(b, pn_select(b, is_finite, pn_max(b, norms, one), one));
     halvings = pn_ceil(b, pn_times(b, halvings, M_LOG2E));
@@ -123,7 +127,7 @@ static void matrix_exp(pn_call *c) {
         exponential_series(b, pn_mul(b, a, pn_pow(b, pn_literal(b, a, 2), pn_neg(b, halvings))));
     for (int64_t i = 0; i < most; i++)
         y = pn_select(b, pn_is_above(b, halvings, (double)i), pn_dot_at(b, PN_HIGHEST, y, y), y);
-    pn_return(c, pn_select(b, is_finite, y, pn_literal(b, y, NAN)));
+    pn_return(c, pn_convert(b, pn_select(b, is_finite, y, pn_literal(b, y, NAN)), dtype));
 }
 
 const pn_operator pn_factorizations_operators[] = {
