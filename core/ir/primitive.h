@@ -74,7 +74,8 @@ typedef enum pn_primitive {
     // Only the pad pass adds `size`, an i64 PN_SCALAR that stands for the size in the attributes.
     PN_CHECK,
 
-    // The rest are compounds. Each has an expansion in terms of those above (see compounds/), which
+    // The rest are compounds. These have an expansion in terms of those above (see compounds/),
+    // which
     // a target gets unless it has a kernel of its own. Matrices are the last two axes.
 
     // (q[b, h, lq, d], k[b, g, lk, d], v[b, g, lk, dv], seeds[b, h, lq]?, mask[b, h, lq, lk]?) ->
