@@ -36,7 +36,8 @@ def draw(rows: list[dict[str, Any]]) -> Iterator[str]:
     yield f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {height}"'
     yield ' font-family="sans-serif" font-size="11"><rect width="100%" height="100%" fill="white"/>'
     yield text(8, 18, "Speedup over CPU eager")
-    for i, (label, colour) in enumerate(SERIES.values()):
+    drawn = [SERIES[name] for name in SERIES if any(row["runner"] == name for row in rows)]
+    for i, (label, colour) in enumerate(drawn):
         yield bar(250 + 130 * i, 9, BAR, colour) + text(266 + 130 * i, 18, label)
     for tick in TICKS:
         colour = "#333" if tick == 1 else "#ddd"

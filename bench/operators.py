@@ -42,8 +42,9 @@ def with_channels_last(x: torch.Tensor) -> torch.Tensor:
 
 
 def variants(call: Call) -> Iterator[tuple[str, Call]]:
-    by_dtype = {"float32": call}
-    if any(x.is_floating_point() for x in tensors_in(call)):
+    has_floats = any(x.is_floating_point() for x in tensors_in(call))
+    by_dtype = {"float32" if has_floats or not tensors_in(call) else "int64": call}
+    if has_floats:
         by_dtype["bfloat16"] = tree_map_only(torch.Tensor, in_bfloat16, call)
     for dtype, each in by_dtype.items():
         yield dtype, each
