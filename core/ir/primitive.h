@@ -75,8 +75,7 @@ typedef enum pn_primitive {
     PN_CHECK,
 
     // The rest are compounds. These have an expansion in terms of those above (see compounds/),
-    // which
-    // a target gets unless it has a kernel of its own. Matrices are the last two axes.
+    // which a target gets unless it has a kernel of its own. Matrices are the last two axes.
 
     // (q[b, h, lq, d], k[b, g, lk, d], v[b, g, lk, dv], seeds[b, h, lq]?, mask[b, h, lq, lk]?) ->
     // out[b, lq, h, dv] and logsumexp[b, h, lq], both in q's math dtype. Query head i uses key head
@@ -133,9 +132,8 @@ typedef enum pn_primitive {
     PN_TRUE_POSITIONS,
     // (x[outer, size, inner], sources[n], targets[n], weights[n]?) -> [outer, count, inner], in x's
     // math dtype, which the weights have too. Slice t is the sum, in order, of weights[j] times
-    // slice
-    // sources[j] for each j whose target is t. A source is clamped, and a target out of range
-    // dropped.
+    // slice sources[j] for each j whose target is t. A source is clamped, and a target out of range
+    // is dropped.
     PN_SPARSE_DOT,
     // (a[..., m, n]) -> factors'[..., n, m] and scales[..., min(m, n)]. R is on and above the
     // diagonal of the factors, and Q's Householder reflectors are below it.
