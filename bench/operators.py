@@ -3,7 +3,7 @@
     operators.py [--threads N] [--json FILE] [--chart FILE] [PATTERN]
 
 Each is timed forward and with its gradient, in float32 and bfloat16, and in channels-last where it
-takes images. A ratio is Ponte's least time over the CPU's, from calls that take turns.
+takes images. A ratio is Ponte's least time over the CPU's. The two take turns, a few calls each.
 """
 
 import argparse
@@ -25,7 +25,8 @@ from torch.utils._pytree import tree_map, tree_map_only
 
 # A call that is quicker than this only makes a view, or has not grown.
 SHORTEST_SECONDS = 30e-6
-FEWEST_TURNS, MOST_TURNS, SECONDS_OF_TURNS = 3, 9, 0.06
+TURNS = 2
+FEWEST_CALLS, MOST_CALLS, SECONDS_OF_CALLS = 2, 8, 0.015  # in a turn
 
 DEVICE = torch.get_device_module("ponte")
 
@@ -79,7 +80,25 @@ def seconds_of(step: Callable[[], Any], waits: bool) -> float:
     return time.perf_counter() - start
 
 
-def measure(op: Any, call: Call, differentiates: bool, pause: float) -> dict[str, Any] | None:
+def wait_until_idle() -> None:
+    """Idle threads spin for a while, OpenMP's for up to 10 ms, and would take the other's cores."""
+    while True:
+        start = time.process_time()
+        time.sleep(0.005)  # longer than a tick of the clock that counts other threads' time
+        if time.process_time() - start < 0.001:
+            return
+
+
+def turn_of(step: Callable[[], Any], waits: bool) -> list[float]:
+    if torch.get_num_threads() > 1:
+        wait_until_idle()
+    times: list[float] = []
+    while len(times) < FEWEST_CALLS or (len(times) < MOST_CALLS and sum(times) < SECONDS_OF_CALLS):
+        times.append(seconds_of(step, waits))
+    return times
+
+
+def measure(op: Any, call: Call, differentiates: bool) -> dict[str, Any] | None:
     """None for a call that the CPU does not take, or that does next to nothing."""
     try:
         on_cpu = step_on("cpu", op, call, differentiates)
@@ -93,12 +112,9 @@ def measure(op: Any, call: Call, differentiates: bool, pause: float) -> dict[str
     seconds_of(on_ponte, True)
     cpu: list[float] = []
     ponte: list[float] = []
-    while len(cpu) < FEWEST_TURNS or (
-        len(cpu) < MOST_TURNS and sum(cpu + ponte) < SECONDS_OF_TURNS
-    ):
-        for times, step in (cpu, on_cpu), (ponte, on_ponte):
-            time.sleep(pause)
-            times.append(seconds_of(step, times is ponte))
+    for _ in range(TURNS):
+        cpu += turn_of(on_cpu, False)
+        ponte += turn_of(on_ponte, True)
     return {
         "cpu_ms": 1e3 * min(cpu),
         "ponte_ms": 1e3 * min(ponte),
@@ -107,12 +123,12 @@ def measure(op: Any, call: Call, differentiates: bool, pause: float) -> dict[str
     }
 
 
-def sweep(pattern: str, pause: float) -> Iterator[dict[str, Any]]:
+def sweep(pattern: str) -> Iterator[dict[str, Any]]:
     for info in database.op_db:
         call = realistic_call(info) if re.search(pattern, info.full_name) else None
         for variant, each in variants(call) if call else ():
             for differentiates in (False, True)[: 1 + info.supports_autograd]:
-                if row := measure(info.op, each, differentiates, pause):
+                if row := measure(info.op, each, differentiates):
                     case = variant + (", with gradient" if differentiates else "")
                     yield {"operator": info.full_name, "case": case, **row}
 
@@ -149,8 +165,7 @@ def main() -> None:
     warnings.simplefilter("ignore")
     print(f"{'operator':44}{'case':40}{'CPU, ms':>9}{'Ponte':>9}{'ratio':>7}")
     rows = []
-    # OpenMP's threads spin for a while after the CPU's turn, and would take a core from Ponte's.
-    for row in sweep(args.pattern, pause=0.004 if args.threads > 1 else 0):
+    for row in sweep(args.pattern):
         rows.append(row)
         print(line_of(row), flush=True)
     if not rows:
