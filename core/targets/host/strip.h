@@ -5,6 +5,7 @@
 #define PN_HOST_STRIP_H
 
 #include "targets/host/frame.h"
+#include "targets/host/simd/chain.h"
 #include "targets/host/walk.h"
 
 enum { PN_STRIP_BYTES = 4096, PN_MAX_INSTRUCTIONS = 4 * PN_MAX_FUSED_NODES };
@@ -18,6 +19,7 @@ typedef enum pn_opcode {
     PN_MAKE_RANDOM,
     PN_LOOK_UP,
     PN_APPLY,
+    PN_CHAINED, // it runs with the rest of its chain, when the last of them is reached
 } pn_opcode;
 
 typedef struct pn_instruction {
@@ -25,12 +27,14 @@ typedef struct pn_instruction {
     int node;
     int element_bytes;
     int input_count, inputs[3]; // earlier instructions
+    int chain_start;            // of the chain that spans it, or else its own position
     int strip;                  // its register, unless it is stored or reads memory where it lies
     bool is_stored, is_banded;
     int donor;      // a node whose memory the stored result may take over, or PN_NO_NODE
     int prefetches; // the instruction whose next strip this one's loop asks for, or -1
     union {
         pn_map_loop *loop;
+        const pn_chain *chain; // or NULL, for any but the last
         const pn_walk *walk;
         int64_t table_size;
     };

@@ -5,6 +5,7 @@
 #include "base/dtype.h"
 #include "base/integer.h"
 #include "base/status.h"
+#include "targets/host/strip_chain.h"
 
 // Below this, gathering rows into a full strip beats running the instructions on each row.
 enum { SHORTEST_ROW = 256 };
@@ -35,6 +36,7 @@ static pn_instruction *append(compiler *c, pn_opcode opcode, int node) {
     c->code[c->count] =
         (pn_instruction){.opcode = opcode,
                          .node = node,
+                         .chain_start = c->count,
                          .element_bytes = (int)pn_dtype_size(node_at(c, node)->dtype),
                          .donor = PN_NO_NODE,
                          .prefetches = -1};
@@ -105,18 +107,23 @@ static bool needs_strip(const pn_instruction *instruction) {
     return !instruction->is_stored && instruction->opcode >= PN_LOAD_STRIDED;
 }
 
-// Returns how many strips are used. An input's strip is free for the result if their sizes agree.
+// Whether instruction i may have the strip of an earlier one. A loop or a chain goes through its
+// strips once, so what it reads is free for what it writes if their sizes agree.
+static bool may_follow(const compiler *c, int earlier, int i) {
+    const pn_instruction *x = &c->code[i];
+    int last = c->last_reader[earlier];
+    return last < x->chain_start ||
+           (last <= i && !pn_is_load(x) && c->code[earlier].element_bytes == x->element_bytes);
+}
+
+// Returns how many strips are used.
 static int assign_strips(compiler *c) {
     int owners[PN_MAX_INSTRUCTIONS], strip_count = 0;
     for (int i = 0; i < c->count; i++) {
         if (!needs_strip(&c->code[i])) continue;
         int strip = 0;
-        for (; strip < strip_count; strip++) {
-            int last = c->last_reader[owners[strip]];
-            if (last < i ||
-                (last == i && c->code[owners[strip]].element_bytes == c->code[i].element_bytes))
-                break;
-        }
+        while (strip < strip_count && !may_follow(c, owners[strip], i))
+            strip++;
         strip_count += strip == strip_count;
         owners[strip] = i;
         c->code[i].strip = strip;
@@ -217,8 +224,9 @@ static void fit_strips_to_transposition(pn_strip_program *program) {
         if (program->instructions[i].opcode != PN_LOAD_STRIDED) continue;
         const pn_walk *walk = program->instructions[i].walk;
         int64_t unit = ROWS_TOGETHER * walk->sizes[walk->rank - 1];
-        if (walk->rank < 2 || walk->strides[walk->rank - 2] != 1 ||
-            walk->strides[walk->rank - 1] < 2 || unit > program->strip_length)
+        if (walk->rank < 2 || walk->strides[walk->rank - 2] < 1 ||
+            walk->strides[walk->rank - 2] > 2 || walk->strides[walk->rank - 1] < 2 ||
+            unit > program->strip_length)
             continue;
         program->strip_length -= program->strip_length % unit;
         return;
@@ -234,12 +242,13 @@ static pn_status finish(compiler *c, pn_strip_program *program) {
                                 : root;
     program->count = program->row_length = range->count;
     program->strip_length = PN_STRIP_BYTES / 4;
+    assign_donors(c);
+    assign_prefetches(c);
+    PN_TRY(pn_chain_instructions(c->plan, c->code, c->count, c->result));
     program->strip_count = assign_strips(c) + 1;
     program->band_count = 0;
     program->result = c->result;
     program->instruction_count = c->count;
-    assign_donors(c);
-    assign_prefetches(c);
     for (int i = 0; i < c->count; i++) {
         program->instructions[i] = c->code[i];
         if (c->code[i].element_bytes == 8 && c->code[i].opcode != PN_LOAD_UNIFORM)

@@ -57,8 +57,6 @@ pn_span pn_strip_evaluate(const pn_strip_machine *machine, int64_t first, int64_
                         ? destination
                         : (char *)scratch + instruction->strip * PN_STRIP_BYTES;
         pn_span in[3], result = {out, false};
-        for (int j = 0; j < instruction->input_count; j++)
-            in[j] = (pn_span){data[instruction->inputs[j]], uniform[instruction->inputs[j]]};
         switch (instruction->opcode) {
         case PN_LOAD_DENSE: result.data = memory + first * instruction->element_bytes; break;
         case PN_LOAD_UNIFORM:
@@ -80,7 +78,16 @@ pn_span pn_strip_evaluate(const pn_strip_machine *machine, int64_t first, int64_
         case PN_MAKE_RANDOM:
             draw(out, data[instruction->inputs[0]], data[instruction->inputs[1]], first, count);
             break;
+        case PN_CHAINED:
+            data[i] = out;
+            uniform[i] = false;
+            if (instruction->chain)
+                instruction->chain->loop(instruction->chain, data, uniform, count,
+                                         count + machine->cached);
+            break;
         case PN_APPLY:
+            for (int j = 0; j < instruction->input_count; j++)
+                in[j] = (pn_span){data[instruction->inputs[j]], uniform[instruction->inputs[j]]};
             instruction->loop(out, in, count,
                               upcoming_for(machine, instruction, data, first + count, count));
             break;

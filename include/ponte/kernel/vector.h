@@ -152,15 +152,25 @@ PN_DEFINE_FLOAT_STEPS(f32, pn_vf32, ps, f)
 PN_DEFINE_FLOAT_STEPS(f64, pn_vf64, pd, )
 
 // The greater and the lesser of two vectors. A NaN in either is kept.
-#define PN_DEFINE_FLOAT_EXTREMES(t, V)                                                             \
+#if defined(PN_BUILD_AVX512)
+#define PN_DEFINE_FLOAT_EXTREMES(t, V, x86)                                                        \
+    PN_INLINE V pn_max_##t(V a, V b) {                                                             \
+        return _mm512_mask_max_##x86(b, _mm512_cmpord_##x86##_mask(b, b), b, a);                   \
+    }                                                                                              \
+    PN_INLINE V pn_min_##t(V a, V b) {                                                             \
+        return _mm512_mask_min_##x86(b, _mm512_cmpord_##x86##_mask(b, b), b, a);                   \
+    }
+#else
+#define PN_DEFINE_FLOAT_EXTREMES(t, V, x86)                                                        \
     PN_INLINE V pn_max_##t(V a, V b) { return pn_select(b != b, b, pn_at_least_##t(a, b)); }       \
     PN_INLINE V pn_min_##t(V a, V b) { return pn_select(b != b, b, pn_at_most_##t(a, b)); }
+#endif
 #define PN_DEFINE_INTEGER_EXTREMES(t, V)                                                           \
     PN_INLINE V pn_max_##t(V a, V b) { return pn_select(b > a, b, a); }                            \
     PN_INLINE V pn_min_##t(V a, V b) { return pn_select(a > b, b, a); }
 
-PN_DEFINE_FLOAT_EXTREMES(f32, pn_vf32)
-PN_DEFINE_FLOAT_EXTREMES(f64, pn_vf64)
+PN_DEFINE_FLOAT_EXTREMES(f32, pn_vf32, ps)
+PN_DEFINE_FLOAT_EXTREMES(f64, pn_vf64, pd)
 PN_DEFINE_INTEGER_EXTREMES(i32, pn_vi32)
 PN_DEFINE_INTEGER_EXTREMES(i64, pn_vi64)
 

@@ -4,32 +4,7 @@
 #include "base/dtype.h"
 #include "base/integer.h"
 #include "targets/host/simd/elementwise.h"
-
-PN_INLINE pn_vbits f32_from_f16(pn_vbits x) {
-#if defined(PN_X86)
-    return (pn_vbits)PN_X86(cvtph_ps)(pn_low_half(x));
-#else
-    return (pn_vbits)pn_load_f16(&x);
-#endif
-}
-
-PN_INLINE pn_vbits f16_from_f32(pn_vf32 x) {
-#if defined(PN_BUILD_AVX512)
-    return pn_from_half(_mm512_maskz_cvtps_ph(UINT16_MAX, x, _MM_FROUND_TO_NEAREST_INT));
-#elif defined(PN_BUILD_AVX2)
-    return pn_from_half(_mm256_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT));
-#elif defined(PN_BUILD_NEON)
-    return pn_from_half((pn_half_bits)vcvt_f16_f32(x));
-#else
-    return (pn_vbits)(pn_vu16){pn_f16_narrow(x[0]), pn_f16_narrow(x[1]), pn_f16_narrow(x[2]),
-                               pn_f16_narrow(x[3])};
-#endif
-}
-
-PN_INLINE pn_vbits bf16_from_f32(pn_vf32 x) {
-    pn_vu32 bits = (pn_vu32)x, rounded = (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
-    return pn_narrow((pn_vbits)pn_select(x != x, pn_splat_u32(0x7fc0), rounded), 4, 2);
-}
+#include "targets/host/simd/halves.h"
 
 PN_INLINE pn_vbits f64_from_i32(pn_vbits x) {
 #if defined(PN_X86)
@@ -90,8 +65,7 @@ PN_INLINE pn_vbits integer_from_float(pn_vbits x, int from, pn_dtype to, int to_
 // Makes `x` an integer, an f32 or an f64, and gives its new size.
 PN_INLINE int unpack(pn_vbits *x, pn_dtype from, int size) {
     if (from == PN_BOOL) *x = (pn_vbits)pn_truth(*x);
-    if (from == PN_F16) *x = f32_from_f16(*x);
-    if (from == PN_BF16) *x = (pn_vbits)((pn_vu32)pn_widen(*x, 2, 4) << 16);
+    if (pn_is_half(from)) *x = pn_f32_from_half(*x, from);
     return pn_is_half(from) ? 4 : size;
 }
 
@@ -119,8 +93,7 @@ PN_INLINE pn_vbits to_float(pn_vbits x, pn_dtype from, int size, pn_dtype to, in
         x = (pn_vbits)pn_widen_f32(x);
     else if (size == 8)
         x = pn_convert_down(x, pn_vf64, float);
-    if (to == PN_F16) return f16_from_f32((pn_vf32)x);
-    return to == PN_BF16 ? bf16_from_f32((pn_vf32)x) : x;
+    return pn_is_half(to) ? pn_half_from_f32((pn_vf32)x, to) : x;
 }
 
 // X(dtype, size, ...)

@@ -59,12 +59,17 @@ PN_INLINE void pn_run_steps(pn_step *step, int lanes, int out_size, int a_size, 
     pn_store_some(out, x, tail, out_size);
 }
 
-// Bools are bytes. These turn them into a mask of wider lanes, and back.
-PN_INLINE pn_vbits pn_mask_of_false(pn_vbits bools, int size) {
+// Bools are bytes. These choose wider lanes by them, and make them from a mask of such lanes.
+PN_INLINE pn_vbits pn_select_by_bools(pn_vbits bools, pn_vbits a, pn_vbits b, int size) {
+#if defined(PN_BUILD_AVX512)
+    __mmask16 is_true = _mm_test_epi8_mask(pn_low_16(bools), pn_low_16(bools));
+    if (size == 4) return _mm512_mask_blend_epi32(is_true, b, a);
+    if (size == 8) return _mm512_mask_blend_epi64((__mmask8)is_true, b, a);
+#endif
     pn_vbits x = pn_widen(bools, 1, size);
-    if (size == 1) return (pn_vbits)((pn_vu8)x == 0);
-    if (size == 2) return (pn_vbits)((pn_vu16)x == 0);
-    return size == 4 ? (pn_vbits)((pn_vu32)x == 0) : (pn_vbits)((pn_vu64)x == 0);
+    if (size == 1) return pn_select((pn_vu8)x == 0, b, a);
+    if (size == 2) return pn_select((pn_vu16)x == 0, b, a);
+    return size == 4 ? pn_select((pn_vu32)x == 0, b, a) : pn_select((pn_vu64)x == 0, b, a);
 }
 
 PN_INLINE pn_vbits pn_bools_of_mask(pn_vbits mask, int size) {

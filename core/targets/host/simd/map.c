@@ -3,27 +3,16 @@
 #include <float.h>
 
 #include "targets/host/simd/binary_math.h"
+#include "targets/host/simd/chain.h"
 #include "targets/host/simd/elementwise.h"
 
 // X(operator, dtype, lane type, kind of step, formula). A step is a function of whole VECTORS, or
 // a TEST, whose formula gives a mask.
-#define COMPARISONS(X, T, t)                                                                       \
-    X(EQ, T, t, TEST, a == b)                                                                      \
-    X(NE, T, t, TEST, a != b)                                                                      \
-    X(LT, T, t, TEST, a < b)                                                                       \
-    X(LE, T, t, TEST, a <= b)
-
 #define LEAST_NORMAL_F32 FLT_MIN
 #define LEAST_NORMAL_F64 DBL_MIN
 
 #define FLOAT_LOOPS(X, T, t)                                                                       \
-    X(NEG, T, t, VECTORS, -a)                                                                      \
-    X(ABS, T, t, VECTORS, pn_abs_##t(a))                                                           \
-    X(FLOOR, T, t, VECTORS, pn_floor_##t(a))                                                       \
-    X(CEIL, T, t, VECTORS, pn_ceil_##t(a))                                                         \
-    X(ROUND, T, t, VECTORS, pn_round_##t(a))                                                       \
     X(FLUSH_SUBNORMAL, T, t, VECTORS, pn_select(pn_abs_##t(a) < LEAST_NORMAL_##T, a * 0, a))       \
-    X(SQRT, T, t, VECTORS, pn_sqrt_##t(a))                                                         \
     X(RSQRT, T, t, VECTORS, 1 / pn_sqrt_##t(a))                                                    \
     X(EXP, T, t, VECTORS, pn_exp_##t(a))                                                           \
     X(EXPM1, T, t, VECTORS, pn_expm1_##t(a))                                                       \
@@ -34,16 +23,10 @@
     X(ERF, T, t, VECTORS, pn_erf_##t(a))                                                           \
     X(SIN, T, t, VECTORS, pn_sin_##t(a))                                                           \
     X(COS, T, t, VECTORS, pn_cos_##t(a))                                                           \
-    X(ADD, T, t, VECTORS, a + b)                                                                   \
-    X(SUB, T, t, VECTORS, a - b)                                                                   \
-    X(MUL, T, t, VECTORS, (a) * (b))                                                               \
-    X(DIV, T, t, VECTORS, a / b)                                                                   \
     X(REM, T, t, VECTORS, pn_fmod_##t(a, b))                                                       \
     X(POW, T, t, VECTORS, pn_pow_##t(a, b))                                                        \
     X(ATAN2, T, t, VECTORS, pn_atan2_##t(a, b))                                                    \
-    X(MAX, T, t, VECTORS, pn_max_##t(a, b))                                                        \
-    X(MIN, T, t, VECTORS, pn_min_##t(a, b))                                                        \
-    COMPARISONS(X, T, t)
+    PN_LINKED_MAPS(X, T, t)
 
 // Whatever may wrap is done on unsigned lanes.
 #define REMAINDER(U, quotient) (((U)a - (U)(quotient) * (U)b) & (U)(b != 0))
@@ -64,7 +47,7 @@
     X(SHIFT_LEFT, T, u##bits, VECTORS, (a << b % bits) & (pn_vu##bits)(b < bits))                  \
     X(SHIFT_RIGHT, T, u##bits, VECTORS,                                                            \
       (pn_vi##bits)a >> (pn_vi##bits)((b | (pn_vu##bits)(b >= bits)) % bits))                      \
-    COMPARISONS(X, T, i##bits)
+    PN_COMPARISONS(X, T, i##bits)
 
 #define BOOL_LOOPS(X)                                                                              \
     X(COPY, BOOL, u8, TEST, a != 0)                                                                \
@@ -118,7 +101,7 @@ PN_INLINE pn_vbits copy_step(pn_vbits a, pn_vbits b, pn_vbits c) { return a; }
 
 #define DEFINE_MOVING_LOOPS(size)                                                                  \
     PN_INLINE pn_vbits select_step_##size(pn_vbits condition, pn_vbits a, pn_vbits b) {            \
-        return pn_select(pn_mask_of_false(condition, size), b, a);                                 \
+        return pn_select_by_bools(condition, a, b, size);                                          \
     }                                                                                              \
     static void select_##size(void *out, const pn_span *in, int64_t count, const void *upcoming) { \
         pn_run_steps(select_step_##size, VECTORS_SHAPE(size), 1, size, size, out, in, count,       \
