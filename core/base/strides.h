@@ -9,6 +9,13 @@ void pn_row_major_strides(int rank, const int64_t *sizes, int64_t *strides);
 void pn_strides_in_order(int rank, const int64_t *sizes, const int *order, int64_t *strides);
 // The axes from the largest stride to the smallest. Ties, and axes of size 1, keep their places.
 void pn_memory_order(int rank, const int64_t *sizes, const int64_t *strides, int *order);
+// Where an axis comes in an order, which must have it.
+static inline int pn_place_in_order(const int *order, int axis) {
+    int place = 0;
+    while (order[place] != axis)
+        place++;
+    return place;
+}
 
 // These ignore the strides of axes of size 1.
 bool pn_is_row_major(int rank, const int64_t *sizes, const int64_t *strides);

@@ -161,10 +161,8 @@ static bool can_fold(pn_fold fold, pn_dtype dtype) {
 
 // Memory order, but with the folded axes gathered where the innermost of them lies.
 static pn_axes order_for_folding(const pn_value *x, unsigned axes, int *order) {
-    int64_t strides[PN_MAX_RANK];
     int in_memory[PN_MAX_RANK], placed = 0, end = 0;
-    pn_strides_of(x, strides);
-    pn_memory_order(x->rank, x->sizes, strides, in_memory);
+    pn_order_of(x, in_memory);
     for (int i = 0; i < x->rank; i++)
         if (axes >> in_memory[i] & 1) end = i + 1;
     for (int i = 0; i < end; i++)
@@ -262,10 +260,7 @@ static int place_in_permuted(const pn_value *x, int axis, int *order) {
         !pn_is_dense(x->rank, x->sizes, x->attributes))
         return -1;
     pn_memory_order(x->rank, x->sizes, x->attributes, order);
-    int place = 0;
-    while (order[place] != axis)
-        place++;
-    return place;
+    return pn_place_in_order(order, axis);
 }
 
 pn_value *pn_gather(pn_builder *b, pn_value *x, int axis, pn_value *indices) {

@@ -20,6 +20,17 @@ static inline pn_value *pn_coordinates(pn_builder *b, int64_t size, int trailing
     return pn_reshape(b, pn_iota(b, size), trailing + 1, sizes);
 }
 
+// A dtype that holds every whole number up to `largest`. Floats are the quickest to compare.
+static inline pn_dtype pn_dtype_for_ranks(int64_t largest) {
+    return largest <= 1 << 24 ? PN_F32 : PN_I64;
+}
+
+static inline pn_value *pn_identity(pn_builder *b, pn_dtype dtype, int64_t rows, int64_t columns) {
+    pn_value *row =
+        pn_convert(b, pn_coordinates(b, rows, 1), pn_dtype_for_ranks(pn_greatest(rows, columns)));
+    return pn_convert(b, pn_eq(b, row, pn_convert(b, pn_iota(b, columns), row->dtype)), dtype);
+}
+
 // With a constant of the formula, never a number from the user.
 static inline pn_value *pn_plus(pn_builder *b, pn_value *x, double constant) {
     return pn_add(b, x, pn_literal(b, x, constant));

@@ -109,9 +109,6 @@ typedef enum pn_primitive {
     // (a[..., n, n], b[..., n, k]) -> the X of AX = B, where A is a triangle of `a`, whose batch
     // axes broadcast. Variant: a pn_triangle. Attribute: whether the diagonal is taken to be ones.
     PN_SOLVE_TRIANGLE,
-    // (exchanges[..., k, 1], x[..., m, n]) -> Px, for the P of a PN_LU, whose batch axes broadcast.
-    // Variant: whether it is P'x instead.
-    PN_EXCHANGE_ROWS,
 
     // These have no expansion, and are recorded only where pn_has_kernel holds. A matrix that is
     // marked ' is given transposed, which is how LAPACK writes it.
@@ -128,6 +125,16 @@ typedef enum pn_primitive {
     // (a[batch, m, k], b[batch, n, k]) -> [batch, m, n]: over k, the sum of each pair's squared
     // differences. Variant: whether it is of their magnitudes instead.
     PN_DISTANCES,
+    // (x[outer, h, w, inner], rows, columns) -> x after a PN_GATHER along each of its middle axes.
+    PN_GATHER_GRID,
+    // (re[outer, n, inner], im[outer, n, inner]) -> as PN_FOURIER, along the middle axis.
+    PN_FOURIER_COLUMNS,
+    // (x[images, h, w, c], weight[taps down, taps across, c] of f32) -> f32[images, down, across,
+    // c]:
+    // each channel convolved with its own weights. Attributes: pn_window.
+    PN_DEPTHWISE,
+    // (x, y), both i64 of one shape -> where Euclid's algorithm ends, with remainders as PN_REM's.
+    PN_GCD,
     // (mask[n]) -> i64: the positions of its first true elements, and -1 where there are no more.
     PN_TRUE_POSITIONS,
     // (x[outer, size, inner], sources[n], targets[n], weights[n]?) -> [outer, count, inner], in x's
@@ -135,6 +142,9 @@ typedef enum pn_primitive {
     // slice sources[j] for each j whose target is t. A source is clamped, and a target out of range
     // is dropped.
     PN_SPARSE_DOT,
+    // (exchanges[..., k, 1], x[..., m, n]) -> Px, for the P of a PN_LU, whose batch axes broadcast.
+    // Variant: whether it is P'x instead.
+    PN_EXCHANGE_ROWS,
     // (a[..., m, n]) -> factors'[..., n, m] and scales[..., min(m, n)]. R is on and above the
     // diagonal of the factors, and Q's Householder reflectors are below it.
     PN_QR,

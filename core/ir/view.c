@@ -40,6 +40,12 @@ void pn_strides_of(const pn_value *x, int64_t *strides) {
         strides[axis] = ((const int64_t *)x->attributes)[axis];
 }
 
+void pn_order_of(const pn_value *x, int *order) {
+    int64_t strides[PN_MAX_RANK];
+    pn_strides_of(x, strides);
+    pn_memory_order(x->rank, x->sizes, strides, order);
+}
+
 static void take_apart(pn_value *x, layout *parts) {
     bool is_view = x->primitive == PN_READ;
     parts->base = is_view ? x->operands[0] : x;

@@ -18,6 +18,14 @@ static inline bool pn_same_shape(const pn_value *x, const pn_value *y) {
 // Widens `sizes`, of `*rank` axes, to broadcast with another shape. False if they cannot.
 bool pn_broadcast_shapes(int *rank, int64_t *sizes, int other_rank, const int64_t *other);
 
+// x's shape, with another size along one axis.
+static inline void pn_sizes_with(const pn_value *x, int axis, int64_t size, int64_t *sizes) {
+    for (int i = 0; i < x->rank; i++)
+        sizes[i] = i == axis ? size : x->sizes[i];
+}
+
+// x's axes as they lie in memory, outermost first.
+void pn_order_of(const pn_value *x, int *order);
 // Where x's elements lie in its base, or in x itself if it is not a view.
 void pn_strides_of(const pn_value *x, int64_t *strides);
 

@@ -136,10 +136,8 @@ static void kaiser_window(pn_call *c) {
 }
 
 static void eye(pn_call *c) {
-    pn_builder *b = c->b;
     int64_t rows = pn_integer_at(c, 0, 0), columns = pn_integer_at(c, 1, rows);
-    pn_value *row = pn_coordinates(b, rows, 1);
-    pn_return(c, pn_convert(b, pn_eq(b, row, pn_iota(b, columns)), c->destination->dtype));
+    pn_return(c, pn_identity(c->b, c->destination->dtype, rows, columns));
 }
 
 // Autograd's shorthand for a gradient of zeros, such as sgn's. Here they are ordinary zeros.

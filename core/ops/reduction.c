@@ -114,21 +114,23 @@ static void count_nonzero(pn_call *c) {
     return_reduced(c, &r, pn_sum_over(&r.folding, ones), PN_I64);
 }
 
-// (self, dim, keepdim, mode). No fold is an exclusive or, so each axis is folded in halves.
+// (self, dim, keepdim, mode). No fold is an exclusive or, so each axis is cut into
+// parts, which one loop combines.
 static void hash(pn_call *c) {
+    enum { MOST_PARTS = 8 };
     pn_builder *b = c->b;
     reduction r = reduction_at(c, 1, 2);
     const pn_folding *f = &r.folding;
     if (f->length == 0 || pn_flag_at(c, 3)) pn_refuse(b, "there is no such hash");
     pn_dtype dtype = pn_is_float(pn_without_wide_unsigned(b, r.input->dtype)) ? PN_F64 : PN_I64;
-    pn_value *x = pn_arrange_as(f, r.input, dtype);
-    x = pn_reinterpret(b, x, PN_I64);
+    pn_value *x = pn_reinterpret(b, pn_arrange_as(f, r.input, dtype), PN_I64);
     for (int axis = 0; axis < x->rank; axis++)
         while (f->axes >> f->order[axis] & 1 && x->sizes[axis] > 1) {
-            int64_t half = x->sizes[axis] / 2;
-            pn_value *pieces[] = {
-                pn_xor(b, pn_slice(b, x, axis, 0, half), pn_slice(b, x, axis, half, half)),
-                pn_slice(b, x, axis, 2 * half, x->sizes[axis] % 2)};
+            int64_t parts = pn_least(x->sizes[axis], MOST_PARTS), each = x->sizes[axis] / parts;
+            pn_value *pieces[] = {pn_slice(b, x, axis, 0, each),
+                                  pn_slice(b, x, axis, parts * each, x->sizes[axis] % parts)};
+            for (int64_t i = 1; i < parts; i++)
+                pieces[0] = pn_xor(b, pieces[0], pn_slice(b, x, axis, i * each, each));
             x = pn_concatenate(b, 2, pieces, axis);
         }
     return_reduced(c, &r, x, PN_U64);

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/strides.h"
+#include "ir/compounds/sparse_dot.h"
 #include "ir/formulas.h"
 #include "ops/forms/promotion.h"
 #include "ops/indexing/indices.h"
@@ -45,11 +46,10 @@ static void cat(pn_call *c) {
     pn_builder *b = c->b;
     const pn_arg *list = &c->args[0];
     joining plan = plan_joining(c, list);
-    int axis = pn_axis_at(c, 1, plan.rank), order[PN_MAX_RANK] = {0}, place = 0, count = 0;
+    int axis = pn_axis_at(c, 1, plan.rank), order[PN_MAX_RANK] = {0}, count = 0;
     if (b->status != PN_OK) return;
     pn_format_order(plan.format, plan.rank, order);
-    while (order[place] != axis)
-        place++;
+    int place = pn_place_in_order(order, axis);
     pn_value **pieces = malloc((size_t)list->count * sizeof(pn_value *));
     if (!pieces) {
         pn_builder_fail(b, PN_OUT_OF_MEMORY, "out of host memory");
@@ -167,9 +167,9 @@ static void border_pad(pn_call *c) {
     pn_value *x = pn_tensor_at(c, 0);
     border edge = border_at(c, 0, x);
     if (c->b->status != PN_OK) return;
-    for (int axis = x->rank - 1; axis >= edge.first; axis--)
-        x = pn_gather(c->b, x, axis, edge.sources[axis]);
-    pn_return_in_format(c, x, edge.format);
+    int order[PN_MAX_RANK];
+    pn_format_order(edge.format, x->rank, order);
+    pn_return_in_format(c, pn_gather_axes(c->b, x, edge.sources, order), edge.format);
 }
 
 static void border_pad_backward(pn_call *c) {
@@ -181,30 +181,27 @@ static void border_pad_backward(pn_call *c) {
         pn_refuse(b, "the gradient does not match");
     if (b->status != PN_OK) return;
     int order[PN_MAX_RANK];
-    int64_t sizes[PN_MAX_RANK];
     pn_format_order(edge.format, x->rank, order);
-    grad = pn_widen(b, pn_permute(b, grad, order));
+    grad = pn_permute(b, grad, order);
     for (int i = 0; i < x->rank; i++)
-        sizes[i] = edge.sizes[order[i]];
-    for (int i = 0; i < x->rank; i++) {
-        if (order[i] < edge.first) continue;
-        sizes[i] = x->sizes[order[i]];
-        pn_value *sums = pn_zeros(b, grad->dtype, x->rank, sizes);
-        grad = pn_accumulate(b, sums, i, edge.sources[order[i]], grad);
-    }
+        if (order[i] >= edge.first)
+            grad = pn_blend_gradient(b, grad, i, x->sizes[order[i]],
+                                     (pn_taps){pn_unsqueeze(b, edge.sources[order[i]], 0)});
     pn_return_in_format(c, pn_unpermute(b, pn_convert(b, grad, x->dtype), order), edge.format);
 }
 
 static void flip(pn_call *c) {
     pn_builder *b = c->b;
-    pn_value *x = pn_tensor_at(c, 0);
+    pn_value *x = pn_tensor_at(c, 0), *sources[PN_MAX_RANK] = {0};
     unsigned axes = c->args[1].count > 0 ? pn_axes_at(c, 1, x->rank) : 0;
     for (int axis = 0; axis < x->rank; axis++) {
         int64_t size = x->sizes[axis];
         if (axes >> axis & 1 && size > 1)
-            x = pn_gather(b, x, axis, pn_sub(b, pn_position(b, size - 1), pn_iota(b, size)));
+            sources[axis] = pn_sub(b, pn_position(b, size - 1), pn_iota(b, size));
     }
-    pn_return_like(c, x, &c->args[0], PN_PRESERVE);
+    int order[PN_MAX_RANK];
+    pn_order_of(x, order);
+    pn_return_like(c, pn_gather_axes(b, x, sources, order), &c->args[0], PN_PRESERVE);
 }
 
 // Without axes, it rolls the flattened tensor.

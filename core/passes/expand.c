@@ -11,13 +11,10 @@ static bool lacks_kernel(const void *context, const pn_value *node) {
 }
 
 static void replace(const void *context, pn_builder *b, const pn_value *node, pn_value **results) {
-    if (pn_is_attention(node)) {
+    if (pn_is_attention(node))
         pn_attend_in_blocks(b, node, results);
-        return;
-    }
-    for (int i = 0; i < node->operand_count; i++)
-        node->operands[i] = pn_opaque(b, node->operands[i]);
-    if (b->status == PN_OK) pn_expand_compound(b, node, results);
+    else
+        pn_expand_opaquely(b, pn_expand_compound, node, results);
 }
 
 pn_status pn_expand(pn_graph *graph, const unsigned *kernels, pn_graph **expanded) {

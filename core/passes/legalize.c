@@ -35,17 +35,11 @@ static pn_value *legal_form(pn_builder *b, const pn_value *node) {
     return pn_record(b, node);
 }
 
-static void shorten_fourier(pn_builder *b, const pn_value *node, pn_value **results) {
-    for (int i = 0; i < node->operand_count; i++)
-        node->operands[i] = pn_opaque(b, node->operands[i]);
-    if (b->status == PN_OK) pn_shorten_fourier(b, node, results);
-}
-
 static void replace(const void *context, pn_builder *b, const pn_value *node, pn_value **results) {
     if (pn_is_attention(node))
         pn_attend_by_cudnn(b, node, results);
     else if (node->primitive == PN_FOURIER)
-        shorten_fourier(b, node, results);
+        pn_expand_opaquely(b, pn_shorten_fourier, node, results);
     else
         results[0] = legal_form(b, node);
 }

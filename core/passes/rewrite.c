@@ -107,3 +107,10 @@ pn_status pn_rewrite(pn_graph *graph, const pn_rewrite_rule *rule, pn_graph **re
     pn_arena_clear(&arena);
     return status;
 }
+
+void pn_expand_opaquely(pn_builder *b, pn_expansion *expansion, const pn_value *node,
+                        pn_value **results) {
+    for (int i = 0; i < node->operand_count; i++)
+        node->operands[i] = pn_opaque(b, node->operands[i]);
+    if (b->status == PN_OK) expansion(b, node, results);
+}

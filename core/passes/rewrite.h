@@ -3,7 +3,7 @@
 #ifndef PN_PASSES_REWRITE_H
 #define PN_PASSES_REWRITE_H
 
-#include "ir/build.h"
+#include "ir/compounds/compound.h"
 
 typedef struct pn_rewrite_rule {
     bool (*applies)(const void *context, const pn_value *node);
@@ -19,6 +19,9 @@ pn_status pn_rewrite(pn_graph *graph, const pn_rewrite_rule *rule, pn_graph **re
 // For an operand that a rule takes views or conversions of. The builder would fold its argument
 // into those, so if it has one, this gives a copy.
 pn_value *pn_opaque(pn_builder *b, pn_value *x);
+// Records an expansion of a node, all of whose operands it makes opaque.
+void pn_expand_opaquely(pn_builder *b, pn_expansion *expansion, const pn_value *node,
+                        pn_value **results);
 
 static inline pn_builder pn_builder_for_pass(void) {
     return (pn_builder){.settings.largest_bytes = INT64_MAX};

@@ -85,6 +85,8 @@ SUBSCRIPTS = [
     (ALL, T([[0], [2]]), T([1, -1])),
     (T([[0], [1]]), ALL, T([1, 3, 0])),
     (ALL, T([0, 2], dtype=torch.int32), None, ALL, T([4, 1])),
+    (T([1, 0, 1]), ALL, T([3, 0, 2]), T([4, 4, -5])),
+    (T([[1], [0]]), T([2, 0]), ALL, T([0, 3])),
     (ALL, MASK),
     (T([True, False]), MASK),
     (T([1]), ALL, MASK[0]),

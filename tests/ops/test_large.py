@@ -43,6 +43,10 @@ def test_indices_in_runs(dtype):
         return (
             x.flip(3),
             x.flip(2, 3),
+            x.flip(0, 2, 3),
+            last(x).flip(1, 2),
+            x[:, 1:, ::2].flip(0, 3),
+            F.pad(x[None], (2, -1, 0, 3, 2, 2), "replicate"),
             F.pad(x, (3, 2, 1, 1), "reflect"),
             F.pad(last(x), (3, 2, 1, 1), "replicate"),
         )
@@ -81,6 +85,75 @@ def test_a_few_rows_of_halves_are_summed_in_float32(axis):
     assert torch.equal(actual.cpu(), base.index_add(axis, index, rows).bfloat16())
 
 
+def test_a_few_elements_of_halves_are_summed_in_float32():
+    base, index = torch.full((9000,), 256.0), torch.tensor([3, 8000, 3, 3, 3, 8000, 99, 99, 3])
+    actual = base.bfloat16().to("ponte")
+    actual.put_(index.to("ponte"), actual.new_ones(9), accumulate=True)
+    assert torch.equal(actual.cpu(), base.put(index, torch.ones(9), accumulate=True).bfloat16())
+
+
+@pytest.mark.parametrize("form", [torch.Tensor.contiguous, last])
+def test_a_subscript_with_gaps_copies_only_what_it_names(form):
+    x, index = form(torch.zeros(8, 64, 32, 32)).to("ponte"), torch.tensor([1, 5]).to("ponte")
+    torch.ponte.synchronize()
+    torch.ponte.reset_peak_memory_stats()
+    before = torch.ponte.memory_allocated()
+    x[index, :, index, index] += 1
+    torch.ponte.synchronize()
+    assert torch.ponte.max_memory_allocated() - before < x.nbytes / 10
+    assert x.sum().item() == 2 * 64
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float16])
+@pytest.mark.parametrize(
+    ("window", "stride", "padding", "dilation"),
+    [(3, 1, 1, 1), (7, 1, 3, 1), ((2, 5), (3, 2), (4, 7), (2, 3)), (3, 2, 0, 1), (9, 1, 40, 9)],
+)
+def test_depthwise_convolution_in_channels_last(dtype, window, stride, padding, dilation):
+    layer = torch.nn.Conv2d(37, 37, window, stride, padding, dilation, groups=37)
+    x = last(torch.randint(-3, 4, (2, 37, 11, 29)))
+    weight, bias = torch.randint(-2, 3, layer.weight.shape), torch.randint(9, (37,))
+    check(
+        lambda *operands: F.conv2d(*operands, stride, padding, dilation, 37),
+        *(each.to(dtype) for each in (x, weight, bias)),
+    )
+
+
+@pytest.mark.parametrize("form", [torch.Tensor.contiguous, last])
+def test_layers_that_follow_their_input_in_memory(form):
+    def program(x, weight):
+        return (
+            F.group_norm(x, 6, weight, weight),
+            F.glu(x, 1),
+            F.pixel_shuffle(x, 3),
+            F.pixel_unshuffle(x, 2),
+            F.pad(x, (2, 1, 3, 0), "reflect"),
+        )
+
+    x, weight = form(torch.randn(2, 36, 20, 22).double()), torch.randn(36).double()
+    check(program, x.requires_grad_(), weight.requires_grad_())
+
+
+@pytest.mark.parametrize("dtype", [torch.complex64, torch.complex128])
+@pytest.mark.parametrize("form", [torch.Tensor.contiguous, last])
+def test_transforms_along_outer_axes(dtype, form):
+    def program(z):
+        return (
+            torch.fft.fft2(z),
+            torch.fft.ifftn(z, dim=(0, 1)),
+            torch.fft.hfft2(z),
+            torch.fft.ihfft2(z.real),
+            z.conj().permute(0, 3, 1, 2).imag.contiguous(),
+        )
+
+    check(
+        program,
+        form(torch.randn(3, 12, 35, 18, dtype=dtype) / 25).requires_grad_(),
+        rtol=1e-4,
+        atol=1e-4,
+    )
+
+
 @pytest.mark.parametrize("share", [0.001, 0.5, 1])
 def test_positions_of_a_mask(share):
     check(
@@ -99,6 +172,8 @@ def test_resampling_and_pooling(form, dtype):
             F.interpolate(x, scale_factor=2),
             F.adaptive_avg_pool2d(x, (5, 7)),
             F.adaptive_max_pool2d(x, 1, return_indices=True),
+            F.adaptive_max_pool2d(x, (4, 5), return_indices=True),
+            F.avg_pool2d(x, (4, 3), (3, 1), (2, 0), ceil_mode=True, divisor_override=5),
             F.max_pool2d(x, 3, 2, 1, return_indices=True),
             F.avg_pool2d(x, 3, 2, 1, count_include_pad=False),
         )

@@ -39,7 +39,7 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("size", [1, 3, 8, 33] if TARGET == "host" else [3])
+@pytest.mark.parametrize("size", [1, 2, 3, 4, 8, 33] if TARGET == "host" else [3])
 @pytest.mark.parametrize("case", CASES if TARGET == "host" else ["det", "inv", "upper"])
 def test_elimination(case, size):
     check(CASES[case], matrices(5, size, size).requires_grad_(), matrices(size, 2).requires_grad_())

@@ -79,6 +79,11 @@ def test_powers_of_the_base_are_exact(dtype):
     assert tens.to("ponte").log10().tolist() == list(range(-20, 21))
 
 
+def test_log10_counts_digits():
+    nines = torch.tensor([10.0**n - 1 for n in range(1, 7)])
+    assert nines.to("ponte").log10().floor().tolist() == list(range(6))
+
+
 def test_quotients_and_square_roots_are_rounded_correctly():
     x, y = torch.rand(2, 5000) * 1e4 + 1
     u, v = x.to("ponte"), y.to("ponte")

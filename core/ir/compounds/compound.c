@@ -11,7 +11,6 @@ void pn_expand_compound(pn_builder *b, const pn_value *compound, pn_value **resu
         [PN_LU] = pn_expand_lu,
         [PN_CHOLESKY] = pn_expand_cholesky,
         [PN_SOLVE_TRIANGLE] = pn_expand_solve_triangle,
-        [PN_EXCHANGE_ROWS] = pn_expand_exchange_rows,
     };
     expansions[compound->primitive](b, compound, results);
 }

@@ -13,7 +13,6 @@ pn_expansion pn_expand_compound;
 // For pn_expand_compound to choose from.
 pn_expansion pn_expand_attention, pn_expand_quantized_dot, pn_expand_int4_dot, pn_expand_float8_dot;
 pn_expansion pn_expand_fourier, pn_expand_lu, pn_expand_cholesky, pn_expand_solve_triangle;
-pn_expansion pn_expand_exchange_rows;
 
 // Whether a compound that is recorded now, with a first operand of that dtype, will stay whole and
 // reach a kernel of the target's.

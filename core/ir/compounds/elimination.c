@@ -26,10 +26,6 @@ static bool is_for_kernel(const pn_builder *b, pn_primitive compound, const pn_v
            pn_greatest(pn_rows(a), pn_columns(a)) > PN_MOST_ROWS;
 }
 
-pn_value *pn_identity(pn_builder *b, pn_dtype dtype, int64_t rows, int64_t columns) {
-    return pn_convert(b, pn_eq(b, pn_coordinates(b, rows, 1), pn_iota(b, columns)), dtype);
-}
-
 pn_value *pn_diagonal(pn_builder *b, pn_value *x) {
     if (b->status != PN_OK) return x;
     int64_t sizes[PN_MAX_RANK], strides[PN_MAX_RANK];
@@ -67,11 +63,6 @@ static pn_value *exchange_in_turn(pn_builder *b, pn_value *exchanges, bool undoe
         x = exchange(b, x, rows, k, row(b, exchanges, k));
     }
     return x;
-}
-
-void pn_expand_exchange_rows(pn_builder *b, const pn_value *compound, pn_value **results) {
-    results[0] =
-        exchange_in_turn(b, compound->operands[0], compound->variant, compound->operands[1]);
 }
 
 // The first row, from k on, whose element in column k is largest. NaN is larger than any.

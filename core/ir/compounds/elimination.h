@@ -23,7 +23,6 @@ static inline pn_value *pn_fold_rows(pn_builder *b, pn_fold fold, pn_value *x) {
     return x->rank < 2 ? x : pn_reduce(b, fold, x, 1U << (x->rank - 2));
 }
 
-pn_value *pn_identity(pn_builder *b, pn_dtype dtype, int64_t rows, int64_t columns);
 // As a column.
 pn_value *pn_diagonal(pn_builder *b, pn_value *x);
 // The first row, counting from 1, at which a column of bools holds, or 0: what LAPACK calls info.

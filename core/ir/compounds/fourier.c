@@ -53,7 +53,28 @@ static pn_complex transposed(pn_builder *b, pn_complex z, int axis, int other) {
 
 static pn_complex transform_rows(const plan *p, pn_complex z);
 
+// PN_FOURIER for rows, and PN_FOURIER_COLUMNS for a value of rank 3.
+static pn_complex record_fourier(pn_builder *b, pn_fourier_direction direction, pn_complex z) {
+    pn_value part = {.primitive = z.re->rank == 3 ? PN_FOURIER_COLUMNS : PN_FOURIER,
+                     .variant = (int)direction,
+                     .dtype = z.re->dtype,
+                     .rank = z.re->rank,
+                     .sizes = z.re->sizes,
+                     .operands = (pn_value *[]){z.re, z.im},
+                     .operand_count = 2};
+    pn_value *parts[2];
+    pn_record_compound(b, 2, (pn_value[]){part, part}, parts);
+    return (pn_complex){parts[0], parts[1]};
+}
+
+static bool are_short_columns(int64_t length, int64_t columns) {
+    enum { FEWEST_COLUMNS = 8 }; // that half fill a vector
+    return columns >= FEWEST_COLUMNS && pn_is_short_fourier(columns, length);
+}
+
 static pn_complex transform_columns(const plan *p, pn_complex z) {
+    if (p->b->status == PN_OK && are_short_columns(z.re->sizes[1], z.re->sizes[2]))
+        return record_fourier(p->b, p->is_forward ? PN_FORWARD : PN_INVERSE, z);
     z = transposed(p->b, z, 1, 2);
     const int64_t *sizes = z.re->sizes;
     z = transform_rows(p, pn_complex_reshape(p->b, z, PN_SIZES(sizes[0] * sizes[1], sizes[2])));
@@ -88,19 +109,6 @@ static pn_complex by_convolution(const plan *p, pn_complex z) {
     z = transform_rows(&(plan){b, p->part, !p->is_forward, p->has_kernel}, z);
     z = pn_complex_mul(b, pn_complex_slice(b, z, 1, 0, n), chirp);
     return pn_complex_scale(b, z, pn_literal(b, z.re, 1 / (double)length));
-}
-
-static pn_complex record_fourier(pn_builder *b, pn_fourier_direction direction, pn_complex z) {
-    pn_value part = {.primitive = PN_FOURIER,
-                     .variant = (int)direction,
-                     .dtype = z.re->dtype,
-                     .rank = 2,
-                     .sizes = z.re->sizes,
-                     .operands = (pn_value *[]){z.re, z.im},
-                     .operand_count = 2};
-    pn_value *parts[2];
-    pn_record_compound(b, 2, (pn_value[]){part, part}, parts);
-    return (pn_complex){parts[0], parts[1]};
 }
 
 static bool has_small_factors(int64_t n) {
@@ -143,10 +151,17 @@ void pn_shorten_fourier(pn_builder *b, const pn_value *compound, pn_value **resu
 }
 
 pn_complex pn_fourier(pn_builder *b, pn_fourier_direction direction, pn_complex z, int axis) {
-    z = transposed(b, z, axis, z.re->rank - 1);
     if (b->status != PN_OK) return z;
     const pn_value *shape = z.re;
-    int64_t n = shape->sizes[shape->rank - 1];
+    int64_t outer = pn_product(shape->sizes, axis), n = shape->sizes[axis],
+            inner = shape->count / outer / n;
+    if (are_short_columns(n, inner) && pn_has_kernel(b, PN_FOURIER_COLUMNS, shape->dtype)) {
+        z = record_fourier(b, direction, pn_complex_reshape(b, z, PN_SIZES(outer, n, inner)));
+        return pn_complex_reshape(b, z, shape->rank, shape->sizes);
+    }
+    z = transposed(b, z, axis, shape->rank - 1);
+    if (b->status != PN_OK) return z;
+    shape = z.re;
     // The roots of unity are numbered by products of two positions.
     if (n > INT32_MAX) pn_refuse(b, "the transform is too long");
     z = pn_complex_reshape(b, z, PN_SIZES(shape->count / n, n));

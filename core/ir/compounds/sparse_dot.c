@@ -3,11 +3,6 @@
 #include "ir/compounds/compound.h"
 #include "ir/formulas.h"
 
-static void sizes_with(const pn_value *x, int axis, int64_t size, int64_t *sizes) {
-    for (int i = 0; i < x->rank; i++)
-        sizes[i] = i == axis ? size : x->sizes[i];
-}
-
 static bool is_for_kernel(const pn_builder *b, const pn_value *x, const pn_value *indices) {
     return b->status == PN_OK && x->count > 0 && indices->count > 0 &&
            pn_has_kernel(b, PN_SPARSE_DOT, x->dtype);
@@ -31,7 +26,7 @@ static pn_value *sparse_dot(pn_builder *b, pn_value *x, int axis, pn_value *sour
                                            .sizes = (int64_t[]){outer, count, inner},
                                            .operands = operands,
                                            .operand_count = weights ? 4 : 3});
-    sizes_with(x, axis, count, sizes);
+    pn_sizes_with(x, axis, count, sizes);
     return pn_reshape(b, y, x->rank, sizes);
 }
 
@@ -71,7 +66,7 @@ pn_value *pn_blend(pn_builder *b, pn_value *x, int axis, pn_taps taps) {
         return sparse_dot(b, x, axis, by_result(b, taps.positions, &taps),
                           unless_unused(b, results_of(b, &taps), &taps),
                           by_result(b, taps.weights, &taps), count);
-    sizes_with(x, axis, count, sizes);
+    pn_sizes_with(x, axis, count, sizes);
     pn_value *terms = pn_widen(b, pn_gather(b, x, axis, taps.positions));
     terms = weighted(b, terms, &taps, x->rank - 1 - axis);
     return pn_reshape(b, pn_reduce(b, PN_FOLD_SUM, terms, 1U << axis), x->rank, sizes);
@@ -85,7 +80,7 @@ pn_value *pn_blend_gradient(pn_builder *b, pn_value *grad, int axis, int64_t siz
                           by_result(b, taps.weights, &taps), size);
     }
     int64_t sizes[PN_MAX_RANK];
-    sizes_with(grad, axis, size, sizes);
+    pn_sizes_with(grad, axis, size, sizes);
     pn_value *shares =
         weighted(b, pn_unsqueeze(b, pn_widen(b, grad), axis), &taps, grad->rank - 1 - axis);
     return pn_scatter_into(b, PN_SCATTER_ADD, pn_zeros(b, shares->dtype, grad->rank, sizes), axis,

@@ -36,8 +36,12 @@ static pn_value *part_of_pairs(pn_builder *b, pn_value *pairs, int part) {
     return pn_reshape(b, pn_slice(b, pairs, rank, part, 1), rank, pairs->sizes);
 }
 
+// In memory order, so that nothing is transposed.
 static pn_value *negated(pn_builder *b, pn_value *x) {
-    return pn_convert(b, pn_neg(b, pn_widen(b, x)), x->dtype);
+    int order[PN_MAX_RANK];
+    pn_order_of(x, order);
+    pn_value *y = pn_neg(b, pn_widen(b, pn_permute(b, x, order)));
+    return pn_unpermute(b, pn_convert(b, y, x->dtype), order);
 }
 
 // Its own inverse, so it serves for loading and for storing.
@@ -48,8 +52,8 @@ static pn_complex parts_of_stored(pn_builder *b, pn_value *stored, const pn_arg 
                             pn_zeros(b, stored->dtype, stored->rank, stored->sizes)};
     pn_complex z = {part_of_pairs(b, stored, PN_REAL_PART),
                     part_of_pairs(b, stored, PN_IMAGINARY_PART)};
-    if (is_negated) z.re = pn_neg(b, z.re);
-    if (is_negated != is_conjugated) z.im = pn_neg(b, z.im);
+    if (is_negated) z.re = negated(b, z.re);
+    if (is_negated != is_conjugated) z.im = negated(b, z.im);
     return z;
 }
 

@@ -55,6 +55,49 @@ pn_value *pn_as_rows(pn_builder *b, pn_value *x, int indexed_rank) {
     return pn_reshape(b, x, x->rank - indexed_rank + 1, sizes);
 }
 
+static pn_value *clamped(pn_builder *b, pn_value *indices, int64_t size) {
+    return indices ? pn_clamp(b, indices, 0, (double)size - 1) : pn_iota(b, size);
+}
+
+// The axes from `first` to before `last` are merged, and are the grid's rows.
+static pn_value *gather_grid(pn_builder *b, pn_value *x, pn_value *const *indices, int first,
+                             int last) {
+    int64_t sizes[PN_MAX_RANK], outer = pn_product(x->sizes, first);
+    int64_t inner = pn_product(x->sizes + last + 1, x->rank - last - 1);
+    for (int axis = 0; axis < x->rank; axis++)
+        sizes[axis] = indices[axis] ? indices[axis]->count : x->sizes[axis];
+    pn_value *rows = clamped(b, indices[first], x->sizes[first]);
+    for (int axis = first + 1; axis < last; axis++) {
+        rows = pn_unsqueeze(b, pn_mul(b, rows, pn_position(b, x->sizes[axis])), 1);
+        rows = pn_flatten(b, pn_add(b, rows, clamped(b, indices[axis], x->sizes[axis])));
+    }
+    pn_value *grid = pn_reshape(
+        b, x, PN_SIZES(outer, pn_product(x->sizes + first, last - first), x->sizes[last], inner));
+    grid = pn_record(b, &(pn_value){.primitive = PN_GATHER_GRID,
+                                    .dtype = x->dtype,
+                                    .rank = 4,
+                                    .sizes = (int64_t[]){outer, rows->count, sizes[last], inner},
+                                    .operands = (pn_value *[]){grid, rows, indices[last]},
+                                    .operand_count = 3});
+    return pn_reshape(b, grid, x->rank, sizes);
+}
+
+pn_value *pn_gather_axes(pn_builder *b, pn_value *x, pn_value *const *indices, const int *order) {
+    pn_value *ordered[PN_MAX_RANK] = {0};
+    int first = -1, last = -1;
+    x = pn_permute(b, x, order);
+    for (int axis = 0; axis < x->rank; axis++) {
+        if (!(ordered[axis] = indices[order[axis]])) continue;
+        first = first < 0 ? axis : first;
+        last = axis;
+    }
+    if (first < last && x->count > 0 && pn_has_kernel(b, PN_GATHER_GRID, x->dtype))
+        return pn_unpermute(b, gather_grid(b, x, ordered, first, last), order);
+    for (int axis = last; axis >= 0; axis--)
+        if (ordered[axis]) x = pn_gather(b, x, axis, ordered[axis]);
+    return pn_unpermute(b, x, order);
+}
+
 pn_value *pn_take_along(pn_builder *b, pn_value *x, int axis, pn_value *indices) {
     if (indices->rank != x->rank) return pn_refuse(b, "the indices have another rank");
     return pn_gather(b, pn_flatten(b, x), 0, pn_flat_positions(b, indices, axis, x->sizes));
@@ -108,8 +151,7 @@ pn_value *pn_count_passed(pn_builder *b, pn_value *bounds, int64_t count) {
     if (bounds->rank == 0) return pn_refuse(b, "there is no axis");
     int axis = bounds->rank - 1;
     int64_t sizes[PN_MAX_RANK];
-    for (int i = 0; i <= axis; i++)
-        sizes[i] = i == axis ? count + 1 : bounds->sizes[i];
+    pn_sizes_with(bounds, axis, count + 1, sizes);
     pn_value *marks = pn_flatten(b, pn_zeros(b, PN_I64, bounds->rank, sizes));
     marks =
         pn_accumulate(b, marks, 0, pn_flat_positions(b, bounds, axis, sizes), pn_position(b, 1));
@@ -138,12 +180,28 @@ pn_value *pn_search(pn_builder *b, pn_value *sorted, pn_value *x, pn_side side) 
     return pn_sub(b, low, origin);
 }
 
+// A table with a slot for each slice would outweigh shorter ones, so their names are sorted
+// instead.
+enum { SHORTEST_TABLED_SLICE = 4 };
+
+static bool are_few(const pn_builder *b, const pn_value *base, int axis, int64_t count) {
+    int64_t size = base->sizes[axis];
+    if (base->count >= SHORTEST_TABLED_SLICE * size) return count < size / 4;
+    return count < size / 512 && !b->settings.cannot_sort;
+}
+
 // Only the slices that are named are widened. Those of one name are folded in the same slot.
 static pn_value *combine_few(pn_builder *b, pn_scatter how, pn_value *base, int axis,
                              pn_value *indices, pn_value *updates) {
-    pn_value *names = pn_flatten(b, indices), *slots = pn_zeros(b, PN_I64, 1, &base->sizes[axis]);
-    slots = pn_scatter_into(b, PN_SCATTER_REPLACE, slots, 0, names, pn_iota(b, names->count));
-    slots = pn_gather(b, slots, 0, indices);
+    pn_value *names = pn_flatten(b, indices), *slots;
+    if (base->count < SHORTEST_TABLED_SLICE * base->sizes[axis]) {
+        names = pn_gather(b, names, 0, pn_argsort(b, names, 0, PN_ASCENDING, names->count));
+        slots = pn_search(b, names, indices, PN_BEFORE_EQUALS);
+    } else {
+        slots = pn_zeros(b, PN_I64, 1, &base->sizes[axis]);
+        slots = pn_scatter_into(b, PN_SCATTER_REPLACE, slots, 0, names, pn_iota(b, names->count));
+        slots = pn_gather(b, slots, 0, indices);
+    }
     pn_value *slices = pn_combine(b, how, pn_gather(b, base, axis, names), axis, slots, updates);
     return pn_scatter_into(b, PN_SCATTER_REPLACE, base, axis, indices,
                            pn_gather(b, slices, axis, slots));
@@ -154,7 +212,7 @@ pn_value *pn_combine(pn_builder *b, pn_scatter how, pn_value *base, int axis, pn
     if (how == PN_SCATTER_REPLACE) return pn_scatter_into(b, how, base, axis, indices, updates);
     pn_dtype wide = base->dtype == PN_BOOL ? PN_I32 : pn_math_dtype(base->dtype);
     if (wide != base->dtype && axis < base->rank && indices->count > 0 &&
-        indices->count < base->sizes[axis] / 4 && base->count >= 4 * base->sizes[axis])
+        are_few(b, base, axis, indices->count))
         return combine_few(b, how, base, axis, indices, updates);
     pn_value *folds = pn_convert(b, base, wide);
     folds = pn_scatter_into(b, how, folds, axis, indices, pn_convert(b, updates, wide));

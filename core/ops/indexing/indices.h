@@ -27,6 +27,10 @@ pn_value *pn_flat_positions(pn_builder *b, pn_value *indices, int axis, const in
 pn_value *pn_row_indices(pn_builder *b, pn_value *indices, int axis, const int64_t *sizes);
 pn_value *pn_as_rows(pn_builder *b, pn_value *x, int indexed_rank);
 
+// pn_gather along each axis that has a vector of `indices`, and not NULL. `order` is that of the
+// result's memory.
+pn_value *pn_gather_axes(pn_builder *b, pn_value *x, pn_value *const *indices, const int *order);
+
 // As torch.gather, for i64 indices that are in range.
 pn_value *pn_take_along(pn_builder *b, pn_value *x, int axis, pn_value *indices);
 

@@ -50,9 +50,8 @@ static pn_value *as_rows(const pn_normalization *n, pn_value *x) {
 // A parameter or a statistic as a vector of f32, and `absent` for None.
 static pn_value *vector_at(const pn_normalization *n, int i, int64_t length, double absent) {
     pn_builder *b = n->c->b;
-    pn_value *x = pn_optional_tensor_at(n->c, i);
+    pn_value *x = pn_optional_parameter_at(n, i);
     if (!x) return pn_broadcast(b, pn_constant(b, PN_F32, pn_real(absent)), 1, &length);
-    if (x->dtype != n->parameter_dtype) return pn_refuse(b, "the parameters differ in dtype");
     return pn_widen(b, pn_reshape(b, x, 1, &length));
 }
 
@@ -123,9 +122,7 @@ static void differentiate(const pn_normalization *n, pn_value *mean, pn_value *r
 static void layer_norm_backward_by_kernel(const pn_normalization *n) {
     pn_call *c = n->c;
     int64_t length = n->folding.length;
-    pn_value *grad = pn_tensor_at(c, 0), *operands[5];
-    if (grad->dtype != n->input->dtype || !pn_same_shape(grad, n->input))
-        pn_refuse(c->b, "the gradient does not match the input");
+    pn_value *grad = pn_gradient_argument(c), *operands[5];
     operands[0] = as_rows(n, n->input);
     operands[1] = vector_at(n, 5, length, 1);
     operands[2] = as_rows(n, grad);
@@ -231,13 +228,27 @@ static void group_norm(pn_call *c) {
     pn_return(c, pn_restored_small(&n, rstd, 2, n.input->sizes));
 }
 
+// The weight is constant over a channel's area, so two sums over that serve all three gradients.
 static void group_norm_backward(pn_call *c) {
+    pn_builder *b = c->b;
     pn_normalization n = groups_of(c, 1, 5);
-    pn_value *mean = pn_statistic_at(&n, 2), *rstd = pn_statistic_at(&n, 3), *grads[3];
-    differentiate(&n, mean, rstd, pn_parameter_at(&n, 4), grads);
-    pn_return_large(&n, grads[0], 1);
-    for (int i = 1; i <= 2; i++)
-        pn_return(c, pn_restored_small(&n, grads[i], 1, &grads[i]->count));
+    pn_value *mean = pn_statistic_at(&n, 2), *rstd = pn_statistic_at(&n, 3);
+    pn_value *weight = pn_parameter_at(&n, 4);
+    pn_folding area = n.folding;
+    area.axes = 1 << 3;
+    pn_value *grad = pn_output_gradient(&n), *sums = pn_sum_over(&area, grad);
+    pn_value *products = pn_sum_over(&area, pn_mul(b, grad, pn_sub(b, n.x, mean)));
+    products = pn_mul(b, products, rstd);
+    pn_value *sum = pn_sum_over(&n.folding, pn_weighted(b, sums, weight));
+    pn_value *correlation = pn_sum_over(&n.folding, pn_weighted(b, products, weight));
+    // These two are widened again, since that costs less than storing them.
+    n.x = pn_arrange(&n.folding, n.input);
+    grad = pn_weighted(b, pn_output_gradient(&n), weight);
+    grad = pn_centered_gradient(&n, grad, mean, rstd, sum, correlation);
+    pn_return_large(&n, pn_mul(b, grad, rstd), 1);
+    pn_value *totals[] = {sum_for_parameters(&n, products), sum_for_parameters(&n, sums)};
+    for (int i = 0; i < 2; i++)
+        pn_return(c, pn_restored_small(&n, totals[i], 1, &totals[i]->count));
     pn_drop_unwanted(c, 9);
 }
 

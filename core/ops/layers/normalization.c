@@ -21,13 +21,17 @@ pn_value *pn_spanning(const pn_normalization *n, pn_value *x, unsigned axes) {
     return pn_arrange(&n->folding, pn_reshape(n->c->b, x, n->input->rank, sizes));
 }
 
+pn_value *pn_optional_parameter_at(const pn_normalization *n, int i) {
+    pn_value *given = pn_optional_tensor_at(n->c, i);
+    if (given && given->dtype != n->parameter_dtype)
+        return pn_refuse(n->c->b, "the parameters differ in dtype");
+    return given;
+}
+
 // NULL for None.
 static pn_value *spanning_at(const pn_normalization *n, int i, unsigned axes) {
-    pn_value *given = pn_optional_tensor_at(n->c, i);
-    if (!given) return NULL;
-    if (given->dtype != n->parameter_dtype)
-        return pn_refuse(n->c->b, "the parameters differ in dtype");
-    return pn_spanning(n, given, axes);
+    pn_value *given = pn_optional_parameter_at(n, i);
+    return given ? pn_spanning(n, given, axes) : NULL;
 }
 
 pn_value *pn_parameter_at(const pn_normalization *n, int i) {
@@ -39,12 +43,16 @@ pn_value *pn_statistic_at(const pn_normalization *n, int i) {
     return statistic ? statistic : pn_refuse(n->c->b, "a statistic is missing");
 }
 
-pn_value *pn_output_gradient(const pn_normalization *n) {
-    pn_builder *b = n->c->b;
-    pn_value *grad = pn_tensor_at(n->c, 0), *input = pn_tensor_at(n->c, 1);
+pn_value *pn_gradient_argument(pn_call *c) {
+    pn_value *grad = pn_tensor_at(c, 0), *input = pn_tensor_at(c, 1);
     if (grad->dtype != input->dtype || !pn_same_shape(grad, input))
-        return pn_refuse(b, "the gradient does not match the input");
-    return pn_arrange(&n->folding, pn_reshape(b, grad, n->input->rank, n->input->sizes));
+        return pn_refuse(c->b, "the gradient does not match the input");
+    return grad;
+}
+
+pn_value *pn_output_gradient(const pn_normalization *n) {
+    pn_value *grad = pn_gradient_argument(n->c);
+    return pn_arrange(&n->folding, pn_reshape(n->c->b, grad, n->input->rank, n->input->sizes));
 }
 
 pn_value *pn_weighted(pn_builder *b, pn_value *x, pn_value *weight) {

@@ -23,11 +23,15 @@ pn_normalization pn_normalization_of(pn_call *c, pn_value *input, unsigned folde
 
 // x, arranged, given one element for each position along `axes`.
 pn_value *pn_spanning(const pn_normalization *n, pn_value *x, unsigned axes);
+// Argument i as it was given, or NULL for None.
+pn_value *pn_optional_parameter_at(const pn_normalization *n, int i);
 // Argument i, arranged. A parameter that is None gives NULL.
 pn_value *pn_parameter_at(const pn_normalization *n, int i);
 pn_value *pn_statistic_at(const pn_normalization *n, int i);
 
-// The gradient of the output, which is the first argument of every backward operator.
+// The gradient of the output, which is the first argument of every backward operator: as it was
+// given, and arranged.
+pn_value *pn_gradient_argument(pn_call *c);
 pn_value *pn_output_gradient(const pn_normalization *n);
 
 // These two leave x alone if the parameter is None.

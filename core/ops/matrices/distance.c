@@ -32,15 +32,20 @@ static pn_value *norms_of(const pairs *s, pn_value *differences) {
 static pn_value *slopes_of(const pairs *s, pn_value *differences, pn_value *grad,
                            pn_value *distances) {
     pn_builder *b = s->b;
+    if (s->p == 2) {
+        pn_value *weights =
+            pn_replace(b, pn_div(b, grad, distances), pn_equals(b, distances, 0), 0);
+        return pn_reduce(b, PN_FOLD_SUM, pn_mul(b, weights, differences), 4);
+    }
     pn_value *x = pn_abs(b, differences), *slopes = grad;
     if (s->p == 0)
         slopes = pn_literal(b, x, 0);
     else if (s->p == INFINITY)
         slopes = pn_replace(b, grad, pn_ne(b, x, distances), 0);
     else if (s->p != 1) {
-        pn_value *length = s->p == 2 ? distances : power_of(s, distances, s->p - 1);
-        slopes = pn_replace(b, pn_div(b, grad, length), pn_equals(b, distances, 0), 0);
-        slopes = pn_mul(b, slopes, s->p == 2 ? x : power_of(s, x, s->p - 1));
+        slopes = pn_div(b, grad, power_of(s, distances, s->p - 1));
+        slopes = pn_mul(b, pn_replace(b, slopes, pn_equals(b, distances, 0), 0),
+                        power_of(s, x, s->p - 1));
     }
     slopes = pn_select(b, pn_is_below(b, differences, 0), pn_neg(b, slopes), slopes);
     return pn_reduce(b, PN_FOLD_SUM, pn_replace(b, slopes, pn_equals(b, x, 0), 0), 4);

@@ -20,8 +20,7 @@ static pn_value *with_columns(pn_builder *b, pn_value *a, int64_t count) {
     int axis = a->rank - 1;
     if (count <= pn_columns(a)) return pn_slice(b, a, axis, 0, count);
     int64_t sizes[PN_MAX_RANK];
-    for (int i = 0; i <= axis; i++)
-        sizes[i] = i < axis ? a->sizes[i] : count - pn_columns(a);
+    pn_sizes_with(a, axis, count - pn_columns(a), sizes);
     return pn_concatenate(b, 2, (pn_value *[]){a, pn_zeros(b, a->dtype, a->rank, sizes)}, axis);
 }
 

@@ -76,7 +76,8 @@ static void return_unpacked(pn_call *c, pn_lu lu, bool wants_triangles, bool wan
     pn_return(c, wants_permutation ? pn_exchange_rows(b, lu.exchanges, true, unmoved) : nothing);
     pn_value *rows = pn_coordinates(b, pn_rows(a), 1), *columns = pn_iota(b, pn_columns(a));
     pn_value *is_below = pn_gt(b, rows, columns);
-    pn_value *lower = pn_select(b, is_below, a, pn_convert(b, pn_eq(b, rows, columns), a->dtype));
+    pn_value *lower =
+        pn_select(b, is_below, a, pn_identity(b, a->dtype, pn_rows(a), pn_columns(a)));
     pn_value *upper = pn_replace(b, a, is_below, 0);
     pn_return(c, wants_triangles ? pn_slice(b, lower, a->rank - 1, 0, steps) : nothing);
     pn_return(c, wants_triangles ? pn_slice(b, upper, a->rank - 2, 0, steps) : nothing);

@@ -1,5 +1,6 @@
 // Activation functions, each followed by its gradient. In a backward formula x[0] is the gradient
 // of the result.
+#include "base/strides.h"
 #include "ir/formulas.h"
 #include "ops/forms/elementwise.h"
 
@@ -215,15 +216,17 @@ static void split_for_glu(pn_builder *b, pn_value *x, int axis, pn_value **passi
     *gate = pn_logistic(b, pn_widen(b, pn_slice(b, x, axis, size / 2, size / 2)));
 }
 
+// In the result's memory order, so that nothing is transposed.
 static void glu(pn_call *c) {
     pn_builder *b = c->b;
     pn_value *x = pn_tensor_at(c, 0), *passing, *gate;
-    split_for_glu(b, x, pn_axis_at(c, 1, x->rank), &passing, &gate);
+    int axis = pn_axis_at(c, 1, x->rank), order[PN_MAX_RANK] = {0};
     if (b->status != PN_OK) return;
     const pn_tensor *input = &c->args[0].tensor;
-    int order[PN_MAX_RANK];
     pn_order_following(1, &input, x->rank, x->sizes, order);
-    pn_return_in_order(c, pn_convert(b, pn_mul(b, passing, gate), x->dtype), order);
+    split_for_glu(b, pn_permute(b, x, order), pn_place_in_order(order, axis), &passing, &gate);
+    pn_value *y = pn_convert(b, pn_mul(b, passing, gate), x->dtype);
+    pn_return_in_order(c, pn_unpermute(b, y, order), order);
 }
 
 static void glu_backward(pn_call *c) {

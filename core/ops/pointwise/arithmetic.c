@@ -1,6 +1,7 @@
 // Sums, products, quotients and powers. Integers wrap, and dividing one by zero is an error.
 #include <stdio.h>
 
+#include "ir/compounds/compound.h"
 #include "ir/formulas.h"
 #include "ops/forms/elementwise.h"
 #include "ops/forms/promotion.h"
@@ -153,12 +154,24 @@ static void divide_with_mode(pn_call *c) {
         pn_refuse(c->b, "no such rounding mode");
 }
 
+static pn_value *divisor_by_kernel(pn_builder *b, pn_value *const *pair) {
+    const pn_value *shape = pair[pair[0]->rank == 0];
+    pn_value *wide[2];
+    for (int i = 0; i < 2; i++)
+        wide[i] = pn_broadcast(b, pn_convert(b, pair[i], PN_I64), shape->rank, shape->sizes);
+    pn_value *y =
+        pn_record(b, &(pn_value){PN_GCD, .dtype = PN_I64, .rank = shape->rank,
+                                 .sizes = shape->sizes, .operands = wide, .operand_count = 2});
+    return pn_convert(b, y, pair[0]->dtype);
+}
+
 // Euclid's algorithm, for as many steps as the slowest pair takes: neighbouring Fibonacci numbers,
 // of which there are 1.44 to a bit. Dividing by zero gives zero, so a finished pair stays as it is.
 static pn_value *greatest_divisor(pn_builder *b, pn_value *const *x, const pn_arg *args) {
     pn_value *pair[2];
     for (int i = 0; i < 2; i++)
         pair[i] = pn_rounded(b, pn_abs(b, pn_widen(b, x[i])), x[i]->dtype);
+    if (pn_has_kernel(b, PN_GCD, PN_I64)) return divisor_by_kernel(b, pair);
     for (int step = 0; step <= 12 * pn_dtype_size(x[0]->dtype); step++) {
         pn_value *by = pair[step % 2], **rest = &pair[1 - step % 2];
         *rest = pn_sub(b, *rest, pn_mul(b, pn_div(b, *rest, by), by));

@@ -71,13 +71,18 @@ static pn_value *exp_2(pn_builder *b, pn_value *const *x, const pn_arg *args) {
     return pn_pow(b, pn_literal(b, x[0], 2), x[0]);
 }
 
-// The nearest power of the base is taken out first, so that its own logarithm comes out whole.
-static pn_value *logarithm(pn_builder *b, pn_value *x, double base) {
-    double limit = floor((x->dtype == PN_F64 ? 1021.5 : 125.5) / log2(base));
-    pn_value *whole = pn_round(b, pn_times(b, pn_log(b, x), 1 / log(base)));
-    whole = pn_clamp(b, whole, -limit, limit);
-    pn_value *rest = pn_div(b, x, pn_pow(b, pn_literal(b, x, base), whole));
-    return pn_add(b, whole, pn_times(b, pn_log(b, rest), 1 / log(base)));
+// The nearest power of two is taken out first. Its share is exact but for a small part, so the
+// result is rounded hardly more than once, and the base's own powers come out whole.
+static pn_value *logarithm(pn_builder *b, pn_value *x, long double base) {
+    double limit = x->dtype == PN_F64 ? 1021 : 125;
+    pn_value *whole = pn_clamp(b, pn_round(b, pn_times(b, pn_log(b, x), M_LOG2E)), -limit, limit);
+    pn_value *rest = pn_div(b, x, pn_pow(b, pn_literal(b, x, 2), whole));
+    rest = pn_times(b, pn_log(b, rest), (double)(1 / logl(base)));
+    if (base == 2) return pn_add(b, whole, rest);
+    long double share = 1 / log2l(base);
+    double short_share = round((double)share * 0x1p12) / 0x1p12;
+    rest = pn_add(b, rest, pn_times(b, whole, (double)(share - short_share)));
+    return pn_add(b, pn_times(b, whole, short_share), rest);
 }
 
 static pn_value *log_2(pn_builder *b, pn_value *const *x, const pn_arg *args) {

@@ -1,5 +1,6 @@
 // Convolutions over one to three spatial axes. The primitive computes any one of input, weight and
 // output from the other two, so a transposed convolution only swaps the roles of input and output.
+#include "ir/compounds/compound.h"
 #include "ops/forms/call.h"
 
 typedef struct geometry {
@@ -52,6 +53,35 @@ static pn_memory_format format_following(const pn_arg *input, const pn_arg *weig
     return format == PN_CHANNELS_LAST_3D && input->tensor.dtype == PN_F64 ? PN_CONTIGUOUS : format;
 }
 
+static bool suits_depthwise_kernel(pn_builder *b, const geometry *g, const pn_value *x,
+                                   const pn_value *weight) {
+    enum { FEWEST_CHANNELS = 8 }; // that half fill a vector
+    int64_t groups = g->convolution.groups;
+    return !g->is_transposed && groups >= FEWEST_CHANNELS && x->sizes[1] == groups &&
+           weight->sizes[0] == groups && weight->sizes[1] == 1 && weight->dtype == x->dtype &&
+           pn_has_kernel(b, PN_DEPTHWISE, x->dtype);
+}
+
+// With the channels last throughout.
+static pn_value *by_depthwise_kernel(pn_builder *b, const geometry *g, pn_value *x,
+                                     pn_value *weight, pn_value *bias) {
+    static const int order[] = {0, 2, 3, 1};
+    weight = pn_permute(b, weight, (int[]){2, 3, 0, 1});
+    pn_value *operands[2] = {pn_permute(b, x, order)};
+    operands[1] = pn_widen(b, pn_reshape(b, weight, 3, weight->sizes));
+    pn_value *y = pn_record(
+        b, &(pn_value){.primitive = PN_DEPTHWISE,
+                       .dtype = PN_F32,
+                       .rank = 4,
+                       .sizes = (int64_t[]){g->sizes[0], g->sizes[2], g->sizes[3], g->sizes[1]},
+                       .attributes = &g->convolution.window,
+                       .attribute_words = PN_WORDS(pn_window),
+                       .operands = operands,
+                       .operand_count = 2});
+    if (bias) y = pn_add(b, y, pn_widen(b, bias));
+    return pn_unpermute(b, pn_convert(b, y, x->dtype), order);
+}
+
 // (input, weight, bias, geometry...)
 static void convolution(pn_call *c) {
     pn_builder *b = c->b;
@@ -61,6 +91,11 @@ static void convolution(pn_call *c) {
     if (bias && (bias->dtype != x->dtype || !pn_has_shape(bias, 1, &g.sizes[1])))
         pn_refuse(b, "the bias does not match");
     if (b->status != PN_OK) return;
+    if (pn_suggested_format(&c->args[0]) == PN_CHANNELS_LAST &&
+        suits_depthwise_kernel(b, &g, x, weight)) {
+        pn_return_in_format(c, by_depthwise_kernel(b, &g, x, weight, bias), PN_CHANNELS_LAST);
+        return;
+    }
     pn_convolution_part part = g.is_transposed ? PN_CONVOLVE_INPUT : PN_CONVOLVE_OUTPUT;
     pn_value *y = pn_convolve(b, part, x, weight, &g.convolution, g.sizes);
     if (bias) {

@@ -1,6 +1,8 @@
 // Pooling with a sliding window over the last two or three axes, and unpooling.
 #include "ops/vision/pooling.h"
 
+#include "ir/compounds/compound.h"
+#include "ir/compounds/sparse_dot.h"
 #include "ir/formulas.h"
 
 pn_value *pn_tap_positions(pn_builder *b, int64_t taps, int64_t dilation, int64_t windows,
@@ -69,24 +71,28 @@ static void sizes_as_planes(const pn_pooler *p, const int64_t *sizes, int64_t *p
         planes[1 + i] = sizes[p->first + i];
 }
 
+static const int channels_last[] = {0, 2, 3, 1};
+
+static bool has_long_pixels(const pn_pooler *p) {
+    enum { FEWEST_CHANNELS = 16 }; // that fill a vector
+    return p->format == PN_CHANNELS_LAST && p->spatial_rank == 2 && p->sizes[1] >= FEWEST_CHANNELS;
+}
+
 // The channels stay last, as an axis with a window of one. A maximum gets x's dtype again while it
 // lies in that order.
 static pn_value *pool_channels_last(pn_builder *b, pn_pooling kind, pn_value *x,
                                     const pn_pooler *p) {
-    static const int order[] = {0, 2, 3, 1};
     pn_window window = p->window;
     window.sizes[2] = window.strides[2] = window.dilations[2] = 1;
     const int64_t *to = p->sizes;
-    pn_value *y = pn_pool(b, kind, pn_widen(b, pn_permute(b, x, order)), &window,
+    pn_value *y = pn_pool(b, kind, pn_widen(b, pn_permute(b, x, channels_last)), &window,
                           (int64_t[]){to[0], to[2], to[3], to[1]});
     if (kind == PN_POOL_ARGMAX) y = pn_div(b, y, pn_position(b, to[1]));
-    return pn_unpermute(b, kind == PN_POOL_MAX ? pn_convert(b, y, x->dtype) : y, order);
+    return pn_unpermute(b, kind == PN_POOL_MAX ? pn_convert(b, y, x->dtype) : y, channels_last);
 }
 
 static pn_value *pool(pn_builder *b, pn_pooling kind, pn_value *x, const pn_pooler *p) {
-    enum { FEWEST_CHANNELS = 16 }; // that fill a vector
-    if (p->format == PN_CHANNELS_LAST && p->spatial_rank == 2 && x->sizes[1] >= FEWEST_CHANNELS)
-        return pool_channels_last(b, kind, x, p);
+    if (has_long_pixels(p)) return pool_channels_last(b, kind, x, p);
     int64_t from[PN_MAX_RANK], to[PN_MAX_RANK];
     sizes_as_planes(p, x->sizes, from);
     sizes_as_planes(p, p->sizes, to);
@@ -105,9 +111,25 @@ void pn_return_sliding_maxima(pn_call *c, pn_value *x, const pn_pooler *p) {
     pn_return_in_format(c, pool(b, PN_POOL_ARGMAX, x, p), p->format);
 }
 
+// As [outer, area, inner], where only channels that come last are inner. x's axes are in the order
+// of the pooler's format.
 static pn_value *as_planes(pn_builder *b, pn_value *x, const pn_pooler *p) {
-    int64_t area = pn_product(x->sizes + p->first, p->spatial_rank);
-    return pn_reshape(b, x, PN_SIZES(pn_product(x->sizes, p->first), area));
+    bool is_last = p->format != PN_CONTIGUOUS;
+    int first = is_last ? 1 : p->first;
+    return pn_reshape(b, x,
+                      PN_SIZES(pn_product(x->sizes, first),
+                               pn_product(x->sizes + first, p->spatial_rank),
+                               is_last ? p->sizes[1] : 1));
+}
+
+// From [outer, ..., inner], in the pooler's format.
+static void return_pooled(pn_call *c, pn_value *y, const pn_pooler *p) {
+    int rank = p->first + p->spatial_rank, order[PN_MAX_RANK];
+    int64_t sizes[PN_MAX_RANK];
+    pn_format_order(p->format, rank, order);
+    for (int i = 0; i < rank; i++)
+        sizes[i] = p->sizes[order[i]];
+    pn_return_in_order(c, pn_unpermute(c->b, pn_reshape(c->b, y, rank, sizes), order), order);
 }
 
 // Turns each spatial axis's [planes or 1, taps, windows] into the same for a whole plane.
@@ -126,25 +148,28 @@ static pn_value *positions_in_plane(pn_builder *b, const pn_value *x, pn_value *
 
 void pn_return_maxima(pn_call *c, pn_value *x, pn_value *const *positions, const pn_pooler *p) {
     pn_builder *b = c->b;
-    pn_value *at = positions_in_plane(b, x, positions, p), *planes = as_planes(b, x, p), *taps;
+    int order[PN_MAX_RANK];
+    pn_format_order(p->format, x->rank, order);
+    pn_value *at = positions_in_plane(b, x, positions, p), *taps;
+    pn_value *planes = as_planes(b, pn_permute(b, x, order), p);
     if (b->status != PN_OK) return;
+    int64_t area = planes->sizes[1];
     if (at->sizes[0] == 1) {
         taps = pn_gather(b, planes, 1, pn_reshape(b, at, 2, at->sizes + 1));
     } else {
-        pn_value *starts = pn_coordinates(b, planes->sizes[0], 2);
-        starts = pn_mul(b, starts, pn_position(b, planes->sizes[1]));
-        taps = pn_gather(b, pn_flatten(b, x), 0, pn_add(b, starts, at));
+        pn_value *starts = pn_mul(b, pn_coordinates(b, planes->sizes[0], 2), pn_position(b, area));
+        taps = pn_gather(b, pn_flatten(b, x), 0, pn_unsqueeze(b, pn_add(b, starts, at), 3));
     }
-    taps = pn_widen(b, taps);
-    pn_value *maxima = pn_reduce(b, PN_FOLD_MAX, taps, 2);
+    pn_value *maxima = pn_reduce(b, PN_FOLD_MAX, pn_widen(b, taps), 2);
     // The highest rank goes to the last NaN, or else to the first maximum.
-    pn_value *ranks =
-        pn_select(b, pn_eq(b, taps, maxima), pn_not(b, at), pn_position(b, ~planes->sizes[1]));
+    taps = pn_widen(b, taps);
+    at = pn_convert(b, pn_unsqueeze(b, at, 3), pn_dtype_for_ranks(area + 1));
+    pn_value *ranks = pn_select(b, pn_eq(b, taps, maxima), pn_sub(b, pn_literal(b, at, -1), at),
+                                pn_literal(b, at, -1 - (double)area));
     ranks = pn_reduce(b, PN_FOLD_MAX, pn_select(b, pn_is_nan(b, taps), at, ranks), 2);
-    at = pn_max(b, ranks, pn_not(b, ranks));
-    maxima = pn_convert(b, maxima, x->dtype);
-    pn_return_in_format(c, pn_reshape(b, maxima, x->rank, p->sizes), p->format);
-    pn_return_in_format(c, pn_reshape(b, at, x->rank, p->sizes), p->format);
+    at = pn_max(b, ranks, pn_sub(b, pn_literal(b, ranks, -1), ranks));
+    return_pooled(c, pn_convert(b, maxima, x->dtype), p);
+    return_pooled(c, pn_convert(b, at, PN_I64), p);
 }
 
 // [taps, windows] along spatial axis j.
@@ -192,14 +217,9 @@ static pn_value *spread(pn_builder *b, pn_scatter combine, pn_value *y, pn_value
     if (b->status != PN_OK) return zeros;
     int order[PN_MAX_RANK];
     pn_format_order(p->format, y->rank, order);
-    int64_t inner = p->format == PN_CONTIGUOUS ? 1 : sizes[1];
-    int64_t outer = pn_product(sizes, p->first) / inner,
-            area = pn_product(sizes + p->first, p->spatial_rank);
-    positions =
-        pn_reshape(b, pn_permute(b, positions, order),
-                   PN_SIZES(outer, pn_product(y->sizes + p->first, p->spatial_rank), inner));
-    positions = pn_flat_positions(b, positions, 1, (int64_t[]){outer, area, inner});
     zeros = pn_permute(b, zeros, order);
+    positions = as_planes(b, pn_permute(b, positions, order), p);
+    positions = pn_flat_positions(b, positions, 1, as_planes(b, zeros, p)->sizes);
     y = pn_combine(b, combine, pn_flatten(b, zeros), 0, pn_flatten(b, positions),
                    pn_flatten(b, pn_permute(b, y, order)));
     return pn_unpermute(b, pn_reshape(b, y, zeros->rank, zeros->sizes), order);
@@ -276,11 +296,33 @@ static pn_value *integer_sums(pn_builder *b, pn_value *x, const pn_pooler *p) {
     return pn_reshape(b, x, p->first + p->spatial_rank, p->sizes);
 }
 
+// Whole pixels are summed along one axis, and then along the other.
+static bool blends_pixels(const pn_builder *b, const pn_value *x, const pn_pooler *p) {
+    return has_long_pixels(p) && pn_has_kernel(b, PN_SPARSE_DOT, x->dtype);
+}
+
+static pn_taps taps_along(pn_builder *b, const pn_value *x, const pn_pooler *p, int j) {
+    pn_value *at = tap_positions(b, p, j);
+    return (pn_taps){at, .is_used =
+                             pn_eq(b, at, pn_clamp(b, at, 0, (double)x->sizes[p->first + j] - 1))};
+}
+
+static pn_value *over_divisors(pn_builder *b, pn_value *pixels, pn_value *divisor) {
+    return pn_div(b, pixels, divisor->rank ? pn_unsqueeze(b, divisor, divisor->rank) : divisor);
+}
+
 static void average_pool(pn_call *c) {
     pn_builder *b = c->b;
     pn_value *x = pn_tensor_at(c, 0);
     pn_pooler p = sliding_at(c, 0, x, false);
     if (b->status != PN_OK) return;
+    if (blends_pixels(b, x, &p)) {
+        pn_value *y = pn_permute(b, x, channels_last);
+        for (int j = 0; j < 2; j++)
+            y = pn_blend(b, y, 1 + j, taps_along(b, x, &p, j));
+        return_pooled(c, pn_convert(b, over_divisors(b, y, divisors(c, 5, x, &p)), x->dtype), &p);
+        return;
+    }
     pn_value *sums = pn_is_float(x->dtype) ? pool(b, PN_POOL_SUM, x, &p) : integer_sums(b, x, &p);
     pn_value *means = pn_div(b, sums, divisors(c, 5, x, &p));
     pn_return_in_format(c, pn_convert(b, means, x->dtype), p.format);
@@ -293,6 +335,15 @@ static void average_pool_backward(pn_call *c) {
     pn_pooler p = sliding_at(c, 1, x, false);
     expect_pooled(b, grad, x->dtype, &p);
     if (b->status != PN_OK) return;
+    if (blends_pixels(b, x, &p)) {
+        grad = pn_widen(b, pn_permute(b, grad, channels_last));
+        grad = over_divisors(b, grad, divisors(c, 6, x, &p));
+        for (int j = 1; j >= 0; j--)
+            grad = pn_blend_gradient(b, grad, 1 + j, x->sizes[2 + j], taps_along(b, x, &p, j));
+        pn_return_in_format(c, pn_unpermute(b, pn_convert(b, grad, x->dtype), channels_last),
+                            p.format);
+        return;
+    }
     // Each plane is an image of its own.
     int rank = 2 + p.spatial_rank;
     int64_t planes = pn_product(x->sizes, p.first);

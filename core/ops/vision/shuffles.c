@@ -3,6 +3,20 @@
 
 enum { SHUFFLE, UNSHUFFLE };
 
+// With the channels last, it turns [rows, width, channels, r, r] into [rows, r, width, r,
+// channels].
+static pn_value *shuffled_pixels(pn_builder *b, pn_value *x, bool shuffles, int64_t r,
+                                 const int64_t *sizes) {
+    static const int channels_last[] = {0, 2, 3, 1}, order[] = {0, 3, 1, 4, 2};
+    const int64_t *deep = shuffles ? x->sizes : sizes;
+    int64_t rows = deep[0] * deep[2], width = deep[3], channels = deep[1] / (r * r);
+    x = pn_permute(b, x, channels_last);
+    x = shuffles ? pn_permute(b, pn_reshape(b, x, PN_SIZES(rows, width, channels, r, r)), order)
+                 : pn_unpermute(b, pn_reshape(b, x, PN_SIZES(rows, r, width, r, channels)), order);
+    return pn_unpermute(b, pn_reshape(b, x, PN_SIZES(sizes[0], sizes[2], sizes[3], sizes[1])),
+                        channels_last);
+}
+
 // Shuffling turns [channels, r, r, height, width] into [channels, height, r, width, r].
 static void shuffle_pixels(pn_call *c) {
     pn_builder *b = c->b;
@@ -23,6 +37,10 @@ static void shuffle_pixels(pn_call *c) {
             pn_refuse(b, "the factor does not divide the sizes");
     }
     if (b->status != PN_OK) return;
+    if (format == PN_CHANNELS_LAST) {
+        pn_return_in_format(c, shuffled_pixels(b, x, shuffles, r, sizes), format);
+        return;
+    }
     const int64_t *deep = shuffles ? x->sizes : sizes;
     int64_t planes = pn_product(shuffles ? sizes : x->sizes, first + 1);
     int64_t height = deep[first + 1], width = deep[first + 2];

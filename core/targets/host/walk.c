@@ -22,6 +22,9 @@ void pn_walk_prepare(pn_walk *walk, pn_dtype dtype, int rank, const int64_t *siz
         walk->strides[axis] = strides[axis];
     }
     walk->rank = (int)pn_greatest(pn_merge_axes(rank, walk->sizes, walk->strides), 1);
+    walk->repeating_axis = walk->rank - 3;
+    while (walk->repeating_axis >= 0 && walk->strides[walk->repeating_axis] != 0)
+        walk->repeating_axis--;
     walk->element_bytes = pn_dtype_size(dtype);
     walk->move = PN_ISA_SELECT(pn_source_loops)->move[walk->element_bytes];
 }
@@ -72,6 +75,25 @@ static void transfer(const pn_walk *walk, char *base, cursor *at, int64_t count,
     }
 }
 
+// A broadcast of very short rows is gathered once, and then copied. False if the range is not one
+// pattern several times over.
+static bool load_pattern(const pn_walk *walk, char *base, cursor *at, int64_t first, int64_t count,
+                         char *to) {
+    int axis = walk->repeating_axis;
+    if (axis < 0) return false;
+    int64_t period = pn_product(walk->sizes + axis + 1, walk->rank - axis - 1);
+    if (count < 2 * period ||
+        first % period + count > (walk->sizes[axis] - at->index[axis]) * period)
+        return false;
+    transfer(walk, base, at, period, (pn_span){to}, false);
+    pn_plane pattern = {to, 0, 1};
+    int64_t whole = count / period * period;
+    walk->move((pn_plane){to + period * walk->element_bytes, period, 1}, pattern,
+               count / period - 1, period);
+    walk->move((pn_plane){to + whole * walk->element_bytes, 0, 1}, pattern, 1, count - whole);
+    return true;
+}
+
 pn_span pn_walk_load(const pn_walk *walk, const void *base, int64_t first, int64_t count,
                      void *spare) {
     cursor at;
@@ -81,7 +103,8 @@ pn_span pn_walk_load(const pn_walk *walk, const void *base, int64_t first, int64
         return (pn_span){(const char *)base + at.offset * walk->element_bytes,
                          walk->strides[last] == 0};
     pn_span gathered = {spare, false};
-    transfer(walk, (char *)base, &at, count, gathered, false);
+    if (!load_pattern(walk, (char *)base, &at, first, count, spare))
+        transfer(walk, (char *)base, &at, count, gathered, false);
     return gathered;
 }
 
@@ -99,16 +122,22 @@ void pn_walk_store(const pn_walk *walk, void *base, int64_t first, int64_t count
     transfer(walk, base, &at, count, from, true);
 }
 
+// The last axis of stride 1 or 2, or -1.
+static int nearly_dense_axis(const pn_walk *walk) {
+    int axis = walk->rank - 1;
+    while (axis >= 0 && walk->strides[axis] != 1 && walk->strides[axis] != 2)
+        axis--;
+    return axis;
+}
+
 pn_bands pn_walk_bands(const pn_walk *walk) {
     enum { FEWEST_ROWS = 4, SHORTEST_PITCH = 128 }; // a strip holds several rows of a shorter one
-    int64_t pitch = 1;
-    for (int axis = walk->rank - 1; axis >= 0; pitch *= walk->sizes[axis--])
-        if (walk->strides[axis] == 1) {
-            bool gains = walk->sizes[axis] >= FEWEST_ROWS && pitch >= SHORTEST_PITCH &&
-                         walk->strides[walk->rank - 1] > 1;
-            return (pn_bands){gains ? walk->sizes[axis] : 0, pitch};
-        }
-    return (pn_bands){0};
+    int axis = nearly_dense_axis(walk);
+    if (axis < 0) return (pn_bands){0};
+    int64_t pitch = pn_product(walk->sizes + axis + 1, walk->rank - axis - 1);
+    bool gains = walk->sizes[axis] >= FEWEST_ROWS && pitch >= SHORTEST_PITCH &&
+                 walk->strides[walk->rank - 1] > 1;
+    return (pn_bands){gains ? walk->sizes[axis] : 0, pitch};
 }
 
 int64_t pn_band_count(pn_bands bands, int64_t count) {
@@ -128,14 +157,14 @@ pn_band pn_band_at(pn_bands bands, int64_t index) {
 
 void pn_walk_load_band(const pn_walk *walk, const void *base, pn_band band, void *to) {
     int last = walk->rank - 1;
-    int64_t size = walk->element_bytes;
+    int64_t size = walk->element_bytes, row_stride = walk->strides[nearly_dense_axis(walk)];
     cursor at;
     seek(walk, band.first, &at);
     for (int64_t done = 0, length; done < band.length; done += length) {
         length = pn_least(band.length - done, walk->sizes[last] - at.index[last]);
         walk->move((pn_plane){(char *)to + done * size, PN_BAND_ROW_BYTES / size, 1},
-                   (pn_plane){(char *)base + at.offset * size, 1, walk->strides[last]}, band.rows,
-                   length);
+                   (pn_plane){(char *)base + at.offset * size, row_stride, walk->strides[last]},
+                   band.rows, length);
         advance(walk, &at, last, length);
     }
 }

@@ -10,6 +10,7 @@
 typedef struct pn_walk {
     int rank;
     int64_t element_bytes;
+    int repeating_axis; // the last of stride 0 with two or more after it, or else negative
     pn_move_loop *move;
     int64_t sizes[PN_MAX_RANK], strides[PN_MAX_RANK];
 } pn_walk;
@@ -24,7 +25,8 @@ pn_span pn_walk_load(const pn_walk *walk, const void *base, int64_t first, int64
 void *pn_walk_find_dense(const pn_walk *walk, void *base, int64_t first, int64_t count);
 void pn_walk_store(const pn_walk *walk, void *base, int64_t first, int64_t count, pn_span from);
 
-// A walk that transposes is dense along an earlier axis, and so uses one element of each cache line
+// A walk that transposes is dense along an earlier axis, or takes every second element there as
+// a part of complex numbers does. So it uses one element of each cache line
 // that it touches. A band is a short range at several neighbouring positions along that axis, which
 // together use the lines whole.
 enum { PN_BAND_ROWS = 32, PN_BAND_LENGTH = 512 };

@@ -6,6 +6,7 @@
 #include "base/dtype.h"
 #include "base/integer.h"
 #include "targets/host/kernels/lapack.h"
+#include "targets/host/kernels/tiny_matrices.h"
 #include "targets/host/simd/loops.h"
 
 static void *result_of(const pn_matrix_job *job, int i, int own_axes) {
@@ -150,7 +151,8 @@ static bool eigh(pn_matrix_job *job) {
 }
 
 pn_status pn_host_lu(const pn_launch *launch) {
-    return pn_for_each_matrix(launch, 2, false, lu, NULL);
+    return pn_for_each_matrix(launch, 2, false,
+                              pn_has_tiny_matrices(launch) ? pn_factor_tiny_lu : lu, NULL);
 }
 
 pn_status pn_host_cholesky(const pn_launch *launch) {
@@ -158,7 +160,9 @@ pn_status pn_host_cholesky(const pn_launch *launch) {
 }
 
 pn_status pn_host_solve_triangle(const pn_launch *launch) {
-    return pn_for_each_matrix(launch, 2, false, solve_triangle, NULL);
+    return pn_for_each_matrix(
+        launch, 2, false, pn_has_tiny_matrices(launch) ? pn_solve_tiny_triangle : solve_triangle,
+        NULL);
 }
 
 pn_status pn_host_exchange_rows(const pn_launch *launch) {

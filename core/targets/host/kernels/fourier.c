@@ -1,5 +1,6 @@
-// PN_FOURIER. A task transposes as many rows as a vector has lanes, transforms them together in its
-// cache, and transposes them back. No lane meets another, so a row's bits are its own.
+// PN_FOURIER and PN_FOURIER_COLUMNS. A task copies as many signals as a vector has lanes,
+// transforms them together in its cache, and copies them back. No lane meets another, so a signal's
+// bits are its own.
 #include "targets/host/kernels/kernels.h"
 
 #include <math.h>
@@ -18,7 +19,9 @@ enum { TASK_POINTS = 1024 };
 typedef struct transform {
     const pn_array *from, *to; // each the real parts, then the imaginary
     const void *roots;
-    int64_t rows, length, lanes, rows_per_task;
+    int across;                      // the axis from one signal to the next
+    int64_t signals, length, lanes;  // `signals` is the size of that axis
+    int64_t groups, groups_per_task; // of as many signals as there are lanes
 } transform;
 
 // Whole quarter turns are taken out in integers, so that the roots on the axes are exact.
@@ -45,12 +48,15 @@ static int radix_for(int64_t rest) {
 }
 
 // With a row for each point, and a column for each signal.
-static pn_plane signals_of(const pn_array *x, int64_t row) {
-    return (pn_plane){(char *)x->data + row * x->strides[0] * pn_dtype_size(x->dtype),
-                      x->strides[1], x->strides[0]};
+static pn_plane signals_of(const transform *t, const pn_array *x, int64_t group) {
+    int64_t per_outer = pn_divide_up(t->signals, t->lanes), step = x->strides[t->across];
+    int64_t offset = group / per_outer * x->strides[0] + group % per_outer * t->lanes * step;
+    return (pn_plane){(char *)x->data + offset * pn_dtype_size(x->dtype), x->strides[1], step};
 }
 
-static void transform_together(const transform *t, int64_t row, int64_t count, char *scratch) {
+static void transform_together(const transform *t, int64_t group, char *scratch) {
+    int64_t count =
+        pn_least(t->lanes, t->signals - group % pn_divide_up(t->signals, t->lanes) * t->lanes);
     const pn_butterfly_loops *loops = PN_ISA_SELECT(pn_butterfly_loops);
     const pn_array *re = &t->from[0], *im = &t->from[1];
     int64_t size = pn_dtype_size(re->dtype), n = t->length, bytes = 2 * n * loops->vector_bytes;
@@ -58,13 +64,13 @@ static void transform_together(const transform *t, int64_t row, int64_t count, c
     char *points = scratch, *spare = scratch + bytes;
     if (count < t->lanes) memset(points, 0, (size_t)bytes);
     bool are_pairs = im->data == (char *)re->data + size && re->strides[1] == 2 &&
-                     im->strides[1] == 2 && re->strides[0] == im->strides[0];
+                     memcmp(re->strides, im->strides, (size_t)re->rank * sizeof(int64_t)) == 0;
     if (are_pairs)
         move((pn_plane){points, t->lanes, 1},
-             (pn_plane){signals_of(re, row).data, 1, re->strides[0]}, 2 * n, count);
+             (pn_plane){signals_of(t, re, group).data, 1, re->strides[t->across]}, 2 * n, count);
     for (int part = 0; part < 2 && !are_pairs; part++)
         move((pn_plane){points + part * loops->vector_bytes, 2 * t->lanes, 1},
-             signals_of(&t->from[part], row), n, count);
+             signals_of(t, &t->from[part], group), n, count);
     for (int64_t done = 1; done < n;) {
         pn_fourier_pass pass = {spare, points, t->roots, n, done, radix_for(n / done)};
         loops->pass[re->dtype](&pass);
@@ -73,29 +79,35 @@ static void transform_together(const transform *t, int64_t row, int64_t count, c
         points = pass.to;
     }
     for (int part = 0; part < 2; part++)
-        move(signals_of(&t->to[part], row),
+        move(signals_of(t, &t->to[part], group),
              (pn_plane){points + part * loops->vector_bytes, 2 * t->lanes, 1}, n, count);
 }
 
 static void transform_part(void *context, int64_t task, void *scratch) {
     const transform *t = context;
-    int64_t end = pn_least((task + 1) * t->rows_per_task, t->rows);
-    for (int64_t row = task * t->rows_per_task; row < end; row += t->lanes)
-        transform_together(t, row, pn_least(t->lanes, end - row), scratch);
+    int64_t end = pn_least((task + 1) * t->groups_per_task, t->groups);
+    for (int64_t group = task * t->groups_per_task; group < end; group++)
+        transform_together(t, group, scratch);
 }
 
 pn_status pn_host_fourier(const pn_launch *launch) {
     const pn_array *x = launch->operands;
     int64_t size = pn_dtype_size(x->dtype),
             vector_bytes = PN_ISA_SELECT(pn_butterfly_loops)->vector_bytes;
-    transform t = {x, launch->results, .rows = x->sizes[0], .length = x->sizes[1],
+    int across = x->rank == 3 ? 2 : 0;
+    transform t = {x,
+                   launch->results,
+                   .across = across,
+                   .signals = x->sizes[across],
+                   .length = x->sizes[1],
                    .lanes = vector_bytes / size};
-    t.rows_per_task = t.lanes * pn_divide_up(TASK_POINTS, t.length);
+    t.groups = (across ? x->sizes[0] : 1) * pn_divide_up(t.signals, t.lanes);
+    t.groups_per_task = pn_divide_up(TASK_POINTS, t.length);
     pn_block *roots;
     PN_TRY(pn_block_create(t.length, 2 * size, &roots));
     fill_roots(roots->data, t.length, x->dtype, launch->variant == PN_FORWARD);
     t.roots = roots->data;
-    pn_status status = pn_parallel_for(pn_divide_up(t.rows, t.rows_per_task),
+    pn_status status = pn_parallel_for(pn_divide_up(t.groups, t.groups_per_task),
                                        4 * t.length * vector_bytes, transform_part, &t);
     pn_block_release(roots);
     return status;

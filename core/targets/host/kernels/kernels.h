@@ -25,7 +25,7 @@ typedef pn_status pn_kernel(const pn_launch *launch);
 pn_kernel pn_host_dot;
 // The result already holds the base.
 pn_kernel pn_host_scatter;
-// The transform is one that pn_is_short_fourier accepts.
+// For PN_FOURIER_COLUMNS too. The transform is one that pn_is_short_fourier accepts.
 pn_kernel pn_host_fourier;
 // These need pn_lapack_open to have succeeded.
 pn_kernel pn_host_lu, pn_host_cholesky, pn_host_solve_triangle, pn_host_exchange_rows;
@@ -36,5 +36,6 @@ pn_kernel pn_host_layer_norm, pn_host_layer_norm_backward, pn_host_distances;
 pn_kernel pn_host_concatenate, pn_host_gather, pn_host_window, pn_host_scan, pn_host_sort;
 pn_kernel pn_host_convolution, pn_host_int4_dot, pn_host_grouped_dot, pn_host_sparse_dot,
     pn_host_true_positions;
+pn_kernel pn_host_gather_grid, pn_host_depthwise, pn_host_gcd;
 
 #endif

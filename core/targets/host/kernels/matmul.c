@@ -70,7 +70,8 @@ static void plan_tiles(pn_matmul_plan *plan, const pn_matmul *p, int64_t size) {
         plan->copies_a = p->a.column_stride != 1 || p->depth % kernel->depth_unit != 0;
         plan->packs_b = true;
     } else {
-        plan->copies_a = p->a.column_stride > 1 && !fits_first_level(p->a, p->rows, p->depth);
+        plan->copies_a =
+            p->a.column_stride > 1 && !fits_first_level(p->a, p->rows, plan->block_depth);
         plan->packs_b = p->b.column_stride != 1 || !fits_first_level(p->b, p->depth, p->columns);
     }
     plan->copies_a |= p->a.dtype != kernel->factor_dtype;

@@ -54,12 +54,18 @@ static const double pn_atan_terms_f64[] = {
         return pn_any(~is_ordinary) ? pn_mend_##t(atan2##libm, a, b, is_ordinary, angle) : angle;  \
     }                                                                                              \
                                                                                                    \
-    /* True if every lane is a whole power of two, as in ldexp and log2. Those are exact anyway.   \
+    /* The nearest whole power is taken out in two factors, which are exact even near the limits.  \
      */                                                                                            \
-    PN_INLINE bool pn_are_powers_of_two_##t(V a, V b, V *y) {                                      \
-        V biased = b + ((real)1.5 / LIMIT##_EPSILON + (LIMIT##_MAX_EXP - 1));                      \
-        *y = (V)((BITS)biased << (LIMIT##_MANT_DIG - 1));                                          \
-        return !pn_any((a != 2) | (b != pn_round_##t(b)) | (pn_abs_##t(b) > -LIMIT##_MIN_EXP));    \
+    PN_INLINE V pn_exp2_##t(V x) {                                                                 \
+        const real bias = LIMIT##_MAX_EXP - 1, rounder = (real)1.5 / LIMIT##_EPSILON + 2 * bias;   \
+        x = pn_at_least_##t(x, pn_splat_##t(-bias - LIMIT##_MANT_DIG - 1));                        \
+        x = pn_at_most_##t(x, pn_splat_##t(bias + 2));                                             \
+        V rounded = x + rounder, rest = x - (rounded - rounder), r = rest * (real)M_LN2;           \
+        V first = (V)((BITS)rounded >> 1 << (LIMIT##_MANT_DIG - 1));                               \
+        V second = (V)(((BITS)rounded << (LIMIT##_MANT_DIG - 1)) - (BITS)first);                   \
+        V terms = pn_polynomial_##t(pn_exp_terms_##t, sizeof pn_exp_terms_##t / sizeof(real), r);  \
+        V p = pn_fma_##t(rest, pn_splat_##t((real)M_LN2), terms * r * r);                          \
+        return pn_fma_##t(first, p, first) * second;                                               \
     }
 PN_DEFINE_BINARY_MATH(f32, float, pn_vf32, pn_vu32, FLT, f)
 PN_DEFINE_BINARY_MATH(f64, double, pn_vf64, pn_vu64, DBL, )
@@ -78,9 +84,8 @@ PN_INLINE pn_vbits pn_pow_of_half(pn_vbits x, pn_vbits y) {
 }
 
 // Doubles have the digits that a large exponent uses up.
-PN_INLINE pn_vf32 pn_pow_f32(pn_vf32 a, pn_vf32 b) {
+PN_INLINE pn_vf32 pn_any_power_f32(pn_vf32 a, pn_vf32 b) {
     pn_vf32 y, magnitude = pn_abs_f32(a);
-    if (pn_are_powers_of_two_f32(a, b, &y)) return y;
     pn_halves bases = pn_halves_of((pn_vbits)magnitude), exponents = pn_halves_of((pn_vbits)b);
     y = (pn_vf32)pn_join_halves(pn_pow_of_half(bases.low, exponents.low),
                                 pn_pow_of_half(bases.high, exponents.high));
@@ -93,10 +98,19 @@ PN_INLINE pn_vf32 pn_pow_f32(pn_vf32 a, pn_vf32 b) {
     return pn_any(~is_ordinary) ? pn_mend_f32(powf, a, b, is_ordinary, y) : y;
 }
 
-PN_INLINE pn_vf64 pn_pow_f64(pn_vf64 a, pn_vf64 b) {
-    pn_vf64 y;
-    return pn_are_powers_of_two_f64(a, b, &y) ? y : pn_mend_f64(pow, a, b, (pn_vu64){0}, y);
+PN_INLINE pn_vf64 pn_any_power_f64(pn_vf64 a, pn_vf64 b) {
+    return pn_mend_f64(pow, a, b, (pn_vu64){0}, a);
 }
+
+// A base of two, as exp2, ldexp and the logarithms have, needs no logarithm.
+#define PN_DEFINE_POW(t)                                                                           \
+    PN_INLINE pn_v##t pn_pow_##t(pn_v##t a, pn_v##t b) {                                           \
+        if (!pn_any(a != 2)) return pn_exp2_##t(b);                                                \
+        pn_v##t y = pn_any_power_##t(a, b);                                                        \
+        return pn_any(a == 2) ? pn_select(a == 2, pn_exp2_##t(b), y) : y;                          \
+    }
+PN_DEFINE_POW(f32)
+PN_DEFINE_POW(f64)
 
 // Integer quotients truncate, wrap, and are zero for a zero divisor.
 

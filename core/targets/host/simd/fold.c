@@ -5,7 +5,7 @@
 #include "base/integer.h"
 #include "targets/host/simd/elementwise.h"
 
-enum { CHAINS = 4, ROWS_AT_ONCE = 8 };
+enum { CHAINS = 4, ROWS_AT_ONCE = 8, AHEAD_BYTES = 2048 };
 
 PN_INLINE int size_of(pn_dtype dtype) { return (int)pn_dtype_size(dtype); }
 PN_INLINE pn_dtype accumulator_of(pn_dtype dtype) { return pn_is_float(dtype) ? PN_F64 : PN_I64; }
@@ -71,8 +71,10 @@ PN_INLINE pn_vbits fold_row(pn_fold fold, const char *x, int64_t length, pn_dtyp
         for (int i = 0; i < CHAINS; i++)
             chains[i] = load(x + i * step, from, to);
         for (x += CHAINS * step; end - x >= CHAINS * step; x += CHAINS * step)
-            for (int i = 0; i < CHAINS; i++)
+            for (int i = 0; i < CHAINS; i++) {
+                if (i * step % PN_CACHE_LINE == 0) __builtin_prefetch(x + i * step + AHEAD_BYTES);
                 chains[i] = combine(fold, to, chains[i], load(x + i * step, from, to));
+            }
         for (int i = 0; i < CHAINS; i++)
             total = combine(fold, to, total, chains[i]);
     }

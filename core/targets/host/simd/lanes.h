@@ -269,6 +269,16 @@ PN_INLINE pn_vbits pn_next_lanes(pn_vbits x, int bytes) {
 #endif
 }
 
+// The even lanes of `low`, and then the odd lanes of `high`. A lane has less than 8 bytes.
+PN_INLINE pn_vbits pn_evens_then_odds(pn_vbits low, pn_vbits high, int size) {
+#if defined(PN_BUILD_AVX512)
+    const pn_vi32 sources = {0, 2, 4, 6, 8, 10, 12, 14, 17, 19, 21, 23, 25, 27, 29, 31};
+    if (size == 4) return _mm512_permutex2var_epi32(low, (pn_vbits)sources, high);
+#endif
+    high = (pn_vbits)((pn_vu64)high >> 8 * size);
+    return pn_join_halves(pn_narrow(low, 2 * size, size), pn_narrow(high, 2 * size, size));
+}
+
 typedef struct pn_zipped {
     pn_vbits low, high;
 } pn_zipped;

@@ -104,19 +104,20 @@ PN_INLINE void reverse_rows(pn_plane to, pn_plane from, int64_t rows, int64_t le
     }
 }
 
-// Every second element, as one part of complex numbers is. Nothing past the last one is read.
+// Every second element, as one part of complex numbers is.
 PN_INLINE void take_alternates(pn_plane to, pn_plane from, int64_t rows, int64_t length, int size) {
-    const int64_t lanes = PN_VECTOR_BYTES / 2 / size;
+    const int64_t lanes = PN_VECTOR_BYTES / size;
     for (int64_t row = 0; row < rows; row++) {
         char *out = element(to, row, 0, size);
         const char *in = element(from, row, 0, size);
         int64_t i = 0;
-#pragma GCC unroll 2
-        for (; i + lanes < length; i += lanes) {
+        for (; i + lanes <= length; i += lanes) {
             __builtin_prefetch(in + 2 * (i + length) * size, 0, 2);
-            pn_store_low(out + i * size,
-                         pn_narrow((pn_vbits)pn_load_u8(in + 2 * i * size), 2 * size, size),
-                         PN_VECTOR_BYTES / 2);
+            __builtin_prefetch(in + 2 * (i + length) * size + PN_VECTOR_BYTES, 0, 2);
+            // The second load ends at the last element that is wanted, since no more may exist.
+            pn_vbits low = (pn_vbits)pn_load_u8(in + 2 * i * size);
+            pn_vbits high = (pn_vbits)pn_load_u8(in + (2 * i + lanes - 1) * size);
+            pn_store_u8(out + i * size, (pn_vu8)pn_evens_then_odds(low, high, size));
         }
         for (; i < length; i++)
             memcpy(out + i * size, in + 2 * i * size, (size_t)size);
@@ -160,10 +161,13 @@ PN_INLINE void fill_rows(pn_plane to, pn_plane from, int64_t rows, int64_t lengt
     }
 }
 
-// `to` has dense rows and `from` dense columns, and both are at least one block. The last block
-// each way overlaps its neighbour. Rows go in bands, so that a cache line of `from` is used whole.
-PN_INLINE void transpose(pn_plane to, pn_plane from, int64_t rows, int64_t length, int size) {
-    const int64_t height = 16 / size, width = PN_VECTOR_BYTES / size, band = 64 / size;
+// `to` has dense rows, and a column of `from` has a constant `step` of 1 or 2. Both are at least
+// one block, and the last block each way overlaps its neighbour. Rows go in bands, so that a cache
+// line of `from` is used whole. With a step of 2, it reads the element after each column.
+PN_INLINE void transpose(pn_plane to, pn_plane from, int64_t rows, int64_t length, int size,
+                         int step) {
+    const int64_t height = 16 / size / step, width = PN_VECTOR_BYTES / size,
+                  band = 64 / size / step;
     for (int64_t top = 0; top < rows; top += band) {
         for (int64_t left = 0; left < length; left += width) {
             for (int64_t column = left; column < left + width && from.stride * size > 64; column++)
@@ -175,10 +179,19 @@ PN_INLINE void transpose(pn_plane to, pn_plane from, int64_t rows, int64_t lengt
                 pn_load_columns(block, element(from, row, column, size), from.stride * size, size);
 #pragma GCC unroll 16
                 for (int i = 0; i < height; i++)
-                    pn_store_u8(element(to, row + i, column, size), (pn_vu8)block[i]);
+                    pn_store_u8(element(to, row + i, column, size), (pn_vu8)block[i * step]);
             }
         }
     }
+}
+
+// Nothing need follow the last row, so that one goes singly.
+PN_INLINE void transpose_alternates(pn_plane to, pn_plane from, int64_t rows, int64_t length,
+                                    int size) {
+    transpose(to, from, rows - 1, length, size, 2);
+    to.data = element(to, rows - 1, 0, size);
+    from.data = element(from, rows - 1, 0, size);
+    move_singly(to, from, 1, length, size);
 }
 
 PN_INLINE void move(pn_plane to, pn_plane from, int64_t rows, int64_t length, int size) {
@@ -197,7 +210,9 @@ PN_INLINE void move(pn_plane to, pn_plane from, int64_t rows, int64_t length, in
     else if (to.stride == 1 && from.stride == 0)
         fill_rows(to, from, rows, length, size);
     else if (to.stride == 1 && from.row_stride == 1 && holds_a_block)
-        transpose(to, from, rows, length, size);
+        transpose(to, from, rows, length, size, 1);
+    else if (to.stride == 1 && from.row_stride == 2 && holds_a_block && size >= 4)
+        transpose_alternates(to, from, rows, length, size);
     else if (to.stride == 1 && from.stride == 2 && size < 8)
         take_alternates(to, from, rows, length, size);
     else if (to.stride == 1 && from.stride == -1)
@@ -206,18 +221,22 @@ PN_INLINE void move(pn_plane to, pn_plane from, int64_t rows, int64_t length, in
         move_singly(to, from, rows, length, size);
 }
 
-PN_INLINE void interleave(char *to, const pn_span *in, int64_t count, int size) {
-    const char *even = in[0].data, *odd = in[1].data;
-    if (in[0].uniform || in[1].uniform) {
-        for (int i = 0; i < 2; i++)
-            move_singly((pn_plane){to + i * size, 0, 2},
-                        (pn_plane){(void *)in[i].data, 0, !in[i].uniform}, 1, count, size);
-        return;
-    }
+// The steps are constants, so that the compiler makes vectors of this.
+PN_INLINE void alternate(char *restrict to, const char *even, int even_step, const char *odd,
+                         int odd_step, int64_t count, int size) {
     for (int64_t i = 0; i < count; i++) {
-        memcpy(to + 2 * i * size, even + i * size, (size_t)size);
-        memcpy(to + (2 * i + 1) * size, odd + i * size, (size_t)size);
+        memcpy(to + 2 * i * size, even + i * even_step * size, (size_t)size);
+        memcpy(to + (2 * i + 1) * size, odd + i * odd_step * size, (size_t)size);
     }
+}
+
+PN_INLINE void interleave(char *to, const pn_span *in, int64_t count, int size) {
+    if (in[0].uniform)
+        alternate(to, in[0].data, 0, in[1].data, !in[1].uniform, count, size);
+    else if (in[1].uniform)
+        alternate(to, in[0].data, 1, in[1].data, 0, count, size);
+    else
+        alternate(to, in[0].data, 1, in[1].data, 1, count, size);
 }
 
 #define DEFINE_MOVE(size)                                                                          \

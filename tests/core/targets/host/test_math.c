@@ -169,6 +169,8 @@ static void test_error_of_pairs(void) {
                 for (int i = 0; i < RUN; i++) {
                     x[i] = run < 2 ? 2 : sample(run, dtype);
                     y[i] = run < 2 ? (i - RUN / 2.0 + 0.5) * (run + 2) : sample(run / 6, dtype);
+                    if (run % 7 == 5 && (run % 2 || i % 2))
+                        x[i] = 2; // alone, and among other bases
                     if (run % 7 == 3) y[i] = rint(y[i]);
                     if (run % 7 == 4 && f->op == PN_REM) x[i] = y[i] * i;
                 }

@@ -381,7 +381,7 @@ static void test_moves(void) {
                 // A destination may take only the first four.
                 const pn_plane layouts[] = {{NULL, *n, 1},     {NULL, *n + 3, 1}, {NULL, 1, *m + 1},
                                             {NULL, 2 * *n, 2}, {NULL, 0, 1},      {NULL, 1, 0},
-                                            {NULL, 0, 0}};
+                                            {NULL, 0, 0},      {NULL, 2, 2 * *m}};
                 for (int to = 0; to < 4; to++)
                     for (int from = 0; from < PN_LENGTH(layouts); from++)
                         check_move(size, layouts[to], layouts[from], *m, *n);
