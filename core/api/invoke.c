@@ -49,12 +49,13 @@ static bool partly_overlap(const pn_tensor *x, const pn_tensor *y) {
            memcmp(x->strides, y->strides, (size_t)x->rank * sizeof *x->strides) != 0;
 }
 
-static void store_in_destination(pn_call *call, const pn_tensor *destination, pn_value *value) {
-    for (int i = 0; i < PN_MAX_ARGS && value->count > 0; i++)
+static void store_in_destination(pn_call *call, const pn_tensor *destination,
+                                 const pn_outcome *outcome) {
+    for (int i = 0; i < PN_MAX_ARGS && outcome->value->count > 0; i++)
         if (call->args[i].kind == PN_ARG_TENSOR &&
             partly_overlap(&call->args[i].tensor, destination))
             pn_refuse(call->b, "the destination partly overlaps an argument");
-    store(call, destination, value);
+    if (!outcome->is_stored) store(call, destination, outcome->value);
 }
 
 // The value of a complex result has one more axis.
@@ -112,7 +113,7 @@ static void deliver(pn_call *call, const pn_outcome *outcome, const pn_tensor *d
         pn_refuse(b, "the result does not fit in place");
     if (b->status != PN_OK) return;
     if (fits) {
-        store_in_destination(call, destination, value);
+        store_in_destination(call, destination, outcome);
         result->kind = PN_RESULT_STORED;
     } else {
         store_in_new_storage(call, outcome, value, result);

@@ -127,7 +127,8 @@ typedef enum pn_primitive {
     PN_DISTANCES,
     // (x[outer, h, w, inner], rows, columns) -> x after a PN_GATHER along each of its middle axes.
     PN_GATHER_GRID,
-    // (re[outer, n, inner], im[outer, n, inner]) -> as PN_FOURIER, along the middle axis.
+    // (re[outer, n, inner], im[outer, n, inner]) -> as PN_FOURIER, along the middle axis; only as
+    // many of the first frequencies as the results have room for.
     PN_FOURIER_COLUMNS,
     // (x[images, h, w, c], weight[taps down, taps across, c] of f32) -> f32[images, down, across,
     // c]:

@@ -12,6 +12,15 @@ def last(x):
     return x.contiguous(memory_format=torch.channels_last)
 
 
+def extra_memory(function):
+    torch.ponte.synchronize()
+    torch.ponte.reset_peak_memory_stats()
+    before = torch.ponte.memory_stats()["active_bytes.all.current"]
+    result = function()  # noqa: F841  (work that nothing holds would be dropped)
+    torch.ponte.synchronize()
+    return torch.ponte.memory_stats()["active_bytes.all.peak"] - before
+
+
 @pytest.mark.parametrize("dtype", [torch.uint8, torch.bfloat16, torch.float32, torch.int64])
 @pytest.mark.parametrize("order", [(0, 2, 1), (2, 1, 0), (2, 0, 1), (1, 2, 0)])
 def test_transposing_copies(dtype, order):
@@ -92,15 +101,72 @@ def test_a_few_elements_of_halves_are_summed_in_float32():
     assert torch.equal(actual.cpu(), base.put(index, torch.ones(9), accumulate=True).bfloat16())
 
 
+VIEWS = {
+    "one of a stack": lambda x: x[1],
+    "narrowed": lambda x: x[2, :, 1:, :-1],
+    "transposed": lambda x: x[0].permute(2, 0, 1),
+    "strided": lambda x: x[:, 3, ::2],
+    "whole but permuted": lambda x: x.flatten(0, 1).permute(1, 2, 0),
+}
+FEW = {
+    "gather": lambda x, i: x.gather(2, i[:2].expand(x.size(0), 2, 2)),
+    "gather rows": lambda x, i: x.gather(1, i[None, :, None].expand(2, -1, x.size(2))),
+    "take": lambda x, i: x.take(-i * 77),
+    "subscript": lambda x, i: (x[:, i, -i], x[i, :, i]),
+    "scatter": lambda x, i: x.scatter_(2, i[:2].expand(x.size(0), 2, 2), 7),
+    "scatter_add": lambda x, i: x.scatter_add_(1, i.view(1, 3, 1), x[:1, :3, :1].clone()),
+    "index_copy": lambda x, i: x.index_copy_(1, i[:2], x[:, 5:7].clone()),
+    "index_add": lambda x, i: x.index_add_(1, i[::2], x[:, 5:7].clone()),
+    "index_fill": lambda x, i: x.index_fill_(1, -i[:1], 9),
+    "index_put": lambda x, i: x.index_put_((i, i, -i), x[0, 0, 3:6].clone(), accumulate=True),
+    "put": lambda x, i: x.put_(i * 50, x.new_ones(3), accumulate=True),
+}
+
+
+@pytest.mark.parametrize("view", VIEWS)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.bool])
+def test_a_few_elements_of_a_view(view, dtype):
+    x, index = torch.randint(-3, 4, (3, 20, 51, 40)).to(dtype), torch.tensor([1, 2, 1])
+    for operator in FEW.values():
+        check(lambda x, i, operator=operator: operator(VIEWS[view](x), i), x, index)
+
+
+@pytest.mark.parametrize("name", FEW)
+def test_a_view_is_not_copied_to_index_a_few_of_its_elements(name):
+    x, index = torch.zeros(3, 100, 400, 100).to("ponte"), torch.tensor([1, 2, 1]).to("ponte")
+    view = VIEWS["narrowed"](x)
+    assert extra_memory(lambda: FEW[name](view, index)) < view.nbytes / 4
+
+
+def test_a_bad_index_into_a_view_leaves_its_storage_as_it_was():
+    x = torch.ones(2, 100, 8).to("ponte")
+    with pytest.raises(IndexError, match="index 100 is out of bounds"):
+        x[1].index_fill_(0, torch.tensor([3, 100]).to("ponte"), 5)
+        x.cpu()
+    assert torch.equal(x.cpu(), torch.ones(2, 100, 8))
+
+
+def test_a_compiled_call_follows_a_view_that_moves():
+    def step(cache, logits, index):
+        cache.index_copy_(0, index, logits[:, 1:].gather(1, index.expand(8, 2)).t())
+
+    compiled = torch.compile(step, backend="ponte", dynamic=False)
+    caches, logits, index = torch.zeros(5, 100, 8), torch.randn(5, 8, 100), torch.tensor([7, 3])
+    on_device = [x.to("ponte") for x in (caches, logits, index)]
+    for layer in (0, 0, 0, 1, 2, 2, 4):
+        step(caches[layer], logits[layer], index)
+        compiled(on_device[0][layer], on_device[1][layer], on_device[2])
+    assert torch.equal(on_device[0].cpu(), caches)
+
+
 @pytest.mark.parametrize("form", [torch.Tensor.contiguous, last])
 def test_a_subscript_with_gaps_copies_only_what_it_names(form):
     x, index = form(torch.zeros(8, 64, 32, 32)).to("ponte"), torch.tensor([1, 5]).to("ponte")
-    torch.ponte.synchronize()
-    torch.ponte.reset_peak_memory_stats()
-    before = torch.ponte.memory_allocated()
-    x[index, :, index, index] += 1
-    torch.ponte.synchronize()
-    assert torch.ponte.max_memory_allocated() - before < x.nbytes / 10
+
+    def increment():
+        x[index, :, index, index] += 1
+
+    assert extra_memory(increment) < x.nbytes / 10
     assert x.sum().item() == 2 * 64
 
 
@@ -154,6 +220,26 @@ def test_transforms_along_outer_axes(dtype, form):
     )
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_long_windows_that_are_far_apart(dtype):
+    def program(x):
+        return (
+            F.max_pool1d(x[0], 90, 70, 45, ceil_mode=True, return_indices=True),
+            F.avg_pool2d(x, (2, 40), (1, 50), (1, 20)),
+            F.adaptive_max_pool1d(x[1], 7),
+        )
+
+    x = torch.randn(2, 3, 1002, dtype=dtype)
+    x[0, 1, 500] = torch.nan
+    check(program, x)
+
+
+@pytest.mark.parametrize("shape", [(1, 2000), (1, 131), (3, 700), (7, 64)])
+def test_depthwise_convolution_of_a_few_long_lines(shape):
+    x, weight = torch.randn(2, 5, *shape), torch.randn(5, 1, 1, 9)
+    check(lambda x, weight: F.conv2d(x, weight, padding=(0, 3), groups=5), x, weight)
+
+
 @pytest.mark.parametrize("share", [0.001, 0.5, 1])
 def test_positions_of_a_mask(share):
     check(
@@ -173,6 +259,7 @@ def test_resampling_and_pooling(form, dtype):
             F.adaptive_avg_pool2d(x, (5, 7)),
             F.adaptive_max_pool2d(x, 1, return_indices=True),
             F.adaptive_max_pool2d(x, (4, 5), return_indices=True),
+            F.adaptive_max_pool2d(x, (4, 6), return_indices=True),
             F.avg_pool2d(x, (4, 3), (3, 1), (2, 0), ceil_mode=True, divisor_override=5),
             F.max_pool2d(x, 3, 2, 1, return_indices=True),
             F.avg_pool2d(x, 3, 2, 1, count_include_pad=False),

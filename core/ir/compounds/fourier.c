@@ -54,12 +54,15 @@ static pn_complex transposed(pn_builder *b, pn_complex z, int axis, int other) {
 static pn_complex transform_rows(const plan *p, pn_complex z);
 
 // PN_FOURIER for rows, and PN_FOURIER_COLUMNS for a value of rank 3.
-static pn_complex record_fourier(pn_builder *b, pn_fourier_direction direction, pn_complex z) {
+static pn_complex record_fourier(pn_builder *b, pn_fourier_direction direction, pn_complex z,
+                                 int64_t kept) {
+    int64_t sizes[PN_MAX_RANK];
+    pn_sizes_with(z.re, 1, kept, sizes);
     pn_value part = {.primitive = z.re->rank == 3 ? PN_FOURIER_COLUMNS : PN_FOURIER,
                      .variant = (int)direction,
                      .dtype = z.re->dtype,
                      .rank = z.re->rank,
-                     .sizes = z.re->sizes,
+                     .sizes = sizes,
                      .operands = (pn_value *[]){z.re, z.im},
                      .operand_count = 2};
     pn_value *parts[2];
@@ -74,7 +77,7 @@ static bool are_short_columns(int64_t length, int64_t columns) {
 
 static pn_complex transform_columns(const plan *p, pn_complex z) {
     if (p->b->status == PN_OK && are_short_columns(z.re->sizes[1], z.re->sizes[2]))
-        return record_fourier(p->b, p->is_forward ? PN_FORWARD : PN_INVERSE, z);
+        return record_fourier(p->b, p->is_forward ? PN_FORWARD : PN_INVERSE, z, z.re->sizes[1]);
     z = transposed(p->b, z, 1, 2);
     const int64_t *sizes = z.re->sizes;
     z = transform_rows(p, pn_complex_reshape(p->b, z, PN_SIZES(sizes[0] * sizes[1], sizes[2])));
@@ -127,7 +130,7 @@ static pn_complex transform_rows(const plan *p, pn_complex z) {
     int64_t rows = z.re->sizes[0], n = z.re->sizes[1];
     if (p->b->status != PN_OK || n == 1) return z;
     if (p->has_kernel && pn_is_short_fourier(rows, n))
-        return record_fourier(p->b, p->is_forward ? PN_FORWARD : PN_INVERSE, z);
+        return record_fourier(p->b, p->is_forward ? PN_FORWARD : PN_INVERSE, z, n);
     int64_t longest = p->has_kernel ? (int64_t)sqrt((double)n) : LONGEST_FACTOR;
     for (int64_t factor = longest; factor > 1 && n > LONGEST_FACTOR; factor--)
         if (n % factor == 0 && factor * factor <= n) return by_factors(p, z, factor);
@@ -150,14 +153,18 @@ void pn_shorten_fourier(pn_builder *b, const pn_value *compound, pn_value **resu
     rewrite(b, compound, true, results);
 }
 
-pn_complex pn_fourier(pn_builder *b, pn_fourier_direction direction, pn_complex z, int axis) {
+pn_complex pn_fourier(pn_builder *b, pn_fourier_direction direction, pn_complex z, int axis,
+                      int64_t kept) {
     if (b->status != PN_OK) return z;
     const pn_value *shape = z.re;
     int64_t outer = pn_product(shape->sizes, axis), n = shape->sizes[axis],
             inner = shape->count / outer / n;
-    if (are_short_columns(n, inner) && pn_has_kernel(b, PN_FOURIER_COLUMNS, shape->dtype)) {
-        z = record_fourier(b, direction, pn_complex_reshape(b, z, PN_SIZES(outer, n, inner)));
-        return pn_complex_reshape(b, z, shape->rank, shape->sizes);
+    bool is_short = inner == 1 ? pn_is_short_fourier(outer, n) : are_short_columns(n, inner);
+    if (is_short && pn_has_kernel(b, PN_FOURIER_COLUMNS, shape->dtype)) {
+        int64_t sizes[PN_MAX_RANK];
+        pn_sizes_with(shape, axis, kept, sizes);
+        z = record_fourier(b, direction, pn_complex_reshape(b, z, PN_SIZES(outer, n, inner)), kept);
+        return pn_complex_reshape(b, z, shape->rank, sizes);
     }
     z = transposed(b, z, axis, shape->rank - 1);
     if (b->status != PN_OK) return z;
@@ -165,6 +172,6 @@ pn_complex pn_fourier(pn_builder *b, pn_fourier_direction direction, pn_complex 
     // The roots of unity are numbered by products of two positions.
     if (n > INT32_MAX) pn_refuse(b, "the transform is too long");
     z = pn_complex_reshape(b, z, PN_SIZES(shape->count / n, n));
-    z = pn_complex_reshape(b, record_fourier(b, direction, z), shape->rank, shape->sizes);
-    return transposed(b, z, axis, shape->rank - 1);
+    z = pn_complex_reshape(b, record_fourier(b, direction, z, n), shape->rank, shape->sizes);
+    return pn_complex_slice(b, transposed(b, z, axis, shape->rank - 1), axis, 0, kept);
 }

@@ -4,8 +4,9 @@
 
 #include "ir/complex.h"
 
-// PN_FOURIER along any axis. `z` is not empty.
-pn_complex pn_fourier(pn_builder *b, pn_fourier_direction direction, pn_complex z, int axis);
+// PN_FOURIER along any axis, of which the first `kept` frequencies are wanted. `z` is not empty.
+pn_complex pn_fourier(pn_builder *b, pn_fourier_direction direction, pn_complex z, int axis,
+                      int64_t kept);
 
 // A kernel may take several rows at once, one in each lane, and keep them all in the cache. That
 // suits a length that is not too long and has only small factors, if the rows fill the lanes.

@@ -3,9 +3,15 @@
 #include "ir/compounds/compound.h"
 #include "ir/formulas.h"
 
-static bool is_for_kernel(const pn_builder *b, const pn_value *x, const pn_value *indices) {
-    return b->status == PN_OK && x->count > 0 && indices->count > 0 &&
-           pn_has_kernel(b, PN_SPARSE_DOT, x->dtype);
+// The kernel's lanes hold a slice's elements, or else several lines that fit the cache together.
+static bool is_for_kernel(const pn_builder *b, const pn_value *x, int axis,
+                          const pn_value *indices) {
+    enum { FEWEST_LINES = 8, LONGEST_LINE = 1 << 16 };
+    if (b->status != PN_OK || x->count == 0 || indices->count == 0) return false;
+    int64_t lines = pn_product(x->sizes, axis);
+    bool fills_lanes = x->count > lines * x->sizes[axis] ||
+                       (lines >= FEWEST_LINES && x->sizes[axis] + indices->count <= LONGEST_LINE);
+    return fills_lanes && pn_has_kernel(b, PN_SPARSE_DOT, x->dtype);
 }
 
 // The sources, the targets and any weights have one shape.
@@ -62,7 +68,7 @@ static pn_value *weighted(pn_builder *b, pn_value *x, const pn_taps *taps, int t
 pn_value *pn_blend(pn_builder *b, pn_value *x, int axis, pn_taps taps) {
     if (b->status != PN_OK) return x;
     int64_t count = taps.positions->sizes[1], sizes[PN_MAX_RANK];
-    if (is_for_kernel(b, x, taps.positions))
+    if (is_for_kernel(b, x, axis, taps.positions))
         return sparse_dot(b, x, axis, by_result(b, taps.positions, &taps),
                           unless_unused(b, results_of(b, &taps), &taps),
                           by_result(b, taps.weights, &taps), count);
@@ -74,7 +80,7 @@ pn_value *pn_blend(pn_builder *b, pn_value *x, int axis, pn_taps taps) {
 
 pn_value *pn_blend_gradient(pn_builder *b, pn_value *grad, int axis, int64_t size, pn_taps taps) {
     if (b->status != PN_OK) return grad;
-    if (is_for_kernel(b, grad, taps.positions)) {
+    if (is_for_kernel(b, grad, axis, taps.positions)) {
         pn_value *targets = pn_clamp(b, by_result(b, taps.positions, &taps), 0, (double)size - 1);
         return sparse_dot(b, grad, axis, results_of(b, &taps), unless_unused(b, targets, &taps),
                           by_result(b, taps.weights, &taps), size);
@@ -89,7 +95,8 @@ pn_value *pn_blend_gradient(pn_builder *b, pn_value *grad, int axis, int64_t siz
 
 pn_value *pn_add_chosen_rows(pn_builder *b, pn_value *x, pn_value *sources, pn_value *targets,
                              pn_value *weights, int64_t count) {
-    if (is_for_kernel(b, x, sources)) return sparse_dot(b, x, 0, sources, targets, weights, count);
+    if (is_for_kernel(b, x, 0, sources))
+        return sparse_dot(b, x, 0, sources, targets, weights, count);
     pn_value *rows = pn_widen(b, pn_gather(b, x, 0, sources));
     if (weights) rows = pn_mul(b, rows, pn_unsqueeze(b, weights, 1));
     return pn_scatter_into(b, PN_SCATTER_ADD,

@@ -62,7 +62,7 @@ static bool waveform_at(pn_call *c, signal_kinds kinds, bool is_forward, wavefor
 static void transform_all_but_last(waveform *s) {
     for (int axis = 0; axis < PN_MAX_RANK; axis++)
         if (s->axes >> axis & 1 && axis != s->last)
-            s->z = pn_fourier(s->b, s->direction, s->z, axis);
+            s->z = pn_fourier(s->b, s->direction, s->z, axis, s->z.re->sizes[axis]);
 }
 
 static void normalize(pn_call *c, waveform *s, int64_t last_size) {
@@ -95,7 +95,7 @@ static void complex_to_complex(pn_call *c) {
     waveform s;
     if (!waveform_at(c, COMPLEX_TO_COMPLEX, pn_flag_at(c, 3), &s)) return;
     int64_t n = s.z.re->sizes[s.last];
-    s.z = pn_fourier(s.b, s.direction, s.z, s.last); // first, while the parts still lie in pairs
+    s.z = pn_fourier(s.b, s.direction, s.z, s.last, n); // first, while the parts still lie in pairs
     transform_all_but_last(&s);
     normalize(c, &s, n);
     return_both_parts(c, &s);
@@ -106,7 +106,7 @@ static void real_to_complex(pn_call *c) {
     waveform s;
     if (!waveform_at(c, REAL_TO_COMPLEX, true, &s)) return;
     int64_t n = s.z.re->sizes[s.last], kept = pn_flag_at(c, 3) ? n / 2 + 1 : n;
-    s.z = pn_complex_slice(b, pn_fourier(s.b, s.direction, s.z, s.last), s.last, 0, kept);
+    s.z = pn_fourier(b, s.direction, s.z, s.last, kept);
     // A frequency that mirrors itself is exactly real, or rounding would pick the sign of its
     // phase.
     pn_value *doubled = pn_rem(b, pn_times(b, frequencies(&s, kept), 2), pn_position(b, n));
@@ -130,7 +130,7 @@ static void complex_to_real(pn_call *c) {
     s.z =
         (pn_complex){pn_gather(b, s.z.re, s.last, sources), pn_gather(b, s.z.im, s.last, sources)};
     s.z.im = pn_select(b, pn_lt(b, mirror, k), pn_neg(b, s.z.im), s.z.im);
-    s.z = pn_fourier(s.b, s.direction, s.z, s.last);
+    s.z = pn_fourier(s.b, s.direction, s.z, s.last, n);
     normalize(c, &s, n);
     return_real_part(c, &s);
 }

@@ -146,7 +146,7 @@ static pn_outcome *add_result(pn_call *c, pn_value *value) {
     pn_outcome *outcome = &c->results[c->result_count++];
     outcome->value = value;
     outcome->dtype = value ? value->dtype : PN_BOOL;
-    outcome->is_number = false;
+    outcome->is_number = outcome->is_stored = false;
     return value && c->b->status == PN_OK ? outcome : NULL;
 }
 
@@ -196,4 +196,9 @@ void pn_update(pn_call *c, const pn_arg *tensor, pn_value *value) {
         !pn_has_shape(value, to->rank, to->sizes))
         pn_refuse(c->b, "an argument cannot take its update");
     if (c->b->status == PN_OK) c->store(c, to, value);
+}
+
+void pn_return_updated(pn_call *c) {
+    pn_return(c, pn_tensor_at(c, 0));
+    c->results[c->result_count - 1].is_stored = true;
 }

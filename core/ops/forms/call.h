@@ -31,7 +31,7 @@ struct pn_operator {
 typedef struct pn_outcome {
     pn_value *value; // NULL for an undefined tensor, or a number
     pn_dtype dtype;  // the value's, or a composed one that the value stores (see composed.h)
-    bool is_number;
+    bool is_number, is_stored;
     pn_number number;
     int64_t strides[PN_MAX_RANK];
 } pn_outcome;
@@ -114,5 +114,7 @@ void pn_return_number(pn_call *c, pn_number number);
 // Writes to an argument, or to an item of one, as batch norm does to its running statistics. Later
 // loads see it, and a refusal undoes it. An operator that returns nothing does all its work so.
 void pn_update(pn_call *c, const pn_arg *tensor, pn_value *value);
+// For a first argument that is the destination too, and that pn_update has already changed.
+void pn_return_updated(pn_call *c);
 
 #endif

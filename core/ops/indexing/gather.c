@@ -2,6 +2,7 @@
 // where the indices are a list, and from the flattened array where there is one for each element.
 #include "ops/forms/pytorch_version.h"
 #include "ops/indexing/indices.h"
+#include "ops/indexing/merged.h"
 
 static void index_select(pn_call *c) {
     pn_builder *b = c->b;
@@ -39,19 +40,20 @@ static void gather(pn_call *c) {
     indices = pn_row_indices(b, indices, axis, x->sizes);
     indices = pn_checked_indices(b, indices, x->sizes[axis], (pn_index_rule){"gather", PN_FAILED});
     pn_value *positions = pn_flat_positions(b, indices, axis, x->sizes);
-    x = pn_gather(b, pn_as_rows(b, x, indices->rank), 0, positions);
+    x = pn_gather_merged(b, (pn_merged_axes){x, 0, indices->rank - 1, positions});
     pn_return(c, pn_reshape(b, x, index->rank, index->sizes));
 }
 
 static void take(pn_call *c) {
     pn_builder *b = c->b;
-    pn_value *x = pn_flatten(b, pn_tensor_at(c, 0)), *indices = pn_tensor_at(c, 1);
+    pn_value *x = pn_with_an_axis(b, pn_tensor_at(c, 0)), *indices = pn_tensor_at(c, 1);
     pn_without_wide_unsigned(b, x->dtype);
     if (indices->dtype != PN_I64) pn_refuse(b, "the indices are not int64");
     pn_refuse_as_destination(c, &c->args[0]);
     pn_refuse_as_destination(c, &c->args[1]);
     pn_index_rule rule = {"take", PN_BAD_INDEX, .wraps = true};
-    pn_return(c, pn_gather(b, x, 0, pn_checked_indices(b, indices, x->count, rule)));
+    indices = pn_checked_indices(b, indices, x->count, rule);
+    pn_return(c, pn_gather_merged(b, (pn_merged_axes){x, 0, x->rank - 1, indices}));
 }
 
 const pn_operator pn_gather_operators[] = {

@@ -6,6 +6,7 @@
 
 #include "base/strides.h"
 #include "ir/compounds/compound.h"
+#include "ops/indexing/merged.h"
 
 pn_value *pn_checked_indices(pn_builder *b, pn_value *indices, int64_t size, pn_index_rule rule) {
     if (indices->dtype != PN_I32 && indices->dtype != PN_I64)
@@ -46,13 +47,6 @@ pn_value *pn_row_indices(pn_builder *b, pn_value *indices, int axis, const int64
     while (rank > axis + 1 && strides[rank - 1] == 0 && indices->sizes[rank - 1] == sizes[rank - 1])
         indices = pn_slice(b, indices, --rank, 0, 1);
     return b->status == PN_OK ? pn_reshape(b, indices, rank, indices->sizes) : indices;
-}
-
-pn_value *pn_as_rows(pn_builder *b, pn_value *x, int indexed_rank) {
-    int64_t sizes[PN_MAX_RANK + 1] = {pn_product(x->sizes, indexed_rank)};
-    for (int axis = indexed_rank; axis < x->rank; axis++)
-        sizes[axis - indexed_rank + 1] = x->sizes[axis];
-    return pn_reshape(b, x, x->rank - indexed_rank + 1, sizes);
 }
 
 static pn_value *clamped(pn_builder *b, pn_value *indices, int64_t size) {
@@ -100,7 +94,8 @@ pn_value *pn_gather_axes(pn_builder *b, pn_value *x, pn_value *const *indices, c
 
 pn_value *pn_take_along(pn_builder *b, pn_value *x, int axis, pn_value *indices) {
     if (indices->rank != x->rank) return pn_refuse(b, "the indices have another rank");
-    return pn_gather(b, pn_flatten(b, x), 0, pn_flat_positions(b, indices, axis, x->sizes));
+    return pn_gather_merged(
+        b, (pn_merged_axes){x, 0, x->rank - 1, pn_flat_positions(b, indices, axis, x->sizes)});
 }
 
 pn_value *pn_true_positions(pn_call *c, pn_value *mask) {
@@ -207,12 +202,21 @@ static pn_value *combine_few(pn_builder *b, pn_scatter how, pn_value *base, int 
                            pn_gather(b, slices, axis, slots));
 }
 
+static pn_dtype dtype_for_combining(pn_scatter how, pn_dtype dtype) {
+    return how == PN_SCATTER_REPLACE ? dtype : dtype == PN_BOOL ? PN_I32 : pn_math_dtype(dtype);
+}
+
+bool pn_combining_widens_all(const pn_builder *b, pn_scatter how, const pn_value *base, int axis,
+                             int64_t count) {
+    return dtype_for_combining(how, base->dtype) != base->dtype &&
+           !(axis < base->rank && count > 0 && are_few(b, base, axis, count));
+}
+
 pn_value *pn_combine(pn_builder *b, pn_scatter how, pn_value *base, int axis, pn_value *indices,
                      pn_value *updates) {
     if (how == PN_SCATTER_REPLACE) return pn_scatter_into(b, how, base, axis, indices, updates);
-    pn_dtype wide = base->dtype == PN_BOOL ? PN_I32 : pn_math_dtype(base->dtype);
-    if (wide != base->dtype && axis < base->rank && indices->count > 0 &&
-        are_few(b, base, axis, indices->count))
+    pn_dtype wide = dtype_for_combining(how, base->dtype);
+    if (wide != base->dtype && !pn_combining_widens_all(b, how, base, axis, indices->count))
         return combine_few(b, how, base, axis, indices, updates);
     pn_value *folds = pn_convert(b, base, wide);
     folds = pn_scatter_into(b, how, folds, axis, indices, pn_convert(b, updates, wide));

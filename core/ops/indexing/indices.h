@@ -22,10 +22,9 @@ pn_value *pn_checked_indices(pn_builder *b, pn_value *indices, int64_t size, pn_
 // are no larger than it along any other axis. For use on the flattened array.
 pn_value *pn_flat_positions(pn_builder *b, pn_value *indices, int axis, const int64_t *sizes);
 
-// Indices for each element that are expanded along their last axes really name rows. The first
-// function drops those axes. The second merges the axes of x that are left to index into one.
+// Indices for each element that are expanded along their last axes really name rows. This
+// drops those axes.
 pn_value *pn_row_indices(pn_builder *b, pn_value *indices, int axis, const int64_t *sizes);
-pn_value *pn_as_rows(pn_builder *b, pn_value *x, int indexed_rank);
 
 // pn_gather along each axis that has a vector of `indices`, and not NULL. `order` is that of the
 // result's memory.
@@ -67,6 +66,9 @@ static inline pn_dtype pn_without_wide_unsigned(pn_builder *b, pn_dtype dtype) {
 // pn_scatter_into for every dtype. Updates that are folded in may already be widened.
 pn_value *pn_combine(pn_builder *b, pn_scatter how, pn_value *base, int axis, pn_value *indices,
                      pn_value *updates);
+// Whether that, with so many indices, converts every element of the base and back.
+bool pn_combining_widens_all(const pn_builder *b, pn_scatter how, const pn_value *base, int axis,
+                             int64_t count);
 static inline pn_value *pn_accumulate(pn_builder *b, pn_value *base, int axis, pn_value *indices,
                                       pn_value *updates) {
     return pn_combine(b, PN_SCATTER_ADD, base, axis, indices, updates);

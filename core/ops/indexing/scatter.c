@@ -2,6 +2,7 @@
 // Where an index repeats, the last write wins, as on the CPU.
 #include "ir/formulas.h"
 #include "ops/indexing/indices.h"
+#include "ops/indexing/merged.h"
 
 // How updates meet the elements that are there.
 typedef struct method {
@@ -45,6 +46,13 @@ static pn_value *combine(pn_builder *b, method m, pn_value *base, int axis, pn_v
     return average(b, y, counts);
 }
 
+static void return_combined(pn_call *c, method m, pn_merged_axes axes, pn_value *updates) {
+    if (!m.averages && !m.drops_base && pn_update_merged(c, m.how, axes, updates)) return;
+    if (c->b->status != PN_OK) return;
+    pn_value *y = combine(c->b, m, pn_merge(c->b, axes), axes.first, axes.positions, updates);
+    pn_return(c, pn_reshape(c->b, y, pn_tensor_at(c, 0)->rank, axes.x->sizes));
+}
+
 static pn_value *source_at(pn_call *c, int i, pn_dtype dtype) {
     pn_value *source = pn_tensor_at(c, i);
     pn_refuse_as_destination(c, &c->args[i]);
@@ -75,8 +83,7 @@ static void return_with_elements(pn_call *c, const char *name, method m) {
     indices =
         pn_checked_indices(b, pn_row_indices(b, indices, axis, x->sizes), x->sizes[axis], rule);
     pn_value *positions = pn_flat_positions(b, indices, axis, x->sizes);
-    x = combine(b, m, pn_as_rows(b, x, indices->rank), 0, positions, updates);
-    pn_return(c, pn_reshape(b, x, self->rank, self->sizes));
+    return_combined(c, m, (pn_merged_axes){x, 0, indices->rank - 1, positions}, updates);
 }
 
 static void scatter(pn_call *c) {
@@ -101,7 +108,7 @@ static void scatter_reduce(pn_call *c) {
 // For (self, dim, index, ...), where the indices name whole slices.
 static void return_with_slices(pn_call *c, pn_index_rule rule, method m, pn_value *updates) {
     pn_builder *b = c->b;
-    pn_value *self = pn_tensor_at(c, 0), *x = pn_with_an_axis(b, self);
+    pn_value *x = pn_with_an_axis(b, pn_tensor_at(c, 0));
     pn_value *indices = pn_with_an_axis(b, pn_tensor_at(c, 2));
     int axis = pn_axis_at(c, 1, x->rank);
     pn_refuse_as_destination(c, &c->args[2]);
@@ -114,8 +121,7 @@ static void return_with_slices(pn_call *c, pn_index_rule rule, method m, pn_valu
             pn_refuse(b, "the source does not match the slices");
     if (b->status != PN_OK) return;
     indices = pn_checked_indices(b, indices, x->sizes[axis], rule);
-    x = combine(b, m, x, axis, indices, updates);
-    pn_return(c, pn_reshape(b, x, self->rank, self->sizes));
+    return_combined(c, m, (pn_merged_axes){x, axis, axis, indices}, updates);
 }
 
 // The CPU hands some cases of index_add to scatter_add, which raises another exception.
@@ -172,9 +178,9 @@ static void put(pn_call *c) {
     pn_refuse_as_destination(c, &c->args[1]);
     pn_index_rule rule = {"put", PN_BAD_INDEX, .wraps = true};
     indices = pn_checked_indices(b, indices, self->count, rule);
-    pn_scatter how = pn_flag_at(c, 3) ? PN_SCATTER_ADD : PN_SCATTER_REPLACE;
-    pn_value *x = pn_combine(b, how, pn_flatten(b, self), 0, indices, source);
-    pn_return(c, pn_reshape(b, x, self->rank, self->sizes));
+    method m = {pn_flag_at(c, 3) ? PN_SCATTER_ADD : PN_SCATTER_REPLACE};
+    pn_value *x = pn_with_an_axis(b, self);
+    return_combined(c, m, (pn_merged_axes){x, 0, x->rank - 1, indices}, source);
 }
 
 const pn_operator pn_scatter_operators[] = {

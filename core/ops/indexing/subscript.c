@@ -4,12 +4,13 @@
 // that it covers.
 #include "base/strides.h"
 #include "ops/indexing/indices.h"
+#include "ops/indexing/merged.h"
 
 typedef struct subscript {
     unsigned axes;          // one bit for each that has an index
     int order[PN_MAX_RANK]; // of x's axes
     int first, last;        // of the merged axes, in that order
-    pn_value *ordered, *merged;
+    pn_value *ordered;
     pn_value *positions; // along the merged axis: the indices' axes, then any merged without one
     // The result: where the indices' axes come in it, and where gathering puts each of its axes.
     int rank, index_first, index_rank, places[PN_MAX_RANK];
@@ -128,22 +129,16 @@ static bool read_subscript(pn_call *c, pn_value *x, unsigned axes, const char *n
     s->rank = x->rank - __builtin_popcount(axes) + s->index_rank;
     if (s->rank > PN_MAX_RANK) pn_refuse(b, "the result has too many dimensions");
     if (b->status != PN_OK) return false;
-    int64_t sizes[PN_MAX_RANK];
-    int rank = 0;
-    for (int place = 0; place < x->rank; place++) {
-        int64_t size = s->ordered->sizes[place];
-        bool is_merged = place > s->first && place <= s->last;
-        if (is_merged)
-            sizes[rank - 1] *= size;
-        else
-            sizes[rank++] = size;
-        if (is_merged && !pn_has_bit(axes, s->order[place]))
+    for (int place = s->first; place < s->last; place++)
+        if (!pn_has_bit(axes, s->order[place]))
             s->positions = pn_add(b, pn_unsqueeze(b, s->positions, s->positions->rank),
-                                  scaled(b, s, pn_iota(b, size), place));
-    }
-    s->merged = pn_reshape(b, s->ordered, rank, sizes);
+                                  scaled(b, s, pn_iota(b, s->ordered->sizes[place]), place));
     place_result(s, x->rank);
     return b->status == PN_OK;
+}
+
+static pn_merged_axes merged_axes(const subscript *s) {
+    return (pn_merged_axes){s->ordered, s->first, s->last, s->positions};
 }
 
 // The result follows the strides of the axes that are kept, and then those of the indices.
@@ -179,7 +174,7 @@ static void index_get(pn_call *c) {
     pn_refuse_as_destination(c, &c->args[0]);
     subscript s;
     if (b->status != PN_OK || !read_subscript(c, x, axes, "index", &s)) return;
-    pn_value *y = pn_permute(b, pn_gather(b, s.merged, s.first, s.positions), s.places);
+    pn_value *y = pn_permute(b, pn_gather_merged(b, merged_axes(&s)), s.places);
     if (b->status != PN_OK) return;
     int order[PN_MAX_RANK];
     order_of_result(c, &s, y, order);
@@ -222,7 +217,9 @@ static void index_put(pn_call *c) {
     subscript s;
     if (!read_subscript(c, x, axes, "index_put", &s)) return;
     pn_scatter how = adds ? PN_SCATTER_ADD : PN_SCATTER_REPLACE;
-    pn_value *y = pn_combine(b, how, s.merged, s.first, s.positions, as_gathered(b, &s, values));
+    values = as_gathered(b, &s, values);
+    if (pn_update_merged(c, how, merged_axes(&s), values)) return;
+    pn_value *y = pn_combine(b, how, pn_merge(b, merged_axes(&s)), s.first, s.positions, values);
     pn_return(c, pn_unpermute(b, pn_reshape(b, y, x->rank, s.ordered->sizes), s.order));
 }
 

@@ -94,8 +94,10 @@ static void adaptive_max_pool(pn_call *c) {
     bool slides = true;
     for (int j = 0; j < p.spatial_rank; j++) {
         int64_t size = x->sizes[p.first + j], count = p.sizes[p.first + j];
-        slides &= size % count == 0;
-        p.window.sizes[j] = p.window.strides[j] = size / count;
+        // With one position left over, each window overlaps the next by one.
+        slides &= size >= count && size % count <= 1;
+        p.window.sizes[j] = pn_divide_up(size, count);
+        p.window.strides[j] = size / count;
         p.window.dilations[j] = 1;
         positions[j] = pn_unsqueeze(b, adaptive_spans(b, size, count).taps.positions, 0);
     }

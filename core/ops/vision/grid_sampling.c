@@ -1,6 +1,7 @@
 // Sampling images and volumes at the points of a grid. Along each axis a point has one, two or four
 // neighbours, and their combinations are its taps. All the pixels of the batch form one table, so
 // sampling is one gather, and the input's gradient one scatter.
+#include "ir/compounds/sparse_dot.h"
 #include "ops/indexing/indices.h"
 #include "ops/vision/filters.h"
 
@@ -170,25 +171,34 @@ static pn_value *tapped(const sampling *s) {
     return pn_widen(s->b, pn_gather(s->b, as_table(s, s->x), s->pixel_axis, s->positions));
 }
 
-static pn_value *weighted(const sampling *s, pn_value *x) {
-    return s->weights ? pn_mul(s->b, x, for_each_channel(s, s->weights)) : x;
+// As [taps, points]. NULL stays NULL.
+static pn_value *by_tap(const sampling *s, pn_value *x) {
+    const pn_value *all = s->positions;
+    if (!x || s->b->status != PN_OK) return x;
+    return pn_reshape(s->b, pn_broadcast(s->b, x, all->rank, all->sizes),
+                      PN_SIZES(pn_product(all->sizes, all->rank - 1), all->sizes[all->rank - 1]));
+}
+
+static pn_taps taps_of(const sampling *s, pn_value *is_used) {
+    return (pn_taps){by_tap(s, s->positions), by_tap(s, s->weights), by_tap(s, is_used)};
 }
 
 // Outside an image the CPU weighs zeros, so a point at NaN gives NaN. Outside a volume it does not.
 static void sample(pn_call *c) {
+    pn_builder *b = c->b;
     sampling s = sampling_at(c, 0);
-    if (c->b->status != PN_OK) return;
-    pn_value *terms = s.spatial_rank == 2 ? weighted(&s, zero_outside(&s, tapped(&s)))
-                                          : zero_outside(&s, weighted(&s, tapped(&s)));
-    pn_value *sums = pn_reduce(c->b, PN_FOLD_SUM, terms, tap_axes(&s) << s.pixel_axis);
+    if (b->status != PN_OK) return;
+    pn_value *is_used = s.spatial_rank == 2 && s.weights
+                            ? pn_or(b, s.is_inside, pn_is_nan(b, s.weights))
+                            : s.is_inside;
+    pn_value *sums = pn_blend(b, as_table(&s, s.x), s.pixel_axis, taps_of(&s, is_used));
     pn_return(c, as_images(&s, sums, s.sizes));
 }
 
 static pn_value *input_gradient(const sampling *s, pn_value *grad) {
-    pn_value *sums = as_table(s, pn_zeros(s->b, grad->dtype, s->x->rank, s->x->sizes));
-    pn_value *shares = zero_outside(s, weighted(s, grad));
-    return as_images(s, pn_accumulate(s->b, sums, s->pixel_axis, s->positions, shares),
-                     s->x->sizes);
+    int64_t pixels = s->x->sizes[0] * pn_product(s->x->sizes + 2, s->spatial_rank);
+    grad = pn_blend_gradient(s->b, grad, s->pixel_axis, pixels, taps_of(s, s->is_inside));
+    return as_images(s, grad, s->x->sizes);
 }
 
 static pn_value *grid_gradient(const sampling *s, pn_value *grad) {
@@ -221,9 +231,9 @@ static void sample_backward(pn_call *c) {
     if (grad->dtype != s.x->dtype || !pn_has_shape(grad, s.x->rank, s.sizes))
         pn_refuse(b, "the gradient does not match");
     if (b->status != PN_OK) return;
-    grad = for_each_tap(&s, pn_widen(b, as_table(&s, grad)));
+    grad = as_table(&s, grad);
     pn_return(c, is_wanted[0] ? input_gradient(&s, grad) : NULL);
-    pn_return(c, grid_gradient(&s, grad));
+    pn_return(c, grid_gradient(&s, for_each_tap(&s, pn_widen(b, grad))));
 }
 
 const pn_operator pn_grid_sampling_operators[] = {

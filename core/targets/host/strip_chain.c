@@ -82,6 +82,8 @@ static void link_instruction(linker *l, int instruction, int last) {
     const pn_instruction *x = &l->code[instruction];
     if (x->prefetches >= 0 && x->prefetches <= last)
         add_link(l, PN_LINK_PREFETCH, x->prefetches, NONE);
+    else if (x->prefetches >= 0 && l->code[x->prefetches].prefetches < 0)
+        l->code[x->prefetches].prefetches = x->prefetches; // the chain will not know its address
     if (node->primitive == PN_MAP)
         link_map(l, instruction, node->variant);
     else

@@ -241,7 +241,7 @@ static pn_status finish(compiler *c, pn_strip_program *program) {
                                 ? root->operands[0]
                                 : root;
     program->count = program->row_length = range->count;
-    program->strip_length = PN_STRIP_BYTES / 4;
+    program->strip_length = PN_STRIP_BYTES / pn_greatest(pn_dtype_size(root->dtype), 4);
     assign_donors(c);
     assign_prefetches(c);
     PN_TRY(pn_chain_instructions(c->plan, c->code, c->count, c->result));

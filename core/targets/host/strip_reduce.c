@@ -68,16 +68,18 @@ static void fold_segment(const reduction *r, int64_t unit, void *scratch) {
     int64_t segment = unit / r->column_blocks, outer = segment / r->segment_count;
     int64_t row = segment % r->segment_count * r->segment_length;
     int64_t end = pn_least(row + r->segment_length, r->length);
-    int64_t rows_per_strip = pn_greatest(STRIP / r->inner, 1);
+    // A program of narrow elements computes two strips at once.
+    int64_t most = r->machine->program->strip_length < 2 * STRIP ? STRIP : 2 * STRIP;
+    int64_t rows_per_strip = r->inner > STRIP ? 1 : most / r->inner;
     int64_t *accumulators = fresh_accumulators(r, scratch, width);
     for (; row < end; row += rows_per_strip) {
         int64_t rows = pn_least(rows_per_strip, end - row);
-        const void *strip =
+        const char *strip =
             evaluate(r, (outer * r->length + row) * r->inner + column, rows * width, scratch);
-        if (r->inner == 1)
-            r->fold_rows(accumulators, strip, 1, rows);
-        else
-            r->fold_columns(accumulators, strip, rows, width);
+        if (r->inner > 1) r->fold_columns(accumulators, strip, rows, width);
+        for (int64_t done = 0; r->inner == 1 && done < rows; done += STRIP)
+            r->fold_rows(accumulators, strip + done * pn_dtype_size(r->dtype), 1,
+                         pn_least(STRIP, rows - done));
     }
     if (r->partials)
         memcpy(r->partials + segment * r->inner + column, accumulators, (size_t)width * 8);

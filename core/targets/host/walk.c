@@ -50,28 +50,48 @@ static void advance(const pn_walk *walk, cursor *at, int axis, int64_t steps) {
     }
 }
 
+// How many whole planes of the last two axes to take together, if each has very few rows. They are
+// then moved a row of each at a time.
+static int64_t planes_at(const pn_walk *walk, const cursor *at, int64_t count) {
+    enum { MOST_ROWS = 4 };
+    int last = walk->rank - 1;
+    if (last < 2 || walk->sizes[last - 1] > MOST_ROWS || at->index[last] + at->index[last - 1] > 0)
+        return 0;
+    int64_t planes = pn_least(count / (walk->sizes[last - 1] * walk->sizes[last]),
+                              walk->sizes[last - 2] - at->index[last - 2]);
+    return planes > MOST_ROWS ? planes : 0;
+}
+
 static void transfer(const pn_walk *walk, char *base, cursor *at, int64_t count, pn_span run,
                      bool is_store) {
     int last = walk->rank - 1;
-    int64_t width = walk->sizes[last], step = run.uniform ? 0 : 1;
+    int64_t size = walk->element_bytes, width = walk->sizes[last], step = run.uniform ? 0 : 1;
     char *dense = (char *)run.data;
     while (count > 0) {
-        int64_t length = pn_least(count, width - at->index[last]), rows = 1;
-        bool is_rectangle = length == width && last > 0;
-        if (is_rectangle)
-            rows = pn_least(count / width, walk->sizes[last - 1] - at->index[last - 1]);
-        char *strided = base + at->offset * walk->element_bytes;
-        int64_t row_stride = is_rectangle ? walk->strides[last - 1] : 0,
-                stride = walk->strides[last];
-        // Choosing between whole planes would copy them, and wait for every earlier store to land.
-        walk->move((pn_plane){is_store ? strided : dense, is_store ? row_stride : length * step,
-                              is_store ? stride : step},
-                   (pn_plane){is_store ? dense : strided, is_store ? length * step : row_stride,
-                              is_store ? step : stride},
-                   rows, length);
-        advance(walk, at, is_rectangle ? last - 1 : last, is_rectangle ? rows : length);
-        dense += rows * length * step * walk->element_bytes;
-        count -= rows * length;
+        int64_t length = pn_least(count, width - at->index[last]),
+                rows = planes_at(walk, at, count);
+        int axis = rows > 0 ? last - 2 : length == width && last > 0 ? last - 1 : last;
+        if (axis == last - 1)
+            rows = pn_least(count / width, walk->sizes[axis] - at->index[axis]);
+        else if (axis == last)
+            rows = 1;
+        int64_t turns = axis == last - 2 ? walk->sizes[last - 1] : 1, pitch = turns * length * step;
+        int64_t row_stride = walk->strides[axis], stride = walk->strides[last];
+        for (int64_t turn = 0; turn < turns; turn++) {
+            char *strided =
+                base + (at->offset + (turn ? turn * walk->strides[last - 1] : 0)) * size;
+            char *packed = dense + turn * length * step * size;
+            // Choosing between whole planes would copy them, and wait for every earlier store to
+            // land.
+            walk->move((pn_plane){is_store ? strided : packed, is_store ? row_stride : pitch,
+                                  is_store ? stride : step},
+                       (pn_plane){is_store ? packed : strided, is_store ? pitch : row_stride,
+                                  is_store ? step : stride},
+                       rows, length);
+        }
+        advance(walk, at, axis, axis == last ? length : rows);
+        dense += rows * pitch * size;
+        count -= rows * turns * length;
     }
 }
 

@@ -80,7 +80,8 @@ static void transform_together(const transform *t, int64_t group, char *scratch)
     }
     for (int part = 0; part < 2; part++)
         move(signals_of(t, &t->to[part], group),
-             (pn_plane){points + part * loops->vector_bytes, 2 * t->lanes, 1}, n, count);
+             (pn_plane){points + part * loops->vector_bytes, 2 * t->lanes, 1}, t->to->sizes[1],
+             count);
 }
 
 static void transform_part(void *context, int64_t task, void *scratch) {
@@ -94,7 +95,7 @@ pn_status pn_host_fourier(const pn_launch *launch) {
     const pn_array *x = launch->operands;
     int64_t size = pn_dtype_size(x->dtype),
             vector_bytes = PN_ISA_SELECT(pn_butterfly_loops)->vector_bytes;
-    int across = x->rank == 3 ? 2 : 0;
+    int across = x->rank == 3 && x->sizes[2] > 1 ? 2 : 0;
     transform t = {x,
                    launch->results,
                    .across = across,

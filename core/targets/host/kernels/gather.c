@@ -1,5 +1,6 @@
 // PN_GATHER and PN_GATHER_GRID. A line is what one outer position gives. A grid's lines come from
 // the rows that its first indices name.
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/status.h"
@@ -63,13 +64,20 @@ static run run_at(const pn_slicing *x, int64_t i, int64_t end) {
     return r;
 }
 
-// False unless the columns are a few long runs.
+static int compare_lengths(const void *a, const void *b) {
+    int64_t first = ((const run *)a)->count, second = ((const run *)b)->count;
+    return (first < second) - (first > second);
+}
+
+// False unless the columns are a few long runs. The longest come first, and bring the lines into
+// the cache in order.
 static bool find_runs(gathering *g) {
     const pn_slicing *x = &g->columns;
     for (int64_t i = 0; i < x->count; i += g->runs[g->run_count++].count) {
         if (g->run_count == pn_least(MOST_RUNS, x->count / SHORTEST_MEAN_RUN)) return false;
         g->runs[g->run_count] = run_at(x, i, x->count);
     }
+    qsort(g->runs, (size_t)g->run_count, sizeof(run), compare_lengths);
     return true;
 }
 

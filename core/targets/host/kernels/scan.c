@@ -24,11 +24,8 @@ typedef struct scan {
 
 static void scan_rows(void *context, int64_t task, void *scratch) {
     const scan *s = context;
-    for (int64_t row = task * s->per_task; row < pn_least((task + 1) * s->per_task, s->outer);
-         row++) {
-        int64_t at = row * s->length * s->element_bytes;
-        s->scan_row(s->out + at, s->x + at, s->length);
-    }
+    int64_t first = task * s->per_task, at = first * s->length * s->element_bytes;
+    s->scan_row(s->out + at, s->x + at, pn_least(s->per_task, s->outer - first), s->length);
 }
 
 static void carry_down(const scan *s, wide *carried, wide *strip, int64_t rows, int64_t width) {

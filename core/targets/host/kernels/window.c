@@ -14,6 +14,8 @@
 #include "targets/host/simd/window.h"
 
 enum { DEPTH, HEIGHT, WIDTH, TASK_ELEMENTS = 4096, FEWEST_LANES = 8 };
+// Taps times stride. About here, a call for each window costs less than a pass for each tap.
+enum { LONG_WINDOW_AREA = 256 };
 
 typedef struct axis {
     int64_t input, output, size, stride, dilation, padding;
@@ -28,6 +30,7 @@ typedef struct pooling {
     int64_t padded_width; // of an input row, with all that the windows reach on either side
     int64_t identity;
     pn_map_loop *combine, *copy;
+    pn_fold_loop *fold_window; // NULL unless the windows are long and far apart
 } pooling;
 
 // The input positions that one output position's window meets: from `first` to before `end`.
@@ -70,6 +73,20 @@ static void fold_lines(const pooling *p, row_source from, char *to) {
     if (so_far.uniform) p->copy(to, &so_far, width, NULL);
 }
 
+// Combining whole lines tap by tap would compute every window between these too.
+static void fold_long_windows(const pooling *p, const char *lines, int64_t rows, char *out) {
+    const axis *w = &p->axes[WIDTH];
+    int64_t bytes = pn_dtype_size(p->dtype);
+    double identity = pn_number_decode(&p->identity, p->dtype).real;
+    for (int64_t row = 0; row < rows; row++)
+        for (int64_t i = 0; i < w->output; i++, out += bytes) {
+            double total = identity;
+            p->fold_window(&total, lines + (row * p->padded_width + i * w->stride) * bytes, 1,
+                           w->size);
+            memcpy(out, &(int64_t){pn_number_encode(pn_real(total), p->dtype)}, (size_t)bytes);
+        }
+}
+
 static void fold_rows(const pooling *p, int64_t first, int64_t rows, char *scratch) {
     const axis *w = &p->axes[WIDTH];
     int64_t bytes = pn_dtype_size(p->dtype), count = rows * p->padded_width;
@@ -80,7 +97,8 @@ static void fold_rows(const pooling *p, int64_t first, int64_t rows, char *scrat
     for (int64_t row = 0; row < rows; row++)
         fold_lines(p, source_of(p, first + row),
                    lines + (row * p->padded_width + w->padding) * bytes);
-    if (is_plain) return;
+    if (p->fold_window) fold_long_windows(p, lines, rows, p->out + first * w->output * bytes);
+    if (is_plain || p->fold_window) return;
     const char *folded = lines;
     for (int64_t tap = 1; tap < w->size; tap++, folded = windows)
         p->combine(windows,
@@ -91,29 +109,38 @@ static void fold_rows(const pooling *p, int64_t first, int64_t rows, char *scrat
                (pn_matrix){(void *)folded, p->dtype, p->padded_width, w->stride}, rows, w->output);
 }
 
-// A long line's maximum is found a vector at a time, and few lines then need to be searched.
-static bool is_surely_at_most(const pooling *p, const char *image, int64_t line, taps columns,
-                              double bound) {
+static double element_at(const pooling *p, const char *image, int64_t at) {
+    return p->dtype == PN_F32 ? ((const float *)image)[at] : ((const double *)image)[at];
+}
+
+// A long line's maximum is found a vector at a time. NaN if the line is short, or has a NaN.
+static double greatest_of(const pooling *p, const char *image, int64_t line, taps columns) {
     int64_t length = columns.end - columns.first;
-    if (columns.step != 1 || length < FEWEST_LANES) return false;
+    if (columns.step != 1 || length < FEWEST_LANES) return NAN;
     double greatest = -INFINITY;
     PN_ISA_SELECT(pn_fold_loops)
         ->rows[PN_FOLD_MAX][p->dtype](
             &greatest, image + (line + columns.first) * pn_dtype_size(p->dtype), 1, length);
-    return greatest <= bound;
+    return greatest;
 }
 
-// For rows of too few windows to fill a vector.
+// For rows of too few windows to fill a vector, and for windows that fill several.
 static int64_t locate_alone(const pooling *p, row_source from, taps columns) {
     int64_t found = -1;
     double best = 0;
     for (int64_t d = from.depths.first; d < from.depths.end; d += from.depths.step)
         for (int64_t h = from.heights.first; h < from.heights.end; h += from.heights.step) {
             int64_t line = (d * p->axes[HEIGHT].input + h) * p->axes[WIDTH].input;
-            if (found >= 0 && is_surely_at_most(p, from.image, line, columns, best)) continue;
+            double greatest = greatest_of(p, from.image, line, columns);
+            if (!isnan(greatest)) {
+                if (found >= 0 && !(greatest > best)) continue;
+                best = greatest;
+                for (found = line + columns.first; element_at(p, from.image, found) != best;)
+                    found++;
+                continue;
+            }
             for (int64_t at = line + columns.first; at < line + columns.end; at += columns.step) {
-                double x = p->dtype == PN_F32 ? ((const float *)from.image)[at]
-                                              : ((const double *)from.image)[at];
+                double x = element_at(p, from.image, at);
                 if (found >= 0 && !(x > best) && !isnan(x)) continue;
                 best = x;
                 found = at;
@@ -130,7 +157,8 @@ static void locate_rows(const pooling *p, int64_t first, int64_t rows, double *b
         int64_t *found = (int64_t *)p->out + row * w->output;
         memset(found, -1, (size_t)w->output * sizeof *found);
         row_source from = source_of(p, row);
-        bool is_narrow = w->output < FEWEST_LANES;
+        bool is_narrow =
+            w->output < FEWEST_LANES || (w->size >= 4 * FEWEST_LANES && w->dilation == 1);
         for (int64_t i = 0; i < w->output && is_narrow; i++)
             found[i] = locate_alone(p, from, taps_of(w, i));
         for (int64_t d = from.depths.first; d < from.depths.end && !is_narrow;
@@ -179,6 +207,10 @@ pn_status pn_host_window(const pn_launch *launch) {
                                          window->sizes[spatial],     window->strides[spatial],
                                          window->dilations[spatial], window->padding[spatial]};
     const axis *w = &p.axes[WIDTH];
+    if (w->dilation == 1 && w->stride >= FEWEST_LANES &&
+        w->size >= LONG_WINDOW_AREA / w->stride + 2)
+        p.fold_window =
+            PN_ISA_SELECT(pn_fold_loops)->rows[is_sum ? PN_FOLD_SUM : PN_FOLD_MAX][x->dtype];
     int64_t travel;
     if (!pn_multiply(w->output - 1, w->stride, &travel) || travel > INT64_MAX / 64)
         return pn_out_of_memory();

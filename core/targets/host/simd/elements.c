@@ -53,15 +53,17 @@ DEFINE_MOVES(8)
             *at = (type)(wide)FOLD(*at, ((const type *)updates)[i]);                               \
         }                                                                                          \
     }                                                                                              \
-    static void scan_##FOLD##_##T(void *out, const void *x, int64_t count) {                       \
+    static void scan_##FOLD##_##T(void *out, const void *x, int64_t rows, int64_t length) {        \
         int64_t word = pn_number_encode(pn_fold_identity(PN_FOLD_##FOLD, PN_##T), PN_##T);         \
         type identity;                                                                             \
         memcpy(&identity, &word, sizeof identity);                                                 \
-        wide carried = identity;                                                                   \
-        for (int64_t i = 0; i < count; i++) {                                                      \
-            wide next = ((const type *)x)[i];                                                      \
-            carried = FOLD(carried, next);                                                         \
-            ((type *)out)[i] = (type)carried;                                                      \
+        for (int64_t first = 0; first < rows * length; first += length) {                          \
+            wide carried = identity;                                                               \
+            for (int64_t i = first; i < first + length; i++) {                                     \
+                wide next = ((const type *)x)[i];                                                  \
+                carried = FOLD(carried, next);                                                     \
+                ((type *)out)[i] = (type)carried;                                                  \
+            }                                                                                      \
         }                                                                                          \
     }
 FOLDS(DEFINE_FOLDS)

@@ -12,7 +12,7 @@ typedef void pn_gather_loop(void *out, const void *table, int64_t size, const in
 typedef void pn_scatter_loop(void *table, int64_t size, const int64_t *indices, const void *updates,
                              int64_t count);
 // Carries floats as f64.
-typedef void pn_scan_loop(void *out, const void *x, int64_t count);
+typedef void pn_scan_loop(void *out, const void *x, int64_t rows, int64_t length);
 
 typedef struct pn_element_loops {
     pn_gather_loop *gather[9];   // by the element size in bytes

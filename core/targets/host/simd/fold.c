@@ -99,16 +99,35 @@ PN_INLINE void fold_rows(pn_fold fold, pn_dtype dtype, int64_t *accumulators, co
     }
 }
 
+// The extremes of some rows of a whole vector of columns, found before they are widened.
+PN_INLINE void fold_narrow_extremes(pn_fold fold, pn_dtype dtype, int64_t *accumulators,
+                                    const char *x, int64_t rows, int64_t step) {
+    const pn_dtype wide = accumulator_of(dtype);
+    pn_vbits total = load(x, dtype, dtype);
+    for (int64_t row = 1; row < rows; row++)
+        total = combine(fold, dtype, total, load(x + row * step, dtype, dtype));
+    for (int half = 0; half < 2; half++, accumulators += PN_LANES_F64) {
+        pn_vbits part =
+            promote(half ? pn_next_lanes(total, PN_VECTOR_BYTES / 2) : total, dtype, wide);
+        pn_store_i64(accumulators,
+                     (pn_vi64)combine(fold, wide, (pn_vbits)pn_load_i64(accumulators), part));
+    }
+}
+
 // Takes a few rows at a time: enough to keep an accumulator in its register for a while, and few
 // enough that the processor sees each row as a stream.
 PN_INLINE void fold_columns(pn_fold fold, pn_dtype dtype, int64_t *accumulators, const char *x,
                             int64_t rows, int64_t length) {
     const pn_dtype wide = accumulator_of(dtype);
     const int size = size_of(dtype);
+    const bool is_narrow_extreme = size == 4 && (fold == PN_FOLD_MAX || fold == PN_FOLD_MIN);
     int64_t tail = length % PN_LANES_F64, body = length - tail, step = length * size;
     for (int64_t first = 0; first < rows; first += ROWS_AT_ONCE) {
-        int64_t last = pn_least(first + ROWS_AT_ONCE, rows);
-        for (int64_t column = 0; column < body; column += PN_LANES_F64) {
+        int64_t last = pn_least(first + ROWS_AT_ONCE, rows), column = 0;
+        for (; is_narrow_extreme && column + PN_LANES_F32 <= body; column += PN_LANES_F32)
+            fold_narrow_extremes(fold, dtype, accumulators + column,
+                                 x + first * step + column * size, last - first, step);
+        for (; column < body; column += PN_LANES_F64) {
             pn_vbits total = (pn_vbits)pn_load_i64(accumulators + column);
             for (int64_t row = first; row < last; row++)
                 total =

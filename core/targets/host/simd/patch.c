@@ -118,37 +118,53 @@ static void copy(void *to, int64_t to_stride, const pn_patches *p) {
 // Enough independent sums to hide the latency of a multiply-add.
 enum { SUMS = 8 };
 
-// Works on SUMS lines at once; past the last line, it repeats that one. The last vector of a line
-// overlaps the one before it.
+// Computes SUMS runs of one length at once, and stores the first `count`, each from its column on.
+// The last vector of a run overlaps the one before it.
+PN_INLINE void weigh_runs(char *to, const char *weights, const pn_patches *p, const char **sources,
+                          const int64_t *columns, int64_t count, int64_t length, pn_dtype dtype) {
+    int64_t size = pn_stored_size(dtype), lanes = pn_lanes(dtype);
+    for (int64_t next = 0; next < length; next += lanes) {
+        int64_t j = pn_greatest(pn_least(next, length - lanes), 0);
+        pn_reals sums[SUMS] = {0};
+        for (int64_t k = 0; k < p->depth; k++) {
+            pn_reals weight = pn_broadcast_real(weights + k * size, dtype);
+#pragma GCC unroll 8
+            for (int i = 0; i < SUMS; i++) {
+                pn_reals x = pn_load_reals(sources[i] + (p->taps[k] + j) * size, dtype);
+                sums[i] = pn_fma_reals(weight, x, sums[i], dtype);
+            }
+        }
+#pragma GCC unroll 8
+        for (int i = 0; i < SUMS; i++) {
+            // A short line spills into the lines after it, which are written later.
+            int64_t column = columns[i] + j;
+            pn_reals sum = sums[i];
+            if (column + lanes <= p->columns)
+                pn_store_reals(to + column * size, sums[i]);
+            else if (i < count)
+                memcpy(to + column * size, &sum, (size_t)(length * size));
+        }
+    }
+}
+
+// Takes SUMS lines at once, and past the last line repeats that one. If there are too few lines for
+// that, it takes SUMS parts of each, of which the last ones may overlap.
 PN_INLINE void weigh_lines_as(char *to, const char *weights, const pn_patches *p, int64_t length,
                               pn_dtype dtype) {
     int64_t size = pn_stored_size(dtype), lanes = pn_lanes(dtype), lines = p->columns / length;
-    for (int64_t line = 0; line < lines; line += SUMS) {
-        const char *sources[SUMS];
-        for (int i = 0; i < SUMS; i++)
-            sources[i] = (const char *)p->data + p->positions[pn_least(line + i, lines - 1)] * size;
-        for (int64_t next = 0; next < length; next += lanes) {
-            int64_t j = pn_greatest(pn_least(next, length - lanes), 0);
-            pn_reals sums[SUMS] = {0};
-            for (int64_t k = 0; k < p->depth; k++) {
-                pn_reals weight = pn_broadcast_real(weights + k * size, dtype);
-#pragma GCC unroll 8
-                for (int i = 0; i < SUMS; i++) {
-                    pn_reals x = pn_load_reals(sources[i] + (p->taps[k] + j) * size, dtype);
-                    sums[i] = pn_fma_reals(weight, x, sums[i], dtype);
-                }
-            }
-#pragma GCC unroll 8
-            for (int i = 0; i < SUMS; i++) {
-                // A short line spills into the lines after it, which are written later.
-                int64_t column = (line + i) * length + j;
-                pn_reals sum = sums[i];
-                if (column + lanes <= p->columns)
-                    pn_store_reals(to + column * size, sums[i]);
-                else if (line + i < lines)
-                    memcpy(to + column * size, &sum, (size_t)(length * size));
-            }
+    int64_t part = pn_round_up(pn_divide_up(length, SUMS), lanes), columns[SUMS];
+    bool is_parted = lines * part < length;
+    const char *sources[SUMS];
+    for (int64_t line = 0; line < lines; line += is_parted ? 1 : SUMS) {
+        for (int i = 0; i < SUMS; i++) {
+            int64_t own = is_parted ? line : line + i,
+                    start = is_parted ? pn_least(i * part, length - part) : 0;
+            sources[i] =
+                (const char *)p->data + (p->positions[pn_least(own, lines - 1)] + start) * size;
+            columns[i] = own * length + start;
         }
+        weigh_runs(to, weights, p, sources, columns, is_parted ? SUMS : lines - line,
+                   is_parted ? part : length, dtype);
     }
 }
 

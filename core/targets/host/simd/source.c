@@ -195,6 +195,7 @@ PN_INLINE void transpose_alternates(pn_plane to, pn_plane from, int64_t rows, in
 }
 
 PN_INLINE void move(pn_plane to, pn_plane from, int64_t rows, int64_t length, int size) {
+    enum { SHORTEST_RUN = 4 }; // that repays a loop of its own
     if (rows == 0 || length == 0) return;
     if (length == 1 || (to.stride != 1 && to.row_stride == 1 && rows > 1)) {
         int64_t columns = length;
@@ -217,6 +218,8 @@ PN_INLINE void move(pn_plane to, pn_plane from, int64_t rows, int64_t length, in
         take_alternates(to, from, rows, length, size);
     else if (to.stride == 1 && from.stride == -1)
         reverse_rows(to, from, rows, length, size);
+    else if (length <= SHORTEST_RUN && rows > length)
+        move_singly(flipped(to), flipped(from), length, rows, size);
     else
         move_singly(to, from, rows, length, size);
 }
@@ -230,7 +233,10 @@ PN_INLINE void alternate(char *restrict to, const char *even, int even_step, con
     }
 }
 
-PN_INLINE void interleave(char *to, const pn_span *in, int64_t count, int size) {
+PN_INLINE void interleave(char *to, const pn_span *in, int64_t count, const char *upcoming,
+                          int size) {
+    for (int64_t at = 0; upcoming && at < 2 * count * size; at += PN_CACHE_LINE)
+        __builtin_prefetch(upcoming + at, 0, 2);
     if (in[0].uniform)
         alternate(to, in[0].data, 0, in[1].data, !in[1].uniform, count, size);
     else if (in[1].uniform)
@@ -242,7 +248,7 @@ PN_INLINE void interleave(char *to, const pn_span *in, int64_t count, int size) 
 #define DEFINE_MOVE(size)                                                                          \
     static void interleave_##size(void *to, const pn_span *in, int64_t count,                      \
                                   const void *upcoming) {                                          \
-        interleave(to, in, count, size);                                                           \
+        interleave(to, in, count, upcoming, size);                                                 \
     }                                                                                              \
     static void move_##size(pn_plane to, pn_plane from, int64_t rows, int64_t length) {            \
         move(to, from, rows, length, size);                                                        \
