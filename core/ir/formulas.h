@@ -75,9 +75,6 @@ static inline pn_value *pn_reciprocal(pn_builder *b, pn_value *x) {
 static inline pn_value *pn_tan(pn_builder *b, pn_value *x) {
     return pn_div(b, pn_sin(b, x), pn_cos(b, x));
 }
-static inline pn_value *pn_trunc(pn_builder *b, pn_value *x) {
-    return pn_select(b, pn_is_below(b, x, 0), pn_ceil(b, x), pn_floor(b, x));
-}
 
 // An odd function of x, given its value at |x|.
 static inline pn_value *pn_odd(pn_builder *b, pn_value *x, pn_value *y) {

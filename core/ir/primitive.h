@@ -50,6 +50,8 @@ typedef enum pn_primitive {
     // An index out of range is clamped. Attribute: the axis.
     PN_GATHER,
     // (base, indices, updates) -> the inverse of PN_GATHER, combining as a pn_scatter says.
+    // For a target that has a kernel for PN_GATHER_GRID, all three may be [outer, any, inner], with
+    // an index for each update.
     PN_SCATTER,
     // (x[batch, spatial...]) -> a pn_pooling over sliding windows. Attributes: pn_window.
     PN_WINDOW,
@@ -206,6 +208,7 @@ enum {
     X(NOT, not, 1, PN_ON_BITS)                                                                     \
     X(FLOOR, floor, 1, PN_ON_FLOATS)                                                               \
     X(CEIL, ceil, 1, PN_ON_FLOATS)                                                                 \
+    X(TRUNC, trunc, 1, PN_ON_FLOATS)                                                               \
     X(ROUND, round, 1, PN_ON_FLOATS)                                                               \
     X(FLUSH_SUBNORMAL, flush_subnormal, 1, PN_ON_FLOATS)                                           \
     X(SQRT, sqrt, 1, PN_ON_FLOATS)                                                                 \
@@ -226,6 +229,7 @@ enum {
     X(REM, rem, 2, PN_ON_NUMBERS)                                                                  \
     X(POW, pow, 2, PN_ON_FLOATS)                                                                   \
     X(ATAN2, atan2, 2, PN_ON_FLOATS)                                                               \
+    X(COPY_SIGN, copy_sign, 2, PN_ON_FLOATS)                                                       \
     X(MAX, max, 2, PN_ON_MATH)                                                                     \
     X(MIN, min, 2, PN_ON_MATH)                                                                     \
     X(AND, and, 2, PN_ON_BITS)                                                                     \

@@ -50,6 +50,18 @@ static hlo_term flushed(hlo_writer *w, hlo_term x) {
     return hlo_select(w, is_subnormal, hlo_with_integer(w, "multiply", x, 0), x);
 }
 
+static hlo_term truncated(hlo_writer *w, hlo_term x) {
+    hlo_term is_negative = hlo_compare(w, "LT", x, hlo_integer(w, x, 0));
+    return hlo_select(w, is_negative, hlo_unary(w, "ceil", x), hlo_unary(w, "floor", x));
+}
+
+// Only the bits tell the sign of a zero or a NaN, and narrowing to f32 keeps it.
+static hlo_term with_sign_of(hlo_writer *w, hlo_term x, hlo_term y) {
+    hlo_term bits = hlo_bits_of(w, hlo_convert(w, y, PN_F32)), magnitude = hlo_unary(w, "abs", x);
+    hlo_term is_negative = hlo_compare(w, "LT", bits, hlo_integer(w, bits, 0));
+    return hlo_select(w, is_negative, hlo_unary(w, "negate", magnitude), magnitude);
+}
+
 static bool rounds(pn_map_op op, pn_dtype dtype) {
     return pn_is_float(dtype) && op >= PN_SQRT && op <= PN_ATAN2;
 }
@@ -59,6 +71,8 @@ hlo_term hlo_translate_map(hlo_writer *w, const pn_value *node) {
     hlo_term x = hlo_operand(w, node, 0), y = hlo_operand(w, node, node->operand_count > 1);
     if (op == PN_COPY) return x;
     if (op == PN_FLUSH_SUBNORMAL) return flushed(w, x);
+    if (op == PN_TRUNC) return truncated(w, x);
+    if (op == PN_COPY_SIGN) return with_sign_of(w, x, y);
     if (rounds(op, x.dtype))
         return hlo_rounding_map(w, op, node->operand_count, (hlo_term[]){x, y});
     if (op == PN_ABS && !pn_is_float(x.dtype)) return hlo_wrapping_abs(w, x);

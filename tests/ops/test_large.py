@@ -240,6 +240,23 @@ def test_depthwise_convolution_of_a_few_long_lines(shape):
     check(lambda x, weight: F.conv2d(x, weight, padding=(0, 3), groups=5), x, weight)
 
 
+@pytest.mark.parametrize("dtype", [torch.float64, torch.int16, torch.bool])
+@pytest.mark.parametrize("axis", [0, 1, 2])
+def test_an_index_for_each_element(dtype, axis):
+    def program(x, index, source):
+        return (
+            x.scatter(axis, index, source),
+            x.scatter(axis, index, 1),
+            x.scatter_reduce(axis, index, source, "amax"),
+            x.clone().scatter_add_(axis, index, source),
+        )
+
+    shape = [9, 11, 300]
+    x = torch.randint(-3, 4, shape).to(dtype)
+    shape[axis] = 70
+    check(program, x, torch.randint(x.size(axis), shape), torch.randint(-3, 4, shape).to(dtype))
+
+
 @pytest.mark.parametrize("share", [0.001, 0.5, 1])
 def test_positions_of_a_mask(share):
     check(

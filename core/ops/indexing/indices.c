@@ -223,6 +223,36 @@ pn_value *pn_combine(pn_builder *b, pn_scatter how, pn_value *base, int axis, pn
     return pn_convert(b, folds, base->dtype);
 }
 
+bool pn_suits_combining_elements(const pn_builder *b, const pn_value *base, int axis,
+                                 const pn_value *indices) {
+    enum { SPARSEST = 8, SHORTEST_SLICE = 16 };
+    if (b->status != PN_OK || indices->rank != base->rank || base->count == 0) return false;
+    int64_t sizes[PN_MAX_RANK], inner = pn_product(base->sizes + axis + 1, base->rank - axis - 1);
+    pn_sizes_with(base, axis, indices->sizes[axis], sizes);
+    return pn_has_shape(indices, base->rank, sizes) && indices->count > base->count / SPARSEST &&
+           (inner == 1 || inner >= SHORTEST_SLICE) && pn_has_kernel(b, PN_GATHER_GRID, base->dtype);
+}
+
+pn_value *pn_combine_elements(pn_builder *b, pn_scatter how, pn_value *base, int axis,
+                              pn_value *indices, pn_value *updates) {
+    pn_dtype wide = dtype_for_combining(how, base->dtype);
+    int64_t outer = pn_product(base->sizes, axis), inner = base->count / outer / base->sizes[axis];
+    pn_value *operands[3] = {pn_convert(b, base, wide), indices};
+    operands[2] = pn_broadcast(b, pn_convert(b, updates, wide), indices->rank, indices->sizes);
+    for (int i = 0; i < 3 && b->status == PN_OK; i++)
+        operands[i] = pn_reshape(b, operands[i], PN_SIZES(outer, operands[i]->sizes[axis], inner));
+    pn_value *y = pn_record(b, &(pn_value){.primitive = PN_SCATTER,
+                                           .variant = (int)how,
+                                           .dtype = wide,
+                                           .rank = 3,
+                                           .sizes = (int64_t[]){outer, base->sizes[axis], inner},
+                                           .attributes = &(int64_t){1},
+                                           .attribute_words = 1,
+                                           .operands = operands,
+                                           .operand_count = 3});
+    return pn_reshape(b, pn_convert(b, y, base->dtype), base->rank, base->sizes);
+}
+
 pn_scatter pn_reduction_named(pn_builder *b, const pn_arg *name) {
     static const char *const names[PN_FOLD_COUNT][2] = {
         [PN_SCATTER_ADD] = {"sum", "mean"},

@@ -73,6 +73,12 @@ static inline pn_value *pn_accumulate(pn_builder *b, pn_value *base, int axis, p
                                       pn_value *updates) {
     return pn_combine(b, PN_SCATTER_ADD, base, axis, indices, updates);
 }
+// Whether the target should take indices for each element as they are, with pn_combine_elements.
+// It can then share them among threads. Otherwise they are made pn_flat_positions.
+bool pn_suits_combining_elements(const pn_builder *b, const pn_value *base, int axis,
+                                 const pn_value *indices);
+pn_value *pn_combine_elements(pn_builder *b, pn_scatter how, pn_value *base, int axis,
+                              pn_value *indices, pn_value *updates);
 // For PyTorch's `reduce` strings. A mean adds.
 pn_scatter pn_reduction_named(pn_builder *b, const pn_arg *name);
 

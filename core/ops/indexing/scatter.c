@@ -82,6 +82,11 @@ static void return_with_elements(pn_call *c, const char *name, method m) {
     pn_index_rule rule = {name, PN_FAILED};
     indices =
         pn_checked_indices(b, pn_row_indices(b, indices, axis, x->sizes), x->sizes[axis], rule);
+    if (!m.averages && !m.drops_base && pn_suits_combining_elements(b, x, axis, indices)) {
+        x = pn_combine_elements(b, m.how, x, axis, indices, updates);
+        pn_return(c, pn_reshape(b, x, self->rank, self->sizes));
+        return;
+    }
     pn_value *positions = pn_flat_positions(b, indices, axis, x->sizes);
     return_combined(c, m, (pn_merged_axes){x, 0, indices->rank - 1, positions}, updates);
 }

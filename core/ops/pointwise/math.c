@@ -52,11 +52,6 @@ static pn_value *sign_bit(pn_builder *b, pn_value *const *x, const pn_arg *args)
     return has_sign_bit(b, x[0]);
 }
 
-static pn_value *copy_sign(pn_builder *b, pn_value *const *x, const pn_arg *args) {
-    pn_value *magnitude = pn_abs(b, x[0]);
-    return pn_select(b, has_sign_bit(b, x[1]), pn_neg(b, magnitude), magnitude);
-}
-
 static pn_value *angle(pn_builder *b, pn_value *const *x, const pn_arg *args) {
     pn_value *zero = pn_replace(b, x[0], pn_eq(b, x[0], x[0]), 0);
     pn_value *is_negative = pn_is_torch_since(2, 16)
@@ -242,7 +237,7 @@ const pn_operator pn_math_operators[] = {
     PN_ELEMENTWISE("sign sgn", sign, "x", PN_ANY | PN_SAME_DTYPE),
 
     PN_ELEMENTWISE("signbit", sign_bit, "x", PN_ANY | PN_GIVES_BOOL | PN_NO_CASTING),
-    PN_ELEMENTWISE("copysign.Tensor copysign.Scalar", copy_sign, "xx", PN_TO_FLOAT),
+    PN_PRIMITIVE("copysign.Tensor copysign.Scalar", PN_COPY_SIGN, "xx", PN_TO_FLOAT),
     PN_ELEMENTWISE("angle", angle, "x", PN_TO_FLOAT),
 
     PN_PRIMITIVE("sqrt", PN_SQRT, "x", PN_TO_FLOAT),

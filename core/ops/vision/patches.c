@@ -1,4 +1,5 @@
 // Cutting an image into patches, and summing them back, one axis at a time.
+#include "base/strides.h"
 #include "ops/vision/pooling.h"
 
 typedef struct patching {
@@ -85,6 +86,19 @@ static void col2im(pn_call *c) {
     pn_return(c, pn_convert(b, x, self->dtype));
 }
 
+// Windows that do not overlap have nothing to add up, so they are written where they lie.
+static pn_value *written_apart(pn_builder *b, pn_value *zeros, int axis, int64_t step,
+                               pn_value *grad) {
+    int64_t own[PN_MAX_RANK], strides[PN_MAX_RANK];
+    int order[PN_MAX_RANK];
+    pn_row_major_strides(zeros->rank, zeros->sizes, own);
+    for (int i = 0; i < grad->rank; i++) {
+        order[i] = i == axis + 1 ? grad->rank - 1 : i - (i > axis);
+        strides[i] = own[i - (i > axis)] * (i == axis ? pn_least(step, zeros->sizes[axis]) : 1);
+    }
+    return pn_write(b, zeros, 0, strides, pn_permute(b, grad, order));
+}
+
 // (grad, input_sizes, dim, size, step). The gradient has the windows along `dim`, and the taps
 // last.
 static void unfold_backward(pn_call *c) {
@@ -108,8 +122,10 @@ static void unfold_backward(pn_call *c) {
         if (room < 0 || (i < sums->rank && grad->sizes[i] != (i == axis ? count : sums->sizes[i])))
             pn_refuse(b, "the gradient does not match");
     }
-    pn_value *positions = pn_tap_positions(b, taps, 1, count, step);
-    sums = pn_accumulate(b, sums, axis, positions, pn_permute(b, grad, order));
+    if (b->status != PN_OK) return;
+    sums = step >= taps ? written_apart(b, sums, axis, step, grad)
+                        : pn_accumulate(b, sums, axis, pn_tap_positions(b, taps, 1, count, step),
+                                        pn_permute(b, grad, order));
     pn_return(c, pn_reshape(b, sums, zeros->rank, zeros->sizes));
 }
 

@@ -219,9 +219,14 @@ static pn_value *spread(pn_builder *b, pn_scatter combine, pn_value *y, pn_value
     pn_format_order(p->format, y->rank, order);
     zeros = pn_permute(b, zeros, order);
     positions = as_planes(b, pn_permute(b, positions, order), p);
-    positions = pn_flat_positions(b, positions, 1, as_planes(b, zeros, p)->sizes);
-    y = pn_combine(b, combine, pn_flatten(b, zeros), 0, pn_flatten(b, positions),
-                   pn_flatten(b, pn_permute(b, y, order)));
+    y = as_planes(b, pn_permute(b, y, order), p);
+    pn_value *planes = as_planes(b, zeros, p);
+    if (pn_suits_combining_elements(b, planes, 1, positions))
+        y = pn_combine_elements(b, combine, planes, 1, positions, y);
+    else
+        y = pn_combine(b, combine, pn_flatten(b, zeros), 0,
+                       pn_flatten(b, pn_flat_positions(b, positions, 1, planes->sizes)),
+                       pn_flatten(b, y));
     return pn_unpermute(b, pn_reshape(b, y, zeros->rank, zeros->sizes), order);
 }
 

@@ -35,6 +35,12 @@ static bool is_lookup(const pn_value *node) {
     return node->primitive == PN_GATHER && node->rank == 1 && is_dense(node->operands[0]);
 }
 
+// Alone, it only shares its operand's memory. But it need not keep a step from being fused.
+static bool is_reinterpretation(const pn_value *node) {
+    const pn_value *x = node->primitive == PN_BITCAST ? node->operands[0] : NULL;
+    return x && x->count == node->count && x->dtype != PN_BOOL && node->dtype != PN_BOOL;
+}
+
 static bool is_elementwise(const pn_value *node) {
     return node->primitive == PN_MAP || node->primitive == PN_CONVERT ||
            node->primitive == PN_IOTA || node->primitive == PN_RANDOM_BITS || is_lookup(node);
@@ -71,7 +77,9 @@ const pn_value *pn_unconverted_factor(const pn_value *node, int operand) {
     return has_kernel ? bytes_behind(node->operands[operand]) : NULL;
 }
 
-static bool streams_operand(const pn_value *node, int i) {
+static bool streams_operand(const pn_value *node, int i, int step) {
+    if (is_reinterpretation(node))
+        return step != node->index && pn_is_whole_base(node->operands[0]);
     if (!runs_in_strips(node) || !pn_is_whole_base(node->operands[i])) return false;
     if (node->primitive == PN_WRITE || node->primitive == PN_GATHER) return i == 1;
     return !is_elementwise(node) || node->operands[i]->count == node->count;
@@ -88,11 +96,13 @@ static bool would_block_a_write(const pn_graph *graph, const demand *demands, co
     return false;
 }
 
-static int choose_step(const pn_graph *graph, const demand *demands, int index) {
+static int choose_step(const pn_plan *plan, const demand *demands, int index) {
+    const pn_graph *graph = plan->graph;
     const pn_value *node = graph->nodes[index];
     if (node->primitive == PN_RESULT) return node->operands[0]->index;
     int step = demands[index].first_streamed;
-    bool can_join = is_elementwise(node) && step < demands[index].first_loaded &&
+    bool is_passed_on = is_reinterpretation(node) && plan->placements[index].last_use == step;
+    bool can_join = (is_elementwise(node) || is_passed_on) && step < demands[index].first_loaded &&
                     demands[step].member_count < PN_MAX_FUSED_NODES &&
                     !would_block_a_write(graph, demands, node, step);
     return can_join ? step : index;
@@ -109,7 +119,7 @@ static void place(pn_plan *plan, demand *demands, int index) {
     const pn_graph *graph = plan->graph;
     const pn_value *node = graph->nodes[index];
     pn_placement *placement = &plan->placements[index];
-    int step = choose_step(graph, demands, index);
+    int step = choose_step(plan, demands, index);
     placement->step = step;
     placement->is_stored = step == index || placement->last_use != step;
     placement->next_member = demands[step].first_member;
@@ -126,7 +136,7 @@ static void place(pn_plan *plan, demand *demands, int index) {
     for (int i = 0; i < node->operand_count && node->primitive != PN_RESULT; i++) {
         const pn_value *bytes = pn_unconverted_factor(node, i);
         int source = pn_base_index(bytes ? bytes : node->operands[i]);
-        use(plan, demands, source, step, streams_operand(node, i));
+        use(plan, demands, source, step, streams_operand(node, i, step));
         if (updates_operand(node, i)) lower_to(&demands[source].overwritten, step);
     }
 }

@@ -97,9 +97,10 @@ static pn_status compile_node(compiler *c, int index) {
         return PN_OK;
     }
     pn_dtype from = node->operands[node->operand_count - 1]->dtype;
-    instruction->loop = node->primitive == PN_MAP
-                            ? PN_ISA_SELECT(pn_map_loops)->map[node->variant][from]
-                            : PN_ISA_SELECT(pn_convert_loops)->convert[node->dtype][from];
+    int op = node->primitive == PN_BITCAST ? PN_COPY : node->variant;
+    instruction->loop = node->primitive == PN_CONVERT
+                            ? PN_ISA_SELECT(pn_convert_loops)->convert[node->dtype][from]
+                            : PN_ISA_SELECT(pn_map_loops)->map[op][from];
     return PN_OK;
 }
 

@@ -41,6 +41,26 @@ static void scatter_columns(void *context, int64_t task, void *scratch) {
         scatter_slices(s, unit / blocks, unit % blocks * BLOCK_COLUMNS);
 }
 
+// Each update has an index of its own, so threads divide the outer positions.
+static void scatter_planes(void *context, int64_t task, void *scratch) {
+    const scattering *s = context;
+    const pn_slicing *x = &s->slicing;
+    int64_t *positions = scratch, each = x->count * x->inner;
+    for (int64_t outer = task * s->per_task; outer < pn_least((task + 1) * s->per_task, x->outer);
+         outer++) {
+        char *plane = x->whole + outer * x->size * x->inner * x->element_bytes;
+        for (int64_t done = 0, count; done < each; done += count) {
+            int64_t first = outer * each + done, column = done % x->inner;
+            count = x->inner == 1 ? each : pn_least(BLOCK_COLUMNS, x->inner - column);
+            for (int64_t i = 0; i < count && x->inner > 1; i++)
+                positions[i] = pn_index_at(x, first + i) * x->inner + column + i;
+            s->put_elements(plane, x->size * x->inner,
+                            x->inner == 1 ? x->indices + first : positions,
+                            x->slices + first * x->element_bytes, count);
+        }
+    }
+}
+
 pn_status pn_host_scatter(const pn_launch *launch) {
     const pn_array *result = &launch->results[0];
     const pn_element_loops *elements = PN_ISA_SELECT(pn_element_loops);
@@ -51,9 +71,16 @@ pn_status pn_host_scatter(const pn_launch *launch) {
     pn_fold fold = replaces ? PN_FOLD_SUM : (pn_fold)launch->variant;
     if (!replaces)
         s.combine = PN_ISA_SELECT(pn_map_loops)->map[pn_map_of_fold(fold)][result->dtype];
-    if (x.inner == 1)
+    bool is_by_element = launch->operands[1].rank > 1;
+    if (x.inner == 1 || is_by_element)
         s.put_elements =
             replaces ? elements->replace[x.element_bytes] : elements->fold_in[fold][result->dtype];
+    if (is_by_element) {
+        s.per_task =
+            pn_divide_up(PN_SLICES_TASK_BYTES / PN_SLICE_OVERHEAD_BYTES, x.count * x.inner);
+        return pn_parallel_for(pn_divide_up(x.outer, s.per_task), sizeof(int64_t[BLOCK_COLUMNS]),
+                               scatter_planes, &s);
+    }
     int64_t slice_bytes = pn_least(x.inner, BLOCK_COLUMNS) * x.element_bytes;
     s.per_task =
         pn_divide_up(PN_SLICES_TASK_BYTES, x.count * (slice_bytes + PN_SLICE_OVERHEAD_BYTES));

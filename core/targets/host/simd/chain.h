@@ -12,6 +12,7 @@
     X(ABS, T, t, VECTORS, pn_abs_##t(a))                                                           \
     X(FLOOR, T, t, VECTORS, pn_floor_##t(a))                                                       \
     X(CEIL, T, t, VECTORS, pn_ceil_##t(a))                                                         \
+    X(TRUNC, T, t, VECTORS, pn_with_sign_##t(pn_floor_##t(pn_abs_##t(a)), a))                      \
     X(ROUND, T, t, VECTORS, pn_round_##t(a))                                                       \
     X(SQRT, T, t, VECTORS, pn_sqrt_##t(a))
 #define PN_BINARY_LINKS(X, T, t)                                                                   \
@@ -19,6 +20,7 @@
     X(SUB, T, t, VECTORS, a - b)                                                                   \
     X(MUL, T, t, VECTORS, (a) * (b))                                                               \
     X(DIV, T, t, VECTORS, a / b)                                                                   \
+    X(COPY_SIGN, T, t, VECTORS, pn_with_sign_##t(pn_abs_##t(a), b))                                \
     X(MAX, T, t, VECTORS, pn_max_##t(a, b))                                                        \
     X(MIN, T, t, VECTORS, pn_min_##t(a, b))
 #define PN_COMPARISONS(X, T, t)                                                                    \

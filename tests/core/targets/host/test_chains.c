@@ -18,9 +18,9 @@ static pn_value *any_value(const formula *f) {
 }
 
 static pn_value *next_value(formula *f) {
-    static const pn_map_op ops[] = {PN_NEG, PN_ABS, PN_FLOOR, PN_CEIL, PN_ROUND, PN_SQRT,
-                                    PN_SIN, PN_ADD, PN_SUB,   PN_MUL,  PN_DIV,   PN_MAX,
-                                    PN_MIN, PN_EQ,  PN_NE,    PN_LT,   PN_LE,    PN_SELECT};
+    static const pn_map_op ops[] = {PN_NEG, PN_ABS, PN_FLOOR, PN_CEIL, PN_TRUNC, PN_ROUND, PN_SQRT,
+                                    PN_SIN, PN_ADD, PN_SUB,   PN_MUL,  PN_DIV,   PN_MAX,   PN_MIN,
+                                    PN_EQ,  PN_NE,  PN_LT,    PN_LE,   PN_SELECT};
     static const pn_dtype others[] = {PN_BF16, PN_F16, PN_F32};
     pn_value *x = any_value(f), *y = any_value(f);
     unsigned choice = test_random() % (PN_LENGTH(ops) + 6);

@@ -170,7 +170,11 @@ static void test_error_of_pairs(void) {
                     x[i] = run < 2 ? 2 : sample(run, dtype);
                     y[i] = run < 2 ? (i - RUN / 2.0 + 0.5) * (run + 2) : sample(run / 6, dtype);
                     if (run % 7 == 5 && (run % 2 || i % 2))
-                        x[i] = 2; // alone, and among other bases
+                        x[i] = 2;                          // alone, and among other bases
+                    if (run % 7 == 6 && f->op == PN_POW) { // a result anywhere in range
+                        x[i] = run % 2 ? 1 + test_uniform() / 2 : fabs(x[i]);
+                        y[i] = test_uniform() * (dtype == PN_F64 ? 745 : 100) / log(x[i]);
+                    }
                     if (run % 7 == 3) y[i] = rint(y[i]);
                     if (run % 7 == 4 && f->op == PN_REM) x[i] = y[i] * i;
                 }

@@ -126,6 +126,8 @@ static bool real_reference(pn_map_op op, pn_dtype dtype, double a, double b, dou
     case PN_ABS: *y = fabs(a); break;
     case PN_FLOOR: *y = floor(a); break;
     case PN_CEIL: *y = ceil(a); break;
+    case PN_TRUNC: *y = trunc(a); break;
+    case PN_COPY_SIGN: *y = copysign(a, b); break;
     case PN_ROUND: *y = rint(a); break;
     case PN_FLUSH_SUBNORMAL:
         *y = fabs(a) < (dtype == PN_F32 ? FLT_MIN : DBL_MIN) ? a * 0 : a;
@@ -138,7 +140,7 @@ static bool real_reference(pn_map_op op, pn_dtype dtype, double a, double b, dou
     case PN_DIV: *y = a / b; break;
     case PN_REM: *y = fmod(a, b); break;
     case PN_POW:
-        *y = is_single ? powf((float)a, (float)b) : pow(a, b);
+        *y = pow(a, b); // not powf, which now and then rounds the wrong way
         return !isnan(a) && !isnan(b); // decoding quiets a NaN, and pow can tell
     case PN_MAX: *y = isnan(a) || a > b ? a : b; return a != 0 || b != 0; // either zero will do
     case PN_MIN: *y = isnan(a) || a < b ? a : b; return a != 0 || b != 0;
