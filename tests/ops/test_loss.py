@@ -137,3 +137,14 @@ def test_errors():
     check_raises(F.multi_margin_loss, x, target[:1])
     check_raises(F.ctc_loss, x[None], target, (1, 2), (1, 1))
     check_raises(F.ctc_loss, x[None], target, (1, 1), (1, 2))
+
+
+@pytest.mark.skipif(not hasattr(F, "linear_cross_entropy"), reason="it is new in PyTorch 2.13")
+def test_a_chunked_loss_of_halves_is_as_exact_as_the_cpus():
+    def loss(x, weight, labels):
+        options = torch.nn.LinearCrossEntropyOptions(batch_chunk_size=8)
+        return F.linear_cross_entropy(x, weight, labels, reduction="none", options=options)
+
+    x, weight = torch.randn(24, 8).bfloat16(), torch.randn(50, 8).bfloat16()
+    labels = (x @ weight.t()).argmax(1)  # small losses, which rounded logits would spoil
+    check(loss, x, weight, labels)

@@ -17,10 +17,11 @@ def register() -> None:
 
 
 def _install_for_device_tensors() -> None:
-    from . import compiled_optimizers, flex_attention, fork_rng, jagged, printing
+    from . import chunked_loss, compiled_optimizers, flex_attention, fork_rng, jagged, printing
 
     fork_rng.install()
     printing.install()
     when_imported("torch._dynamo.variables.optimizer", compiled_optimizers.install)
     when_imported("torch.nn.attention.flex_attention", flex_attention.install)
+    when_imported("torch.nn.modules.linear_cross_entropy_options", chunked_loss.install)
     when_imported("torch.nested._internal.ops", jagged.install)
