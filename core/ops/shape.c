@@ -230,10 +230,14 @@ static void triangle(pn_call *c) {
     pn_value *x = pn_tensor_at(c, 0);
     if (x->rank < 2) pn_refuse(b, "a triangle needs a matrix");
     if (b->status != PN_OK) return;
-    pn_value *rows = pn_coordinates(b, x->sizes[x->rank - 2], 1);
-    pn_value *diagonals = pn_sub(b, pn_iota(b, x->sizes[x->rank - 1]), rows);
-    pn_value *edge = pn_operand_at(c, 1, PN_I64);
-    pn_value *kept = c->op->flags == UPPER ? pn_ge(b, diagonals, edge) : pn_le(b, diagonals, edge);
+    const int64_t farthest = INT64_MAX / 2, width = x->sizes[x->rank - 1];
+    int64_t diagonal = pn_greatest(-farthest, pn_least(pn_integer_at(c, 1, 0), farthest));
+    pn_value *edges = pn_add(b, pn_coordinates(b, x->sizes[x->rank - 2], 1),
+                             pn_scalar(b, PN_I64, pn_integer(diagonal)));
+    // An edge that this rounds is outside the matrix either way.
+    edges = pn_convert(b, edges, pn_dtype_for_ranks(width));
+    pn_value *columns = pn_convert(b, pn_iota(b, width), edges->dtype);
+    pn_value *kept = c->op->flags == UPPER ? pn_ge(b, columns, edges) : pn_le(b, columns, edges);
     pn_return(c, pn_select(b, kept, x, pn_literal(b, x, 0)));
 }
 

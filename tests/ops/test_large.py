@@ -257,6 +257,18 @@ def test_an_index_for_each_element(dtype, axis):
     check(program, x, torch.randint(x.size(axis), shape), torch.randint(-3, 4, shape).to(dtype))
 
 
+@pytest.mark.parametrize("channels", [1, 3, 20])
+@pytest.mark.parametrize("points", [3, 40])
+@pytest.mark.parametrize("form", [torch.Tensor.contiguous, last])
+def test_sampling_a_grid(channels, points, form):
+    x = form(torch.randn(2, channels, 30, 41).double()).requires_grad_()
+    grid = (2.4 * torch.rand(2, points, 5, 2).double() - 1.2).requires_grad_()
+    for mode in ("nearest", "bilinear", "bicubic"):
+        check(F.grid_sample, x, grid, mode, align_corners=False)
+    grid.detach()[0, 0, 0, 0] = torch.nan
+    check(F.grid_sample, x.detach(), grid.detach(), align_corners=False)
+
+
 @pytest.mark.parametrize("share", [0.001, 0.5, 1])
 def test_positions_of_a_mask(share):
     check(

@@ -208,18 +208,21 @@ static pn_value *solve_by_halves(pn_builder *b, pn_value *a, pn_triangle part,
     return pn_concatenate(b, 2, halves, axis);
 }
 
+// Each unknown magnifies the rounding of those before it, which LAPACK lessens by fusing its
+// products and sums. For a small matrix float64 does that, on a chip that has it.
+static pn_dtype dtype_for_substitution(const pn_builder *b, const pn_value *a) {
+    bool lacks_doubles = b->settings.missing_dtypes >> PN_F64 & 1;
+    return lacks_doubles || is_for_kernel(b, PN_SOLVE_TRIANGLE, a) ? a->dtype : PN_F64;
+}
+
 pn_value *pn_solve_triangle(pn_builder *b, pn_value *a, pn_triangle part, bool has_unit_diagonal,
                             pn_value *right) {
-    bool has_kernel = is_for_kernel(b, PN_SOLVE_TRIANGLE, a);
-    if (!has_kernel && pn_rows(a) > PN_MOST_TRIANGLE_ROWS)
+    if (!is_for_kernel(b, PN_SOLVE_TRIANGLE, a) && pn_rows(a) > PN_MOST_TRIANGLE_ROWS)
         pn_refuse(b, "a triangle has more than %d rows", PN_MOST_TRIANGLE_ROWS);
     if (b->status != PN_OK) return right;
     right = batched(b, right, a);
     if (right->count == 0) return right;
-    // Each unknown magnifies the rounding of those before it, which LAPACK lessens by fusing its
-    // products and sums. Here float64 does that, on a chip that has it.
-    pn_dtype dtype = a->dtype,
-             wide = has_kernel || b->settings.missing_dtypes >> PN_F64 & 1 ? dtype : PN_F64;
+    pn_dtype dtype = a->dtype, wide = dtype_for_substitution(b, a);
     pn_value *operands[2], *x;
     operands[0] = pn_convert(b, a, wide);
     operands[1] = pn_convert(b, right, wide);
@@ -239,9 +242,12 @@ void pn_expand_solve_triangle(pn_builder *b, const pn_value *compound, pn_value 
 pn_value *pn_solve_lu(pn_builder *b, pn_lu a, bool is_transposed, pn_value *right) {
     if (!(is_for_kernel(b, PN_LU, a.factors) || is_small(b, a.factors))) return right;
     pn_value *x = batched(b, right, a.factors);
-    pn_value *factors = is_transposed ? pn_transposed(b, a.factors) : a.factors;
-    if (!is_transposed) x = pn_exchange_rows(b, a.exchanges, false, x);
-    x = pn_solve_triangle(b, factors, PN_LOWER, !is_transposed, x);
-    x = pn_solve_triangle(b, factors, PN_UPPER, is_transposed, x);
+    pn_value *factors = pn_convert(b, a.factors, dtype_for_substitution(b, a.factors));
+    if (is_transposed)
+        factors = pn_transposed(b, factors);
+    else
+        x = pn_exchange_rows(b, a.exchanges, false, x);
+    x = pn_solve_triangle(b, factors, PN_LOWER, !is_transposed, pn_convert(b, x, factors->dtype));
+    x = pn_convert(b, pn_solve_triangle(b, factors, PN_UPPER, is_transposed, x), a.factors->dtype);
     return is_transposed ? pn_exchange_rows(b, a.exchanges, true, x) : x;
 }

@@ -33,7 +33,7 @@ static pn_value *combine(pn_builder *b, method m, pn_value *base, int axis, pn_v
                          pn_value *updates) {
     pn_value *y = base;
     if (m.drops_base) {
-        y = pn_widen(b, base);
+        y = pn_is_half(base->dtype) ? base : pn_widen(b, base); // a half holds any identity
         pn_value *identity = pn_constant(b, y->dtype, pn_fold_identity((pn_fold)m.how, y->dtype));
         y = pn_scatter_into(b, PN_SCATTER_REPLACE, y, axis, indices, identity);
     }

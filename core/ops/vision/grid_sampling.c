@@ -3,6 +3,7 @@
 // sampling is one gather, and the input's gradient one scatter.
 #include "ir/compounds/sparse_dot.h"
 #include "ops/indexing/indices.h"
+#include "ops/indexing/merged.h"
 #include "ops/vision/filters.h"
 
 // PyTorch's values for `interpolation_mode` and `padding_mode`.
@@ -135,6 +136,10 @@ static sampling sampling_at(pn_call *c, int i) {
     return s;
 }
 
+static int64_t pixels_of(const sampling *s) {
+    return s->x->sizes[0] * pn_product(s->x->sizes + 2, s->spatial_rank);
+}
+
 static pn_value *as_table(const sampling *s, pn_value *images) {
     int64_t sizes[2] = {images->sizes[1], images->sizes[1]};
     sizes[s->pixel_axis] = images->sizes[0] * pn_product(images->sizes + 2, s->spatial_rank);
@@ -167,8 +172,11 @@ static pn_value *zero_outside(const sampling *s, pn_value *x) {
     return pn_select(s->b, for_each_channel(s, s->is_inside), x, pn_literal(s->b, x, 0));
 }
 
-static pn_value *tapped(const sampling *s) {
-    return pn_widen(s->b, pn_gather(s->b, as_table(s, s->x), s->pixel_axis, s->positions));
+// Without making the table, if that would cost more than the taps do.
+static pn_value *gathered(const sampling *s) {
+    int first = s->pixel_axis, last = first + s->spatial_rank;
+    return pn_gather_merged(
+        s->b, (pn_merged_axes){pn_permute(s->b, s->x, s->order), first, last, s->positions});
 }
 
 // As [taps, points]. NULL stays NULL.
@@ -185,19 +193,28 @@ static pn_taps taps_of(const sampling *s, pn_value *is_used) {
 
 // Outside an image the CPU weighs zeros, so a point at NaN gives NaN. Outside a volume it does not.
 static void sample(pn_call *c) {
+    enum { SPARSE_TAPS = 8 }; // pixels for each tap
     pn_builder *b = c->b;
     sampling s = sampling_at(c, 0);
     if (b->status != PN_OK) return;
     pn_value *is_used = s.spatial_rank == 2 && s.weights
                             ? pn_or(b, s.is_inside, pn_is_nan(b, s.weights))
                             : s.is_inside;
-    pn_value *sums = pn_blend(b, as_table(&s, s.x), s.pixel_axis, taps_of(&s, is_used));
-    pn_return(c, as_images(&s, sums, s.sizes));
+    pn_taps taps = taps_of(&s, is_used);
+    pn_value *table;
+    if (s.positions->count < pixels_of(&s) / SPARSE_TAPS) { // they become a table of their own
+        int64_t sizes[2] = {s.x->sizes[1], s.x->sizes[1]};
+        sizes[s.pixel_axis] = s.positions->count;
+        table = pn_reshape(b, gathered(&s), 2, sizes);
+        taps.positions = pn_reshape(b, pn_iota(b, s.positions->count), 2, taps.positions->sizes);
+    } else {
+        table = as_table(&s, s.x);
+    }
+    pn_return(c, as_images(&s, pn_blend(b, table, s.pixel_axis, taps), s.sizes));
 }
 
 static pn_value *input_gradient(const sampling *s, pn_value *grad) {
-    int64_t pixels = s->x->sizes[0] * pn_product(s->x->sizes + 2, s->spatial_rank);
-    grad = pn_blend_gradient(s->b, grad, s->pixel_axis, pixels, taps_of(s, s->is_inside));
+    grad = pn_blend_gradient(s->b, grad, s->pixel_axis, pixels_of(s), taps_of(s, s->is_inside));
     return as_images(s, grad, s->x->sizes);
 }
 
@@ -206,7 +223,7 @@ static pn_value *grid_gradient(const sampling *s, pn_value *grad) {
     const pn_value *grid = s->grid;
     if (s->mode == NEAREST) return pn_zeros(b, grid->dtype, grid->rank, grid->sizes);
     // The gradient of each tap's weight.
-    pn_value *pulls = zero_outside(s, pn_mul(b, tapped(s), grad));
+    pn_value *pulls = zero_outside(s, pn_mul(b, pn_widen(b, gathered(s)), grad));
     pulls = pn_reduce(b, PN_FOLD_SUM, pulls, s->pixel_axis == 0 ? 2U << s->spatial_rank : 1);
     pulls = pn_reshape(b, pulls, s->positions->rank, s->positions->sizes);
     pn_value *columns[PN_MAX_SPATIAL_RANK];

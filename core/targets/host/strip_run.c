@@ -25,9 +25,7 @@ static void look_up(const pn_instruction *instruction, void *out, const void *ta
     PN_ISA_SELECT(pn_element_loops)
         ->gather[size](out, table, instruction->table_size, indices.data,
                        indices.uniform ? 1 : count);
-    if (indices.uniform)
-        PN_ISA_SELECT(pn_source_loops)
-            ->move[size]((pn_plane){out, 0, 1}, (pn_plane){out}, 1, count);
+    if (indices.uniform) pn_move(size, (pn_plane){out, 0, 1}, (pn_plane){out}, 1, count);
 }
 
 // `data` has what the earlier instructions gave, for a strip of `count` that ends at `end`.

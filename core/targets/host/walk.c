@@ -81,13 +81,8 @@ static void transfer(const pn_walk *walk, char *base, cursor *at, int64_t count,
             char *strided =
                 base + (at->offset + (turn ? turn * walk->strides[last - 1] : 0)) * size;
             char *packed = dense + turn * length * step * size;
-            // Choosing between whole planes would copy them, and wait for every earlier store to
-            // land.
-            walk->move((pn_plane){is_store ? strided : packed, is_store ? row_stride : pitch,
-                                  is_store ? stride : step},
-                       (pn_plane){is_store ? packed : strided, is_store ? pitch : row_stride,
-                                  is_store ? step : stride},
-                       rows, length);
+            pn_plane planes[] = {{strided, row_stride, stride}, {packed, pitch, step}};
+            walk->move(&planes[!is_store], &planes[is_store], rows, length);
         }
         advance(walk, at, axis, axis == last ? length : rows);
         dense += rows * pitch * size;
@@ -108,9 +103,9 @@ static bool load_pattern(const pn_walk *walk, char *base, cursor *at, int64_t fi
     transfer(walk, base, at, period, (pn_span){to}, false);
     pn_plane pattern = {to, 0, 1};
     int64_t whole = count / period * period;
-    walk->move((pn_plane){to + period * walk->element_bytes, period, 1}, pattern,
+    walk->move(&(pn_plane){to + period * walk->element_bytes, period, 1}, &pattern,
                count / period - 1, period);
-    walk->move((pn_plane){to + whole * walk->element_bytes, 0, 1}, pattern, 1, count - whole);
+    walk->move(&(pn_plane){to + whole * walk->element_bytes, 0, 1}, &pattern, 1, count - whole);
     return true;
 }
 
@@ -182,8 +177,8 @@ void pn_walk_load_band(const pn_walk *walk, const void *base, pn_band band, void
     seek(walk, band.first, &at);
     for (int64_t done = 0, length; done < band.length; done += length) {
         length = pn_least(band.length - done, walk->sizes[last] - at.index[last]);
-        walk->move((pn_plane){(char *)to + done * size, PN_BAND_ROW_BYTES / size, 1},
-                   (pn_plane){(char *)base + at.offset * size, row_stride, walk->strides[last]},
+        walk->move(&(pn_plane){(char *)to + done * size, PN_BAND_ROW_BYTES / size, 1},
+                   &(pn_plane){(char *)base + at.offset * size, row_stride, walk->strides[last]},
                    band.rows, length);
         advance(walk, &at, last, length);
     }

@@ -88,7 +88,7 @@ void pn_multiply_tiles(const pn_attention_problem *p, pn_matmul product) {
 void pn_zero_rows(pn_matrix x, int64_t rows, int64_t columns) {
     float zero = 0;
     pn_plane to = {x.data, x.row_stride, 1};
-    PN_ISA_SELECT(pn_source_loops)->move[sizeof zero](to, (pn_plane){&zero}, rows, columns);
+    pn_move(sizeof zero, to, (pn_plane){&zero}, rows, columns);
 }
 
 static void load_mask(const pn_attention_problem *p, pn_score_block block, pn_query_columns to) {
@@ -97,9 +97,8 @@ static void load_mask(const pn_attention_problem *p, pn_score_block block, pn_qu
     if (mask.row_stride == 0) {
         float shared[PN_KEY_BLOCK];
         p->packing->copy(shared, 0, mask, 1, block.keys);
-        PN_ISA_SELECT(pn_source_loops)
-            ->move[sizeof(float)]((pn_plane){to.data, to.stride, 1}, (pn_plane){shared, 1, 0},
-                                  to.rows, to.columns);
+        pn_move(sizeof(float), (pn_plane){to.data, to.stride, 1}, (pn_plane){shared, 1, 0}, to.rows,
+                to.columns);
         return;
     }
     if (block.queries < to.columns)

@@ -123,7 +123,6 @@ static void place_lines(const winograd *w, const panel *p, pn_interval channels)
     const pn_geometry *g = w->geometry;
     int64_t across = w->patches.axes[2].output, down = w->patches.axes[1].output;
     int64_t width = g->axes[2].output, height = g->axes[1].output, area = pn_output_positions(g);
-    pn_move_loop *move = PN_ISA_SELECT(pn_source_loops)->move[sizeof(float)];
     for (int64_t done = 0, count; done < p->columns.count; done += count) {
         int64_t column = p->columns.first + done, plane = column / across / down;
         int64_t x = 2 * (column % across), y = 2 * (column / across % down);
@@ -132,9 +131,9 @@ static void place_lines(const winograd *w, const panel *p, pn_interval channels)
         float *to = w->output + (image * g->output_channels + channels.first) * area +
                     (z * height + y) * width + x;
         for (int64_t line = 0; line < pn_least(2, height - y); line++)
-            move((pn_plane){to + line * width, area, 1},
-                 (pn_plane){p->lines + 2 * (line * w->width + done), 4 * w->width, 1},
-                 channels.count, pn_least(2 * count, width - x));
+            pn_move(sizeof(float), (pn_plane){to + line * width, area, 1},
+                    (pn_plane){p->lines + 2 * (line * w->width + done), 4 * w->width, 1},
+                    channels.count, pn_least(2 * count, width - x));
     }
 }
 

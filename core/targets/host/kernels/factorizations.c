@@ -23,9 +23,8 @@ static bool lu(pn_matrix_job *job) {
     int m = job->rows, n = job->columns, info;
     pn_load_columns_of(job, job->copy, job->launch->operands);
     job->lapack->getrf(&m, &n, job->copy, &m, job->integers, &info);
-    PN_ISA_SELECT(pn_source_loops)
-        ->move[element_bytes(job)]((pn_plane){result_of(job, 0, 2), n, 1},
-                                   (pn_plane){job->copy, 1, m}, m, n);
+    pn_move(element_bytes(job), (pn_plane){result_of(job, 0, 2), n, 1}, (pn_plane){job->copy, 1, m},
+            m, n);
     int64_t *exchanges = result_of(job, 1, 2);
     for (int i = 0; i < pn_least(m, n); i++)
         exchanges[i] = job->integers[i] - 1;

@@ -60,17 +60,16 @@ static void transform_together(const transform *t, int64_t group, char *scratch)
     const pn_butterfly_loops *loops = PN_ISA_SELECT(pn_butterfly_loops);
     const pn_array *re = &t->from[0], *im = &t->from[1];
     int64_t size = pn_dtype_size(re->dtype), n = t->length, bytes = 2 * n * loops->vector_bytes;
-    pn_move_loop *move = PN_ISA_SELECT(pn_source_loops)->move[size];
     char *points = scratch, *spare = scratch + bytes;
     if (count < t->lanes) memset(points, 0, (size_t)bytes);
     bool are_pairs = im->data == (char *)re->data + size && re->strides[1] == 2 &&
                      memcmp(re->strides, im->strides, (size_t)re->rank * sizeof(int64_t)) == 0;
     if (are_pairs)
-        move((pn_plane){points, t->lanes, 1},
-             (pn_plane){signals_of(t, re, group).data, 1, re->strides[t->across]}, 2 * n, count);
+        pn_move(size, (pn_plane){points, t->lanes, 1},
+                (pn_plane){signals_of(t, re, group).data, 1, re->strides[t->across]}, 2 * n, count);
     for (int part = 0; part < 2 && !are_pairs; part++)
-        move((pn_plane){points + part * loops->vector_bytes, 2 * t->lanes, 1},
-             signals_of(t, &t->from[part], group), n, count);
+        pn_move(size, (pn_plane){points + part * loops->vector_bytes, 2 * t->lanes, 1},
+                signals_of(t, &t->from[part], group), n, count);
     for (int64_t done = 1; done < n;) {
         pn_fourier_pass pass = {spare, points, t->roots, n, done, radix_for(n / done)};
         loops->pass[re->dtype](&pass);
@@ -79,9 +78,9 @@ static void transform_together(const transform *t, int64_t group, char *scratch)
         points = pass.to;
     }
     for (int part = 0; part < 2; part++)
-        move(signals_of(t, &t->to[part], group),
-             (pn_plane){points + part * loops->vector_bytes, 2 * t->lanes, 1}, t->to->sizes[1],
-             count);
+        pn_move(size, signals_of(t, &t->to[part], group),
+                (pn_plane){points + part * loops->vector_bytes, 2 * t->lanes, 1}, t->to->sizes[1],
+                count);
 }
 
 static void transform_part(void *context, int64_t task, void *scratch) {

@@ -96,8 +96,7 @@ static void gather_runs(void *context, int64_t task, void *scratch) {
     for (int64_t line = task * g->per_task; line < end;) {
         run down = lines_from(g, line, end);
         for (const run *r = g->runs; r < g->runs + g->run_count; r++)
-            PN_ISA_SELECT(pn_source_loops)
-                ->move[bytes](
+            pn_move(bytes,
                     (pn_plane){x->slices + (line * x->count + r->first) * bytes, x->count, 1},
                     (pn_plane){x->whole + (down.source * x->size + r->source) * bytes,
                                down.step * x->size, r->step},

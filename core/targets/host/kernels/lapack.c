@@ -136,9 +136,7 @@ void *pn_part_of(const pn_matrix_job *job, const pn_array *x, int own_axes) {
 
 static void load(const pn_matrix_job *job, void *to, const pn_array *x, int outer, int inner) {
     if (job->work_length < 0) return;
-    PN_ISA_SELECT(pn_source_loops)
-        ->move[pn_dtype_size(x->dtype)](
-            (pn_plane){to, x->sizes[inner], 1},
+    pn_move(pn_dtype_size(x->dtype), (pn_plane){to, x->sizes[inner], 1},
             (pn_plane){pn_part_of(job, x, 2), x->strides[outer], x->strides[inner]},
             x->sizes[outer], x->sizes[inner]);
 }

@@ -29,8 +29,7 @@ static void multiply_reals(const pn_matmul *block, const pn_upcoming *upcoming) 
 static void copy_pairs(pn_matrix to, const pn_matmul *block, int64_t padded_depth) {
     pn_matrix a = block->a;
     pn_plane rows = {to.data, to.row_stride, 1}, from = {a.data, a.row_stride, a.column_stride};
-    if (a.dtype == to.dtype)
-        PN_ISA_SELECT(pn_source_loops)->move[2](rows, from, block->rows, block->depth);
+    if (a.dtype == to.dtype) pn_move(2, rows, from, block->rows, block->depth);
     for (int64_t i = 0; i < block->rows; i++) {
         int16_t *row = pn_matrix_from(to, i, 0).data;
         const int8_t *bytes = pn_matrix_from(a, i, 0).data;

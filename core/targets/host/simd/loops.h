@@ -27,7 +27,8 @@ typedef struct pn_plane {
     void *data;
     int64_t row_stride, stride;
 } pn_plane;
-typedef void pn_move_loop(pn_plane to, pn_plane from, int64_t rows, int64_t length);
+// By address, since a copy of a plane that was just built would wait for every earlier store.
+typedef void pn_move_loop(const pn_plane *to, const pn_plane *from, int64_t rows, int64_t length);
 
 typedef struct pn_map_loops {
     // By the dtype of the last operand. NULL where ir/primitive.h does not allow that dtype.
@@ -60,5 +61,10 @@ PN_ISA_DECLARE(pn_map_loops, pn_map_loops);
 PN_ISA_DECLARE(pn_convert_loops, pn_convert_loops);
 PN_ISA_DECLARE(pn_fold_loops, pn_fold_loops);
 PN_ISA_DECLARE(pn_source_loops, pn_source_loops);
+
+static inline void pn_move(int64_t element_bytes, pn_plane to, pn_plane from, int64_t rows,
+                           int64_t length) {
+    PN_ISA_SELECT(pn_source_loops)->move[element_bytes](&to, &from, rows, length);
+}
 
 #endif

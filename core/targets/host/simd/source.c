@@ -112,8 +112,8 @@ PN_INLINE void take_alternates(pn_plane to, pn_plane from, int64_t rows, int64_t
         const char *in = element(from, row, 0, size);
         int64_t i = 0;
         for (; i + lanes <= length; i += lanes) {
-            __builtin_prefetch(in + 2 * (i + length) * size, 0, 2);
-            __builtin_prefetch(in + 2 * (i + length) * size + PN_VECTOR_BYTES, 0, 2);
+            __builtin_prefetch(in + 2 * (i + length) * size);
+            __builtin_prefetch(in + 2 * (i + length) * size + PN_VECTOR_BYTES);
             // The second load ends at the last element that is wanted, since no more may exist.
             pn_vbits low = (pn_vbits)pn_load_u8(in + 2 * i * size);
             pn_vbits high = (pn_vbits)pn_load_u8(in + (2 * i + lanes - 1) * size);
@@ -250,8 +250,9 @@ PN_INLINE void interleave(char *to, const pn_span *in, int64_t count, const char
                                   const void *upcoming) {                                          \
         interleave(to, in, count, upcoming, size);                                                 \
     }                                                                                              \
-    static void move_##size(pn_plane to, pn_plane from, int64_t rows, int64_t length) {            \
-        move(to, from, rows, length, size);                                                        \
+    static void move_##size(const pn_plane *to, const pn_plane *from, int64_t rows,                \
+                            int64_t length) {                                                      \
+        move(*to, *from, rows, length, size);                                                      \
     }
 DEFINE_MOVE(1)
 DEFINE_MOVE(2)

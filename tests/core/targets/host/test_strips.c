@@ -140,7 +140,7 @@ static bool real_reference(pn_map_op op, pn_dtype dtype, double a, double b, dou
     case PN_DIV: *y = a / b; break;
     case PN_REM: *y = fmod(a, b); break;
     case PN_POW:
-        *y = pow(a, b); // not powf, which now and then rounds the wrong way
+        *y = pow(a, b);                // not powf, which now and then rounds the wrong way
         return !isnan(a) && !isnan(b); // decoding quiets a NaN, and pow can tell
     case PN_MAX: *y = isnan(a) || a > b ? a : b; return a != 0 || b != 0; // either zero will do
     case PN_MIN: *y = isnan(a) || a < b ? a : b; return a != 0 || b != 0;
@@ -369,7 +369,7 @@ static void check_move(int size, pn_plane to, pn_plane from, int rows, int lengt
             memcpy(expected + (row * to.row_stride + i * to.stride) * size,
                    source + (row * from.row_stride + i * from.stride) * size, (size_t)size);
     to.data = guarded(2, to_bytes);
-    PN_ISA_SELECT(pn_source_loops)->move[size](to, from, rows, length);
+    pn_move(size, to, from, rows, length);
     CHECKF(is_guard_intact(to.data) && memcmp(to.data, expected, (size_t)to_bytes) == 0,
            "%d by %d of size %d, strides %d from %d", rows, length, size, (int)to.stride,
            (int)from.stride);
