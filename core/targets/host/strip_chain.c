@@ -8,12 +8,13 @@
 #include "base/status.h"
 
 // Each instruction takes at most a prefetch, a load, its action and a store.
-enum { MOST_LINKS = 4 * (PN_MAX_FUSED_NODES + 1) + 1, NONE = -1 };
+enum { MOST_LINKS = 4 * (PN_MAX_FUSED_NODES + 1) + 2, NONE = -1 };
 
 typedef struct linker {
     pn_plan *plan;
     pn_instruction *code;
-    int held;                         // the instruction whose result is in the registers
+    int written; // the instruction that may store straight into a write's destination
+    int held;    // the instruction whose result is in the registers
     int readers[PN_MAX_INSTRUCTIONS]; // of each result's memory
     int link_count;
     pn_link links[MOST_LINKS];
@@ -100,6 +101,7 @@ static bool is_needless(const linker *l, const pn_link *link) {
 static pn_status make_chain(linker *l, int first, int last, pn_dtype dtype) {
     l->held = NONE;
     l->link_count = 0;
+    if (last == l->written) add_link(l, PN_LINK_PREFETCH, last, NONE);
     for (int i = first; i <= last; i++) {
         l->code[i].chain_start = first;
         if (pn_is_load(&l->code[i])) continue;
@@ -118,10 +120,12 @@ static pn_status make_chain(linker *l, int first, int last, pn_dtype dtype) {
     return PN_OK;
 }
 
-pn_status pn_chain_instructions(pn_plan *plan, pn_instruction *code, int count, int result) {
+pn_status pn_chain_instructions(pn_plan *plan, pn_instruction *code, int count, int result,
+                                bool is_written) {
     linker l; // too large to clear for every step
     l.plan = plan;
     l.code = code;
+    l.written = is_written ? result : NONE;
     memset(l.readers, 0, (size_t)count * sizeof(int));
     l.readers[result]++;
     for (int i = 0; i < count; i++)

@@ -245,7 +245,7 @@ static pn_status finish(compiler *c, pn_strip_program *program) {
     program->strip_length = PN_STRIP_BYTES / pn_greatest(pn_dtype_size(root->dtype), 4);
     assign_donors(c);
     assign_prefetches(c);
-    PN_TRY(pn_chain_instructions(c->plan, c->code, c->count, c->result));
+    PN_TRY(pn_chain_instructions(c->plan, c->code, c->count, c->result, is_write));
     program->strip_count = assign_strips(c) + 1;
     program->band_count = 0;
     program->result = c->result;
