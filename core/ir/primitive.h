@@ -136,6 +136,9 @@ typedef enum pn_primitive {
     // c]:
     // each channel convolved with its own weights. Attributes: pn_window.
     PN_DEPTHWISE,
+    // (x[images, c, h, w], rows[images, points], columns[images, points]) -> [images, c, points]: x
+    // interpolated at those coordinates, with zeros around it. x spans fewer than 2^31 elements.
+    PN_BILINEAR,
     // (x, y), both i64 of one shape -> where Euclid's algorithm ends, with remainders as PN_REM's.
     PN_GCD,
     // (mask[n]) -> i64: the positions of its first true elements, and -1 where there are no more.

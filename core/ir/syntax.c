@@ -75,6 +75,7 @@ const pn_syntax pn_syntaxes[PN_PRIMITIVE_COUNT] = {
     [PN_GATHER_GRID] = {"gather_grid"},
     [PN_FOURIER_COLUMNS] = {"fourier_columns", {"forward", "inverse"}},
     [PN_DEPTHWISE] = {"depthwise", {NULL}, PN_WORDS(pn_window), {WINDOW}},
+    [PN_BILINEAR] = {"bilinear"},
     [PN_GCD] = {"gcd"},
     [PN_TRUE_POSITIONS] = {"true_positions"},
     [PN_SPARSE_DOT] = {"sparse_dot"},

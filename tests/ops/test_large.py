@@ -266,6 +266,11 @@ def test_sampling_a_grid(channels, points, form):
     for mode in ("nearest", "bilinear", "bicubic"):
         check(F.grid_sample, x, grid, mode, align_corners=False)
     grid.detach()[0, 0, 0, 0] = torch.nan
+    for padding in ("zeros", "border", "reflection"):
+        single = x.detach().float()[:, :, 1:], grid.detach().float()
+        check(
+            F.grid_sample, *single, "bilinear", padding, align_corners=False, rtol=1e-4, atol=1e-4
+        )
     check(F.grid_sample, x.detach(), grid.detach(), align_corners=False)
 
 

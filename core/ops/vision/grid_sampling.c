@@ -1,6 +1,7 @@
 // Sampling images and volumes at the points of a grid. Along each axis a point has one, two or four
 // neighbours, and their combinations are its taps. All the pixels of the batch form one table, so
 // sampling is one gather, and the input's gradient one scatter.
+#include "ir/compounds/compound.h"
 #include "ir/compounds/sparse_dot.h"
 #include "ops/indexing/indices.h"
 #include "ops/indexing/merged.h"
@@ -191,12 +192,39 @@ static pn_taps taps_of(const sampling *s, pn_value *is_used) {
     return (pn_taps){by_tap(s, s->positions), by_tap(s, s->weights), by_tap(s, is_used)};
 }
 
+// With so few channels, finding and storing the taps would cost more than reading them.
+static bool suits_kernel(const sampling *s) {
+    pn_value *x = s->x;
+    return s->pixel_axis == 1 && s->spatial_rank == 2 && s->mode == LINEAR && x->count > 0 &&
+           pn_base_of(x)->count <= INT32_MAX &&
+           pn_dtype_for_ranks(pn_greatest(x->sizes[2], x->sizes[3])) == PN_F32 &&
+           pn_has_kernel(s->b, PN_BILINEAR, x->dtype);
+}
+
+static pn_value *sampled_by_kernel(const sampling *s) {
+    int64_t sizes[] = {s->sizes[0], s->sizes[1], s->sizes[2] * s->sizes[3]};
+    pn_value *operands[3] = {s->x};
+    for (int axis = 0; axis < 2; axis++) {
+        double size = (double)s->x->sizes[2 + axis];
+        pn_value *at = padded(s, coordinate_of(s, axis, size), size).at;
+        operands[1 + axis] = pn_reshape(s->b, at, PN_SIZES(sizes[0], sizes[2]));
+    }
+    pn_value *y =
+        pn_record(s->b, &(pn_value){PN_BILINEAR, .dtype = PN_F32, .rank = 3, .sizes = sizes,
+                                    .operands = operands, .operand_count = 3});
+    return pn_reshape(s->b, y, 4, s->sizes);
+}
+
 // Outside an image the CPU weighs zeros, so a point at NaN gives NaN. Outside a volume it does not.
 static void sample(pn_call *c) {
     enum { SPARSE_TAPS = 8 }; // pixels for each tap
     pn_builder *b = c->b;
     sampling s = sampling_at(c, 0);
     if (b->status != PN_OK) return;
+    if (suits_kernel(&s)) {
+        pn_return(c, sampled_by_kernel(&s));
+        return;
+    }
     pn_value *is_used = s.spatial_rank == 2 && s.weights
                             ? pn_or(b, s.is_inside, pn_is_nan(b, s.weights))
                             : s.is_inside;

@@ -346,6 +346,7 @@ pn_status pn_host_open(const pn_target_options *options, pn_target **target) {
                     [PN_GATHER_GRID] = PN_ON_ALL,
                     [PN_FOURIER_COLUMNS] = PN_ON_FLOATS,
                     [PN_DEPTHWISE] = UP_TO_F32,
+                    [PN_BILINEAR] = 1 << PN_F32,
                     [PN_GCD] = 1 << PN_I64,
                     [PN_TRUE_POSITIONS] = PN_ON_BOOL,
                     [PN_SPARSE_DOT] = UP_TO_F32 | PN_ON_FLOATS,

@@ -36,6 +36,6 @@ pn_kernel pn_host_layer_norm, pn_host_layer_norm_backward, pn_host_distances;
 pn_kernel pn_host_concatenate, pn_host_gather, pn_host_window, pn_host_scan, pn_host_sort;
 pn_kernel pn_host_convolution, pn_host_int4_dot, pn_host_grouped_dot, pn_host_sparse_dot,
     pn_host_true_positions;
-pn_kernel pn_host_gather_grid, pn_host_depthwise, pn_host_gcd;
+pn_kernel pn_host_gather_grid, pn_host_depthwise, pn_host_bilinear, pn_host_gcd;
 
 #endif

@@ -105,6 +105,7 @@ const pn_kernel_entry pn_kernels[PN_PRIMITIVE_COUNT] = {
     [PN_GATHER_GRID] = {pn_host_gather_grid, ALL},
     [PN_FOURIER_COLUMNS] = {pn_host_fourier, 0, of_fourier},
     [PN_DEPTHWISE] = {pn_host_depthwise, ALL},
+    [PN_BILINEAR] = {pn_host_bilinear, ALL & ~1},
     [PN_GCD] = {pn_host_gcd, ALL},
     [PN_TRUE_POSITIONS] = {pn_host_true_positions, ALL},
     [PN_SPARSE_DOT] = {pn_host_sparse_dot, ALL},

@@ -175,6 +175,14 @@ PN_INLINE void pn_store_floats(float *to, pn_vf32 x, int64_t count) {
         pn_store_some(to, (pn_vbits)x, count, 4);
 }
 
+PN_INLINE pn_vf32 pn_gather_floats(const float *from, pn_vi32 offsets) {
+    pn_vf32 x;
+#pragma GCC unroll 16
+    for (int i = 0; i < PN_LANES_F32; i++)
+        x[i] = from[offsets[i]];
+    return x;
+}
+
 // One element in every lane.
 PN_INLINE pn_vbits pn_load_repeated(const void *from, int size) {
     uint64_t word = 0;
