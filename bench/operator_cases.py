@@ -16,6 +16,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 ELEMENTS = 1 << 20
 LONGEST_SECONDS = 0.02  # on the CPU; a call stops growing before this
+SCALE = 1  # multiplies both, and the batches of signals and logits
 
 
 class Call(NamedTuple):
@@ -37,7 +38,7 @@ def largest(tree: Any) -> int:
 
 def signal(rank: int) -> torch.Tensor:
     """A batch of sounds, images or volumes, of 64 channels."""
-    return randn(4, 64, *{1: [4096], 2: [64, 64], 3: [16, 16, 16]}[rank])
+    return randn(4 * SCALE, 64, *{1: [4096], 2: [64, 64], 3: [16, 16, 16]}[rank])
 
 
 def positive(size: int = 256) -> torch.Tensor:
@@ -46,11 +47,11 @@ def positive(size: int = 256) -> torch.Tensor:
 
 
 def logits() -> torch.Tensor:
-    return randn(1024, 1000)
+    return randn(1024 * SCALE, 1000)
 
 
 def labels() -> torch.Tensor:
-    return randint(1000, (1024,))
+    return randint(1000, (1024 * SCALE,))
 
 
 def unpooling(rank: int) -> Call:
@@ -83,7 +84,7 @@ WRITTEN: dict[str, Callable[[Any], Call]] = {
     "interpolate.trilinear": lambda _: call(signal(3), 24, mode="trilinear"),
     "interpolate.area": lambda _: call(signal(2), 24, mode="area"),
     "_upsample_bilinear2d_aa": lambda _: call(randn(4, 3, 480, 640), (224, 224), False),
-    "grid_sample": lambda _: call(signal(2), torch.rand(4, 64, 64, 2) * 2 - 1, align_corners=False),
+    "grid_sample": lambda _: call(signal(2), torch.rand(4 * SCALE, 64, 64, 2) * 2 - 1, align_corners=False),
     "pad.constant": lambda _: call(signal(2), (1, 1, 1, 1)),
     "pad.reflect": lambda _: call(signal(2), (1, 1, 1, 1), "reflect"),
     "pad.replicate": lambda _: call(signal(2), (1, 1, 1, 1), "replicate"),
@@ -108,8 +109,8 @@ WRITTEN: dict[str, Callable[[Any], Call]] = {
     "embedding_bag": lambda _: call(randn(30000, 64), randint(30000, (1024, 32))),
     "one_hot": lambda _: call(labels(), 1000),
     "index_select": lambda _: call(logits(), 0, labels()),
-    "index_add index_copy": lambda _: call(logits(), 0, torch.randperm(1024), logits()),
-    "gather": lambda _: call(logits(), 1, randint(1000, (1024, 1000))),
+    "index_add index_copy": lambda _: call(logits(), 0, torch.randperm(1024 * SCALE), logits()),
+    "gather": lambda _: call(logits(), 1, randint(1000, (1024 * SCALE, 1000))),
     "scatter scatter_add": lambda _: call(logits(), 1, logits().argsort(), logits()),
     "topk kthvalue": lambda _: call(randn(8, 128000), 50),
     "sort argsort cumsum": lambda _: call(logits(), dim=-1),
@@ -160,14 +161,15 @@ def enlarged(op: Callable[..., Any], sample: Call) -> Call:
     """The sample, with all its axes stretched alike until it is large or slow."""
     best = sample
     rank = max(sum(size > 1 for size in x.shape) for x in tensors_in(sample))
-    for elements in (ELEMENTS >> shift for shift in range(12, -1, -2)):
+    for elements in (ELEMENTS * SCALE >> shift for shift in range(12, -1, -2)):
         factor = math.ceil((elements / largest(sample)) ** (1 / rank))
         larger: Call = tree_map_only(torch.Tensor, partial(grown, factor=factor), sample)
         op(*sample.args, **sample.kwargs)
         start = time.perf_counter()
         result = op(*larger.args, **larger.kwargs)
         best = larger
-        if time.perf_counter() - start > LONGEST_SECONDS / 4 or largest(result) > ELEMENTS / 4:
+        share = max((time.perf_counter() - start) / LONGEST_SECONDS, largest(result) / ELEMENTS)
+        if share > SCALE / 4:
             break
     return best
 

@@ -1,6 +1,6 @@
 """Time every operator of the support matrix against the CPU, at a realistic size.
 
-    operators.py [--threads N] [--json FILE] [--chart FILE] [PATTERN]
+    operators.py [--threads N] [--scale N] [--cases PATTERN] [--json FILE] [--chart FILE] [PATTERN]
 
 Each is timed forward and with its gradient, in float32 and bfloat16, and in channels-last where it
 takes images. A ratio is Ponte's least time over the CPU's. The two take turns, a few calls each.
@@ -17,6 +17,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+import operator_cases
 import torch
 from chart import draw_distribution
 from operator_cases import Call, realistic_call, tensors_in
@@ -123,13 +124,13 @@ def measure(op: Any, call: Call, differentiates: bool) -> dict[str, Any] | None:
     }
 
 
-def sweep(pattern: str) -> Iterator[dict[str, Any]]:
+def sweep(pattern: str, cases: str) -> Iterator[dict[str, Any]]:
     for info in database.op_db:
         call = realistic_call(info) if re.search(pattern, info.full_name) else None
         for variant, each in variants(call) if call else ():
             for differentiates in (False, True)[: 1 + info.supports_autograd]:
-                if row := measure(info.op, each, differentiates):
-                    case = variant + (", with gradient" if differentiates else "")
+                case = variant + (", with gradient" if differentiates else "")
+                if re.search(cases, case) and (row := measure(info.op, each, differentiates)):
                     yield {"operator": info.full_name, "case": case, **row}
 
 
@@ -157,15 +158,18 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("pattern", nargs="?", default="", help="of the operators' names")
     parser.add_argument("--threads", type=int, default=torch.get_num_threads())
+    parser.add_argument("--scale", type=int, default=1, help="times as many elements")
+    parser.add_argument("--cases", default="", help="a pattern, such as 'bfloat16.*gradient'")
     parser.add_argument("--json", type=Path, help="also write the rows to this file")
     parser.add_argument("--chart", type=Path, help="draw the ratios in this SVG file")
     args = parser.parse_args()
     os.environ["PONTE_THREADS"] = str(args.threads)
     torch.set_num_threads(args.threads)
+    operator_cases.SCALE = args.scale
     warnings.simplefilter("ignore")
     print(f"{'operator':44}{'case':40}{'CPU, ms':>9}{'Ponte':>9}{'ratio':>7}")
     rows = []
-    for row in sweep(args.pattern):
+    for row in sweep(args.pattern, args.cases):
         rows.append(row)
         print(line_of(row), flush=True)
     if not rows:
