@@ -84,7 +84,9 @@ WRITTEN: dict[str, Callable[[Any], Call]] = {
     "interpolate.trilinear": lambda _: call(signal(3), 24, mode="trilinear"),
     "interpolate.area": lambda _: call(signal(2), 24, mode="area"),
     "_upsample_bilinear2d_aa": lambda _: call(randn(4, 3, 480, 640), (224, 224), False),
-    "grid_sample": lambda _: call(signal(2), torch.rand(4 * SCALE, 64, 64, 2) * 2 - 1, align_corners=False),
+    "grid_sample": lambda _: call(
+        signal(2), torch.rand(4 * SCALE, 64, 64, 2) * 2 - 1, align_corners=False
+    ),
     "pad.constant": lambda _: call(signal(2), (1, 1, 1, 1)),
     "pad.reflect": lambda _: call(signal(2), (1, 1, 1, 1), "reflect"),
     "pad.replicate": lambda _: call(signal(2), (1, 1, 1, 1), "replicate"),

@@ -141,8 +141,7 @@ def test_a_view_is_not_copied_to_index_a_few_of_its_elements(name):
 def test_a_bad_index_into_a_view_leaves_its_storage_as_it_was():
     x = torch.ones(2, 100, 8).to("ponte")
     with pytest.raises(IndexError, match="index 100 is out of bounds"):
-        x[1].index_fill_(0, torch.tensor([3, 100]).to("ponte"), 5)
-        x.cpu()
+        x[1].index_fill_(0, torch.tensor([3, 100]).to("ponte"), 5).cpu()
     assert torch.equal(x.cpu(), torch.ones(2, 100, 8))
 
 

@@ -137,14 +137,18 @@ static sampling sampling_at(pn_call *c, int i) {
     return s;
 }
 
-static int64_t pixels_of(const sampling *s) {
-    return s->x->sizes[0] * pn_product(s->x->sizes + 2, s->spatial_rank);
+static int64_t pixels_of(const sampling *s, const pn_value *images) {
+    return images->sizes[0] * pn_product(images->sizes + 2, s->spatial_rank);
+}
+
+static pn_value *with_table_shape(const sampling *s, pn_value *x, int64_t pixels) {
+    int64_t sizes[2] = {s->x->sizes[1], s->x->sizes[1]};
+    sizes[s->pixel_axis] = pixels;
+    return pn_reshape(s->b, x, 2, sizes);
 }
 
 static pn_value *as_table(const sampling *s, pn_value *images) {
-    int64_t sizes[2] = {images->sizes[1], images->sizes[1]};
-    sizes[s->pixel_axis] = images->sizes[0] * pn_product(images->sizes + 2, s->spatial_rank);
-    return pn_reshape(s->b, pn_permute(s->b, images, s->order), 2, sizes);
+    return with_table_shape(s, pn_permute(s->b, images, s->order), pixels_of(s, images));
 }
 
 static pn_value *as_images(const sampling *s, pn_value *table, const int64_t *sizes) {
@@ -230,10 +234,8 @@ static void sample(pn_call *c) {
                             : s.is_inside;
     pn_taps taps = taps_of(&s, is_used);
     pn_value *table;
-    if (s.positions->count < pixels_of(&s) / SPARSE_TAPS) { // they become a table of their own
-        int64_t sizes[2] = {s.x->sizes[1], s.x->sizes[1]};
-        sizes[s.pixel_axis] = s.positions->count;
-        table = pn_reshape(b, gathered(&s), 2, sizes);
+    if (s.positions->count < pixels_of(&s, s.x) / SPARSE_TAPS) { // they become a table of their own
+        table = with_table_shape(&s, gathered(&s), s.positions->count);
         taps.positions = pn_reshape(b, pn_iota(b, s.positions->count), 2, taps.positions->sizes);
     } else {
         table = as_table(&s, s.x);
@@ -242,7 +244,8 @@ static void sample(pn_call *c) {
 }
 
 static pn_value *input_gradient(const sampling *s, pn_value *grad) {
-    grad = pn_blend_gradient(s->b, grad, s->pixel_axis, pixels_of(s), taps_of(s, s->is_inside));
+    grad =
+        pn_blend_gradient(s->b, grad, s->pixel_axis, pixels_of(s, s->x), taps_of(s, s->is_inside));
     return as_images(s, grad, s->x->sizes);
 }
 

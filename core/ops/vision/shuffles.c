@@ -22,7 +22,7 @@ static void shuffle_pixels(pn_call *c) {
     pn_builder *b = c->b;
     pn_value *x = pn_tensor_at(c, 0);
     pn_memory_format format = pn_suggested_format(&c->args[0]);
-    int64_t r = pn_integer_at(c, 1, 1), sizes[PN_MAX_RANK];
+    int64_t r = pn_integer_at(c, 1, 1), sizes[PN_MAX_RANK] = {0};
     if (x->rank < 3 || r < 1 || r > INT32_MAX || format == PN_CHANNELS_LAST_3D) {
         pn_refuse(b, "cannot shuffle this tensor by this factor");
         return;

@@ -3,12 +3,6 @@
 
 #include "targets/host/simd/reals.h"
 
-PN_INLINE pn_vf32 load_channels(const char *from, int64_t some, pn_dtype dtype) {
-    if (some == PN_LANES_F32) return pn_load_reals(from, dtype);
-    pn_vbits bits = pn_load_some(from, some, (int)pn_stored_size(dtype));
-    return pn_load_reals(&bits, dtype);
-}
-
 enum { MOST_PIXELS = 8, FEWER_PIXELS = 2 };
 
 PN_INLINE void sum_windows(const pn_pixels *p, int64_t first, int pixels, int64_t channel,
@@ -25,8 +19,8 @@ PN_INLINE void sum_windows(const pn_pixels *p, int64_t first, int pixels, int64_
             for (int i = 0; i < pixels; i++)
                 sums[i] = pn_fma_f32(
                     weight,
-                    load_channels(x + (across * p->across_step + i * p->pixel_step) * size, some,
-                                  dtype),
+                    pn_load_some_reals(x + (across * p->across_step + i * p->pixel_step) * size,
+                                       some, dtype),
                     sums[i]);
         }
     }

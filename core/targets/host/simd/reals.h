@@ -49,6 +49,13 @@ PN_INLINE pn_reals pn_load_reals(const void *from, pn_dtype dtype) {
     return dtype == PN_F16 ? pn_load_f16(from) : pn_load_f32(from);
 }
 
+// Touches only so many elements, which are at most a vector.
+PN_INLINE pn_reals pn_load_some_reals(const void *from, int64_t count, pn_dtype dtype) {
+    if (count == pn_lanes(dtype)) return pn_load_reals(from, dtype);
+    pn_vbits bits = pn_load_some(from, count, (int)pn_stored_size(dtype));
+    return pn_load_reals(&bits, dtype);
+}
+
 PN_INLINE void pn_store_reals(void *to, pn_reals x) { pn_store_f32(to, x); }
 
 // One element, already widened, in every lane.

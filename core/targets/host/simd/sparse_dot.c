@@ -16,9 +16,7 @@ PN_INLINE const char *source_of(const pn_sparse_product *p, int64_t term, int64_
 // `some` of the last vector's lanes exist.
 PN_INLINE pn_reals load_vector(const char *from, int v, int vectors, int64_t some, pn_dtype dtype) {
     from += v * pn_lanes(dtype) * pn_stored_size(dtype);
-    if (v < vectors - 1 || some == pn_lanes(dtype)) return pn_load_reals(from, dtype);
-    pn_vbits bits = pn_load_some(from, some, (int)pn_stored_size(dtype));
-    return pn_load_reals(&bits, dtype);
+    return pn_load_some_reals(from, v < vectors - 1 ? pn_lanes(dtype) : some, dtype);
 }
 
 PN_INLINE void add_terms(const pn_sparse_product *p, char *row, bool is_new, int64_t first,
