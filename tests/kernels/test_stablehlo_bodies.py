@@ -37,6 +37,7 @@ def pallas_softmax():
     return kernel
 
 
+@pytest.mark.compiles_long
 def test_pallas_and_handwritten_bodies_join_one_compiled_program():
     softmax, axpy, (x, y) = pallas_softmax(), new_axpy(), operands(4, 6)
 

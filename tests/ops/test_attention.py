@@ -179,6 +179,7 @@ def test_a_block_of_queries_at_a_time(queries, mask_shape):
 
 
 @pytest.mark.parametrize("wrap", [lambda f: f, torch.compile], ids=["eager", "compiled"])
+@pytest.mark.compiles_long
 def test_long_attention_drops_the_same_weights_for_its_gradients(wrap):
     """With the identity for values, the output shows which weights were kept."""
     q, k, grad = (
@@ -219,6 +220,7 @@ def test_a_seed_drops_the_same_weights_on_every_target(queries, keys):
 
 
 @pytest.mark.parametrize("dropout", [0, 0.1])
+@pytest.mark.compiles_long
 def test_long_attention_never_holds_its_scores(dropout):
     """Those of one head would take 576 MB."""
     run_python(

@@ -81,6 +81,7 @@ def documents(slopes, device):
 
 
 @pytest.mark.parametrize("way", [lambda f: f, torch.compile], ids=["eager", "compiled"])
+@pytest.mark.compiles_long
 def test_a_causal_mask_with_a_learned_bias(way):
     compare(biased_causal, way=way)
 

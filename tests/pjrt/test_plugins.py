@@ -6,6 +6,7 @@ import pty
 import subprocess
 import sys
 
+import pytest
 import torch
 from support import TARGET, run_python
 
@@ -55,6 +56,7 @@ def test_a_compiler_error_is_raised_and_the_device_goes_on(shim):
     )
 
 
+@pytest.mark.compiles_long
 def test_a_long_compile_gives_one_notice_on_a_terminal_and_holds_up_no_python(shim):
     program = """if True:
         import os, threading, torch

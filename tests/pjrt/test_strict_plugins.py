@@ -143,6 +143,7 @@ def test_models_agree_with_the_cpu_and_never_fall_back(strict_libraries, tmp_pat
     )
 
 
+@pytest.mark.compiles_long
 def test_an_nki_kernel_reaches_neuron_as_its_jax_lowering_wrote_it(strict_libraries, tmp_path):
     """NKI does not install here. A primitive stands in, which lowers to a call of that form."""
     run_python(

@@ -32,6 +32,7 @@ def run(tmp_path):
 
 
 @pytest.mark.devices(2)
+@pytest.mark.compiles_long
 def test_a_cuda_script(run, tmp_path):
     out, err = run(SCRIPTS / "cuda_style.py", PONTE_FALLBACK="error")
     assert out == "passed\n"

@@ -16,6 +16,7 @@ def sources():
     return [write_program(seed, scatters=True) for seed in range(PROGRAMS)]
 
 
+@pytest.mark.compiles_long
 def test_the_device_matches_the_cpu_on_three_threads_at_once(sources):
     with ThreadPoolExecutor(3) as threads:
         for source, problem in zip(sources, threads.map(problem_with, sources), strict=True):
