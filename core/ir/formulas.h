@@ -20,14 +20,15 @@ static inline pn_value *pn_coordinates(pn_builder *b, int64_t size, int trailing
     return pn_reshape(b, pn_iota(b, size), trailing + 1, sizes);
 }
 
-// A dtype that holds every whole number up to `largest`. Floats are the quickest to compare.
-static inline pn_dtype pn_dtype_for_ranks(int64_t largest) {
-    return largest <= 1 << 24 ? PN_F32 : PN_I64;
+// A dtype that holds every whole number up to `largest`. Floats are the quickest to compare, but a
+// rewriter may narrow them, or leave large ones uncomputed.
+static inline pn_dtype pn_dtype_for_ranks(const pn_builder *b, int64_t largest) {
+    return largest <= 1 << 24 && !b->settings.rewriter ? PN_F32 : PN_I64;
 }
 
 static inline pn_value *pn_identity(pn_builder *b, pn_dtype dtype, int64_t rows, int64_t columns) {
-    pn_value *row =
-        pn_convert(b, pn_coordinates(b, rows, 1), pn_dtype_for_ranks(pn_greatest(rows, columns)));
+    pn_value *row = pn_convert(b, pn_coordinates(b, rows, 1),
+                               pn_dtype_for_ranks(b, pn_greatest(rows, columns)));
     return pn_convert(b, pn_eq(b, row, pn_convert(b, pn_iota(b, columns), row->dtype)), dtype);
 }
 

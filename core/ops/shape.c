@@ -235,7 +235,7 @@ static void triangle(pn_call *c) {
     pn_value *edges = pn_add(b, pn_coordinates(b, x->sizes[x->rank - 2], 1),
                              pn_scalar(b, PN_I64, pn_integer(diagonal)));
     // An edge that this rounds is outside the matrix either way.
-    edges = pn_convert(b, edges, pn_dtype_for_ranks(width));
+    edges = pn_convert(b, edges, pn_dtype_for_ranks(b, width));
     pn_value *columns = pn_convert(b, pn_iota(b, width), edges->dtype);
     pn_value *kept = c->op->flags == UPPER ? pn_ge(b, columns, edges) : pn_le(b, columns, edges);
     pn_return(c, pn_select(b, kept, x, pn_literal(b, x, 0)));

@@ -201,7 +201,7 @@ static bool suits_kernel(const sampling *s) {
     pn_value *x = s->x;
     return s->pixel_axis == 1 && s->spatial_rank == 2 && s->mode == LINEAR && x->count > 0 &&
            pn_base_of(x)->count <= INT32_MAX &&
-           pn_dtype_for_ranks(pn_greatest(x->sizes[2], x->sizes[3])) == PN_F32 &&
+           pn_dtype_for_ranks(s->b, pn_greatest(x->sizes[2], x->sizes[3])) == PN_F32 &&
            pn_has_kernel(s->b, PN_BILINEAR, x->dtype);
 }
 

@@ -163,7 +163,7 @@ void pn_return_maxima(pn_call *c, pn_value *x, pn_value *const *positions, const
     pn_value *maxima = pn_reduce(b, PN_FOLD_MAX, pn_widen(b, taps), 2);
     // The highest rank goes to the last NaN, or else to the first maximum.
     taps = pn_widen(b, taps);
-    at = pn_convert(b, pn_unsqueeze(b, at, 3), pn_dtype_for_ranks(area + 1));
+    at = pn_convert(b, pn_unsqueeze(b, at, 3), pn_dtype_for_ranks(b, area + 1));
     pn_value *ranks = pn_select(b, pn_eq(b, taps, maxima), pn_sub(b, pn_literal(b, at, -1), at),
                                 pn_literal(b, at, -1 - (double)area));
     ranks = pn_reduce(b, PN_FOLD_MAX, pn_select(b, pn_is_nan(b, taps), at, ranks), 2);
