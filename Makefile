@@ -11,7 +11,7 @@ INSTALLED := build/installed
 TORCH_VERSIONS := 2.11 2.12 2.13 2.14 2.15 2.16
 NEWEST_TORCH := $(lastword $(TORCH_VERSIONS))
 
-.PHONY: demo test test-core test-host test-xla-cpu test-slow test-padding test-strict-neuron test-strict-tpu test-compile-chips conformance bench bench-products bench-scaling bench-distributed bench-emulation \
+.PHONY: demo test test-core test-host test-xla-cpu test-slow test-padding test-strict-neuron test-strict-tpu test-compile-chips test-collectives test-torchtitan conformance bench bench-products bench-scaling bench-distributed bench-emulation \
 	bench-importing bench-replay bench-layers bench-operators bench-padding bench-perplexity fuzz fuzz-sanitized fuzz-compiled fuzz-parsers soak test-kills test-install \
 	test-allocations test-arm wheel test-versions test-libraries test-architectures lint format clean
 
@@ -38,11 +38,16 @@ test-host: $(INSTALLED)
 	PONTE_TARGET=host $(PYTEST) -m 'not slow'
 
 test-xla-cpu: $(INSTALLED)
-	PONTE_TARGET=xla-cpu $(PYTEST) -m 'not slow and not compiles_long'
+	PONTE_TARGET=xla-cpu $(PYTEST) -m 'not slow and not compiles_long and not links'
 
 test-slow: $(INSTALLED)
 	PONTE_TARGET=host $(PYTEST) -m slow
 	PONTE_TARGET=xla-cpu $(PYTEST) -m 'slow or compiles_long'
+
+# Collectives as programs: on ranks that are threads, and on processes with a strict plugin each.
+LINKED_TESTS := tests/distributed/test_link*.py
+test-collectives: $(INSTALLED)
+	PONTE_TARGET=xla-cpu $(PYTEST) $(LINKED_TESTS) tests/pjrt/test_jobs.py $(ARGS)
 
 test-padding: $(INSTALLED)
 	PONTE_TARGET=xla-cpu PADDING_SEED=$(or $(SEED),1) $(PYTEST) -m 'not slow and not compiles_long' tests/ops
@@ -80,6 +85,12 @@ newest-libraries: .venv/tools
 
 test-libraries: newest-libraries
 	$(LIBRARIES)/python -m pytest tests/libraries $(ARGS)
+
+# Its pins differ from the other libraries', so its packages lie apart.
+test-torchtitan: newest-libraries
+	uv pip install --quiet --python $(LIBRARIES)/python --upgrade --target build/torchtitan \
+		"torch==$(NEWEST_TORCH).*" torchtitan
+	PYTHONPATH=$(abspath build/torchtitan) $(LIBRARIES)/python -m pytest tests/torchtitan $(ARGS)
 
 test-architectures: newest-libraries
 	PYTHONPATH=tests $(LIBRARIES)/python -m architectures $(ARGS)

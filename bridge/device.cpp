@@ -11,6 +11,7 @@
 #include <dlfcn.h>
 #include <unistd.h>
 
+#include "distributed/job.h"
 #include "environment.h"
 #include "failure.h"
 #include "generator.h"
@@ -51,11 +52,19 @@ void *find_in_pytorch(const char *symbol) {
     return library ? dlsym(library, symbol) : nullptr;
 }
 
-pn_device_info start() {
+pn_device_info start(const pn_key_value_store *store) {
     const std::vector<const char *> folders = plugin_folders_for_core();
-    const pn_surroundings surroundings = {
-        at::get_num_threads(), folders.data(), matmul_precision, show_on_terminal, is_interrupted,
-        release_gil,           restore_gil,    is_in_derivative, is_deterministic, find_in_pytorch};
+    const pn_surroundings surroundings = {at::get_num_threads(),
+                                          folders.data(),
+                                          matmul_precision,
+                                          show_on_terminal,
+                                          is_interrupted,
+                                          release_gil,
+                                          restore_gil,
+                                          is_in_derivative,
+                                          is_deterministic,
+                                          find_in_pytorch,
+                                          store};
     pn_device_info info{};
     check(pn_start(&surroundings, &info));
     started_count = static_cast<c10::DeviceIndex>(info.device_count);
@@ -113,13 +122,23 @@ void register_device(std::vector<std::string> package_folders) {
 }
 
 const pn_device_info &use_device() {
-    static const pn_device_info info = start();
+    // The meeting needs the GIL, which a thread that waits for the line below may hold.
+    const pn_key_value_store *store =
+        !is_started() && joins_other_ranks() ? meet_other_ranks() : nullptr;
+    static const pn_device_info info = start(store);
     if (info.changed_variable) share_with_python(info.changed_variable);
     keep_backward_on_this_thread();
     return info;
 }
 
 bool is_started() { return started_count > 0; }
+
+bool joins_other_ranks() {
+    bool joins = false;
+    if (std::getenv("LOCAL_RANK"))
+        check(pn_predict_joining(plugin_folders_for_core().data(), &joins));
+    return joins;
+}
 
 // Both of PyTorch's interfaces to this setting end here, and reading it this way never throws.
 pn_precision matmul_precision() {

@@ -19,6 +19,8 @@ void register_device(std::vector<std::string> package_folders);
 // Starts the core if this is the first use. Call it before anything that touches a device.
 const pn_device_info &use_device();
 bool is_started();
+// Whether this process is a rank whose chip, when it starts, waits to join the others.
+bool joins_other_ranks();
 // Recording is cheap, so backward has no use for a thread of its own. And once autograd has started
 // one, backward fails in forked children, even on CPU tensors.
 void keep_backward_on_this_thread();

@@ -12,6 +12,8 @@
 #include "device.h"
 #include "device_alias.h"
 #include "distributed/backend.h"
+#include "distributed/bindings.h"
+#include "distributed/counts.h"
 #include "emulation.h"
 #include "failure.h"
 #include "fallback.h"
@@ -83,7 +85,9 @@ py::dict info() {
     return py::dict("target"_a = device.target, "description"_a = device.description,
                     "memory_bytes"_a = device.memory_bytes,
                     "eager_mode"_a = static_cast<int>(device.eager_mode),
-                    "fallback"_a = static_cast<int>(device.fallback));
+                    "fallback"_a = static_cast<int>(device.fallback),
+                    "has_joined_ranks"_a = device.has_joined_ranks,
+                    "why_alone"_a = device.why_alone);
 }
 
 py::dict statistics() {
@@ -95,6 +99,7 @@ py::dict statistics() {
                     "host_reads"_a = s.host_reads, "compilations"_a = s.compilations,
                     "cache_hits"_a = s.cache_hits, "compiled_ahead"_a = s.programs_ahead,
                     "padding_waste"_a = s.padding_waste, "unpadded_nodes"_a = s.ruleless_nodes,
+                    "staged_collectives"_a = staged_collective_count.load(),
                     "fallbacks"_a = fallbacks.by_operator,
                     "fallback_reasons"_a = fallbacks.by_reason);
 }
@@ -112,6 +117,7 @@ void pad_at_random(uint64_t seed) {
 void reset_statistics() {
     pn_reset_statistics();
     reset_fallback_counts();
+    staged_collective_count = 0;
 }
 
 pn_eager_mode as_eager_mode(int mode) {
@@ -177,7 +183,6 @@ PYBIND11_MODULE(_bridge, module) {
     module.def("may_have_losses", pn_may_have_losses);
     module.def("await_checks_before_backward", await_checks_before_backward);
     module.def("raise_before_truncation", raise_before_truncation);
-    module.def("create_group", create_group);
     module.def("alias_device_as_cuda", alias_device_as_cuda);
     module.def("resolve_device_argument", resolve_device_argument);
     module.def("limit_threads", [](int most) { check(pn_limit_threads(most)); }, waits);
@@ -205,6 +210,7 @@ PYBIND11_MODULE(_bridge, module) {
     module.def("executed_operators", executed_operators, py::arg("forgets") = false);
 
     bind_captures(module);
+    bind_distributed(module);
     bind_emulation(module);
     bind_observer(module);
 

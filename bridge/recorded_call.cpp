@@ -11,6 +11,7 @@
 #include <unordered_map>
 
 #include "device.h"
+#include "distributed/counts.h"
 #include "emulation.h"
 #include "failure.h"
 #include "interrupts.h"
@@ -94,7 +95,7 @@ std::optional<Signature> Signature::of(const py::list &inputs, c10::DeviceIndex 
     signature.words.insert(signature.words.end(),
                            {matmul_precision(), std::bit_cast<intptr_t>(emulated_chip()),
                             resolve_device(-1), static_cast<int64_t>(autocast), is_in_derivative(),
-                            at::globalContext().deterministicAlgorithms(),
+                            at::globalContext().deterministicAlgorithms(), closed_group_count,
                             static_cast<int64_t>(c10::get_default_dtype_as_scalartype())});
     for (const py::handle input : inputs) {
         const at::Tensor *tensor = tensor_in(input);

@@ -13,6 +13,7 @@ class Span {
 public:
     explicit Span(const at::Tensor &tensor);
     pn_tensor array() const;
+    int64_t units_per_element() const { return static_cast<int64_t>(units_per_element_); }
 
 private:
     const at::Tensor &tensor_;

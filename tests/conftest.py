@@ -35,6 +35,7 @@ def pytest_configure(config):
     config.addinivalue_line("filterwarnings", "ignore:Ponte keeps compiling")
     config.addinivalue_line("markers", "slow: it is left to `make test-slow`")
     config.addinivalue_line("markers", "compiles_long: on a plugin, it is left to `make test-slow`")
+    config.addinivalue_line("markers", "links: it is left to `make test-collectives`")
     config.addinivalue_line("markers", "short: a library's job that CI runs too")
     config.addinivalue_line("markers", "falls_back: the test may run operators on the CPU")
     config.addinivalue_line("markers", "devices(count): it is skipped on a chip that has fewer")

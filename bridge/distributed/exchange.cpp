@@ -1,6 +1,5 @@
 #include "exchange.h"
 
-#include <ATen/MemoryOverlap.h>
 #include <ATen/core/LegacyTypeDispatch.h>
 #include <c10/core/InferenceMode.h>
 #include <c10/util/ScopeExit.h>
@@ -10,16 +9,10 @@
 #include "../device.h"
 #include "../interrupts.h"
 #include "../transfer.h"
+#include "transport.h"
 #include "waits.h"
 
 namespace ponte {
-namespace {
-
-bool is_plain(const at::Tensor &tensor) {
-    return tensor.is_contiguous() && !tensor.is_conj() && !tensor.is_neg();
-}
-
-} // namespace
 
 Exchange::~Exchange() {
     if (!is_finished()) wait_for_gloo(); // a launch failed part of the way
@@ -27,21 +20,17 @@ Exchange::~Exchange() {
 
 at::Tensor Exchange::borrow(const at::Tensor &tensor, pn_mapping_kind kind,
                             const at::Tensor &result) {
-    TORCH_CHECK_VALUE(tensor.is_privateuseone(), name_, " got a tensor on ", tensor.device(),
-                      " among tensors on the ponte device");
-    if (result.defined()) at::assert_no_internal_overlap(result);
     void *data = nullptr;
     if (tensor.numel() > 0) {
         const at::AutoDispatchBelowADInplaceOrView below_autograd;
-        const at::Tensor plain = is_plain(tensor) ? tensor
-                                 : kind == PN_MAPPING_TO_FILL
-                                     ? at::empty(tensor.sizes(), tensor.options())
-                                     : tensor.resolve_conj().resolve_neg().contiguous();
+        const bool is_blank = kind == PN_MAPPING_TO_FILL && !is_plain(tensor);
+        const at::Tensor dense =
+            is_blank ? at::empty(tensor.sizes(), tensor.options()) : plain(tensor);
         Mapping &mapping =
             (result.defined() ? outputs_ : inputs_).emplace_back(nullptr, pn_mapping_release);
         if (result.defined()) results_.push_back({result, kind == PN_MAPPING_TO_UPDATE});
         pn_mapping *made = nullptr;
-        const Span span(plain);
+        const Span span(dense);
         const pn_tensor array = span.array();
         // Once Gloo has a part, the other ranks need the rest.
         std::optional<Uninterruptible> until_launched;
@@ -66,25 +55,15 @@ at::Tensor Exchange::update(const at::Tensor &tensor, const at::Tensor &result) 
     return borrow(tensor, PN_MAPPING_TO_UPDATE, result);
 }
 
-void Exchange::attempt(c10::function_ref<void()> step) noexcept {
-    try {
-        step();
-    } catch (const c10::Error &error) {
-        if (failure_.empty()) failure_ = error.what_without_backtrace();
-    } catch (const std::exception &error) {
-        if (failure_.empty()) failure_ = error.what();
-    }
-}
-
 void Exchange::wait_for_gloo() noexcept {
     for (const c10::intrusive_ptr<c10d::Work> &work : works_)
-        attempt([&] { TORCH_CHECK(work->wait(), "it was abandoned"); });
+        attempt([&] { TORCH_CHECK(work->wait(), "it was abandoned"); }, failure_);
 }
 
 void Exchange::finish() noexcept {
     wait_for_gloo();
     for (const std::function<void()> &step : steps_)
-        if (failure_.empty()) attempt(step);
+        if (failure_.empty()) attempt(step, failure_);
     steps_.clear();
     if (!failure_.empty()) {
         failure_ = c10::str(name_, " failed: ", failure_);
@@ -115,12 +94,12 @@ void Exchange::commit() {
     for (size_t i = 0; i < results.size(); i++) {
         const at::Tensor &result = results[i].tensor;
         if (has_failed_ && !results[i].is_in_place) continue;
-        const at::Tensor plain =
+        const at::Tensor dense =
             is_plain(result) ? result : at::empty(result.sizes(), result.options());
-        const Span span(plain);
+        const Span span(dense);
         const pn_tensor array = span.array();
         check(pn_mapping_commit(outputs_[i].get(), &array));
-        if (!plain.is_same(result)) result.copy_(plain);
+        if (!dense.is_same(result)) result.copy_(dense);
     }
     is_committed_ = true;
 }

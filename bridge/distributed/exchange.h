@@ -1,8 +1,7 @@
 // One collective or transfer between ranks: what it has borrowed from the device, and what Gloo is
-// doing with that.
+// doing with that. Shared memory gives works as Gloo does, and counts as Gloo here.
 #pragma once
 
-#include <c10/util/FunctionRef.h>
 #include <torch/csrc/distributed/c10d/Work.hpp>
 
 #include <atomic>
@@ -67,8 +66,6 @@ private:
     };
 
     at::Tensor borrow(const at::Tensor &tensor, pn_mapping_kind kind, const at::Tensor &result);
-    // Keeps the first failure.
-    void attempt(c10::function_ref<void()> step) noexcept;
     void wait_for_gloo() noexcept;
 
     const char *name_;

@@ -5,6 +5,7 @@
 #include "../device.h"
 #include "backend.h"
 #include "launcher.h"
+#include "transport.h"
 #include "waits.h"
 
 namespace ponte {
@@ -44,17 +45,13 @@ private:
 };
 
 class Group final : public c10d::ProcessGroup {
-    using Tensors = std::vector<at::Tensor>;
-    using Lists = std::vector<Tensors>;
-    using Handle = c10::intrusive_ptr<c10d::Work>;
-
 public:
     Group(const c10::intrusive_ptr<c10d::Store> &store,
-          const c10::intrusive_ptr<c10d::Backend> &gloo)
+          const c10::intrusive_ptr<c10d::Backend> &gloo, const Routes &routes)
         : ProcessGroup(store, gloo->getRank(), gloo->getSize()),
-          launcher_(std::make_shared<Launcher>(gloo)) {
+          launcher_(std::make_shared<Launcher>(gloo, routes)) {
         setBackend(at::kCPU, GLOO, gloo);
-        setBackend(device_type, CUSTOM, make_backend(gloo, launcher_));
+        setBackend(device_type, CUSTOM, make_backend(gloo, launcher_, routes));
         setDefaultBackend(CUSTOM);
     }
 
@@ -93,8 +90,9 @@ private:
 } // namespace
 
 c10::intrusive_ptr<c10d::ProcessGroup> create_group(const c10::intrusive_ptr<c10d::Store> &store,
-                                                    const c10::intrusive_ptr<c10d::Backend> &gloo) {
-    return c10::make_intrusive<Group>(store, gloo);
+                                                    const c10::intrusive_ptr<c10d::Backend> &gloo,
+                                                    const Routes &routes) {
+    return c10::make_intrusive<Group>(store, gloo, routes);
 }
 
 } // namespace ponte

@@ -8,6 +8,9 @@
 
 #include "../device.h"
 #include "../interrupts.h"
+#include "linked_work.h"
+#include "links.h"
+#include "neighbors.h"
 #include "waits.h"
 #include "work.h"
 
@@ -44,10 +47,12 @@ void disconnect(c10d::Backend &gloo) noexcept {
 // What a group still has under way. Whatever has not finished when this is destroyed is ended.
 struct Launcher::Remainder {
     c10::intrusive_ptr<c10d::Backend> gloo;
+    std::shared_ptr<Neighbors> neighbors;
     std::list<Flight> flights;
 
-    Remainder(c10::intrusive_ptr<c10d::Backend> backend, std::list<Flight> under_way)
-        : gloo(std::move(backend)), flights(std::move(under_way)) {}
+    Remainder(const Launcher &launcher, std::list<Flight> under_way)
+        : gloo(launcher.gloo_), neighbors(launcher.routes_.neighbors),
+          flights(std::move(under_way)) {}
     Remainder(Remainder &&) = default;
 
     ~Remainder() {
@@ -57,6 +62,7 @@ struct Launcher::Remainder {
             has_collectives |= flight.exchange->kind() == Exchange::Kind::collective;
             flight.exchange->abandon();
         }
+        if (has_collectives && neighbors) neighbors->abandon();
         if (has_collectives) disconnect(*gloo);
     }
 
@@ -77,7 +83,8 @@ struct Launcher::Remainder {
     }
 };
 
-Launcher::Launcher(c10::intrusive_ptr<c10d::Backend> gloo) : gloo_(std::move(gloo)) {
+Launcher::Launcher(c10::intrusive_ptr<c10d::Backend> gloo, Routes routes)
+    : gloo_(std::move(gloo)), routes_(std::move(routes)) {
     const std::scoped_lock lock(registry().lock);
     registry().launchers.insert(this);
 }
@@ -89,7 +96,7 @@ Launcher::~Launcher() {
     }
     const WithoutGil while_draining = without_gil();
     const Uninterruptible in_destructor;
-    drain();
+    take_remainder().wait();
 }
 
 std::shared_ptr<Exchange> Launcher::begin(const char *name, Exchange::Kind kind) {
@@ -132,12 +139,16 @@ c10::intrusive_ptr<c10d::Work> Launcher::launch(const std::shared_ptr<Exchange> 
     return make_work({exchange}, std::move(results), device, std::move(earlier));
 }
 
-void Launcher::adopt_interrupted(c10::intrusive_ptr<c10d::Work> gloo_work) {
+void Launcher::adopt(c10::intrusive_ptr<c10d::Work> work, uint64_t earlier_interruptions) {
     const auto exchange = std::make_shared<Exchange>("collective");
-    exchange->add(std::move(gloo_work));
+    exchange->add(std::move(work));
     std::future<void> thread = std::async(std::launch::async, &Exchange::finish, exchange.get());
     const std::scoped_lock lock(lock_);
-    flights_.push_back({exchange, std::move(thread), interruption_count() - 1});
+    flights_.push_back({exchange, std::move(thread), earlier_interruptions});
+}
+
+void Launcher::adopt_interrupted(c10::intrusive_ptr<c10d::Work> gloo_work) {
+    adopt(std::move(gloo_work), interruption_count() - 1);
 }
 
 void Launcher::start_batch() {
@@ -153,11 +164,16 @@ c10::intrusive_ptr<c10d::Work> Launcher::end_batch() {
 }
 
 Launcher::Remainder Launcher::take_remainder() {
+    if (Handle backlog = routes_.links ? unfinished_work_of(*routes_.links) : Handle())
+        adopt(std::move(backlog), routes_.links->earlier_interruptions());
     const std::scoped_lock lock(lock_);
-    return {gloo_, std::exchange(flights_, {})};
+    return {*this, std::exchange(flights_, {})};
 }
 
-void Launcher::drain() { take_remainder().wait(); }
+void Launcher::drain() {
+    if (routes_.links) routes_.links->start_sends();
+    take_remainder().wait();
+}
 
 void Launcher::await_presumed() {
     std::vector<std::shared_ptr<Exchange>> presumed;
@@ -174,6 +190,14 @@ void Launcher::await_presumed() {
 }
 
 void Launcher::drain_all() {
+    std::vector<std::shared_ptr<Links>> linked;
+    {
+        const std::scoped_lock lock(registry().lock);
+        for (const Launcher *launcher : registry().launchers)
+            if (launcher->routes_.links) linked.push_back(launcher->routes_.links);
+    }
+    for (const std::shared_ptr<Links> &links : linked)
+        links->start_sends();
     std::list<Remainder> remainders;
     {
         const std::scoped_lock lock(registry().lock); // not while waiting, which takes the GIL

@@ -6,13 +6,14 @@
 #include <list>
 #include <optional>
 
+#include "backend.h"
 #include "exchange.h"
 
 namespace ponte {
 
 class Launcher {
 public:
-    explicit Launcher(c10::intrusive_ptr<c10d::Backend> gloo);
+    Launcher(c10::intrusive_ptr<c10d::Backend> gloo, Routes routes);
     ~Launcher();
 
     // Throws if a collective of this group has failed, since Gloo cannot recover from that.
@@ -46,9 +47,11 @@ private:
     };
     struct Remainder;
 
+    void adopt(c10::intrusive_ptr<c10d::Work> work, uint64_t earlier_interruptions);
     Remainder take_remainder();
 
     c10::intrusive_ptr<c10d::Backend> gloo_;
+    Routes routes_;
     std::mutex lock_;
     std::list<Flight> flights_;
     std::optional<std::vector<std::shared_ptr<Exchange>>> batch_;

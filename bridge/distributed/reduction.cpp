@@ -53,12 +53,25 @@ at::Tensor Reduction::contribution(const at::Tensor &tensor) const {
     return factor_.defined() ? tensor.mul(factor_).to(tensor.scalar_type()) : tensor;
 }
 
-void Reduction::conclude(const at::Tensor &bytes) const {
+pn_reduction Reduction::core_op() const {
+    switch (gloo_op_) {
+    case Op::PRODUCT: return PN_REDUCE_BY_PRODUCT;
+    case Op::MAX: return PN_REDUCE_BY_MAX;
+    case Op::MIN: return PN_REDUCE_BY_MIN;
+    case Op::BAND: return PN_REDUCE_BY_AND;
+    case Op::BOR: return PN_REDUCE_BY_OR;
+    case Op::BXOR: return PN_REDUCE_BY_XOR;
+    default: return PN_REDUCE_BY_SUM;
+    }
+}
+
+void Reduction::conclude(const at::Tensor &result) const {
     if (divisor_ == 1) return;
+    const at::AutoDispatchBelowADInplaceOrView below_autograd;
     if (c10::isFloatingType(part_dtype_))
-        numbers(bytes).div_(divisor_);
+        result.div_(divisor_);
     else
-        numbers(bytes).div_(divisor_, "trunc");
+        result.div_(divisor_, "trunc");
 }
 
 } // namespace ponte

@@ -1,7 +1,9 @@
-// A reduce operator with NCCL's meaning, in terms of those that Gloo has.
+// A reduce operator with NCCL's meaning, in terms of those that Gloo and the core have.
 #pragma once
 
 #include <torch/csrc/distributed/c10d/Types.hpp>
+
+#include "ponte/collective.h"
 
 namespace ponte {
 
@@ -12,10 +14,12 @@ public:
 
     // On the device: what this rank puts in. It may be `tensor` itself.
     at::Tensor contribution(const at::Tensor &tensor) const;
-    // On the CPU: the numbers that Gloo combines, how, and what is left to do to them.
+    // A tensor's bytes, as the numbers that are combined.
     at::Tensor numbers(const at::Tensor &bytes) const { return bytes.view(part_dtype_); }
     c10d::ReduceOp gloo_op() const { return gloo_op_; }
-    void conclude(const at::Tensor &bytes) const;
+    pn_reduction core_op() const;
+    // What is left to do to the combined numbers, in place, on the CPU or on the device.
+    void conclude(const at::Tensor &result) const;
 
 private:
     at::ScalarType part_dtype_;

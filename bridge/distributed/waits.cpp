@@ -18,6 +18,16 @@ bool wait_interruptibly(c10::function_ref<bool(std::chrono::milliseconds)> is_ov
     return false;
 }
 
+void attempt(c10::function_ref<void()> step, std::string &failure) noexcept {
+    try {
+        step();
+    } catch (const c10::Error &error) {
+        if (failure.empty()) failure = error.what_without_backtrace();
+    } catch (const std::exception &error) {
+        if (failure.empty()) failure = error.what();
+    }
+}
+
 bool is_ending_by_ctrl_c() {
     if (!Py_IsInitialized()) return false;
     const pybind11::gil_scoped_acquire gil;

@@ -14,6 +14,9 @@ constexpr std::chrono::milliseconds patience{100};
 bool wait_interruptibly(c10::function_ref<bool(std::chrono::milliseconds)> is_over,
                         std::chrono::milliseconds timeout = {});
 
+// If `step` throws, and `failure` is still empty, that gets the message.
+void attempt(c10::function_ref<void()> step, std::string &failure) noexcept;
+
 // Whether a KeyboardInterrupt is being handled, as in a `finally`, or has ended the program.
 bool is_ending_by_ctrl_c();
 

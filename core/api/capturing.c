@@ -108,7 +108,7 @@ void pn_recording_destroy(pn_recording *recording) {
 }
 
 static pn_status unlock_after(pn_status replayed) {
-    return replayed == PN_OK ? pn_unlock_after_replay() : pn_unlock(replayed);
+    return replayed == PN_OK ? pn_unlock_after_launch() : pn_unlock(replayed);
 }
 
 // Graphs
@@ -228,7 +228,7 @@ pn_status pn_replay_run(pn_replay *replay, void **outputs) {
     PN_TRY(pn_lock(recording->stream->storages.device, &stream));
     pn_status status = pn_replay_launch(replay, outputs);
     if (status != PN_OK) return pn_unlock(status);
-    status = pn_unlock_after_replay();
+    status = pn_unlock_after_launch();
     for (int i = 0; i < recording->output_count && status != PN_OK; i++)
         pn_free(outputs[i]);
     return status;

@@ -27,7 +27,10 @@ static pn_status open_targets(const pn_settings *settings, const pn_surroundings
                                      settings->cache_folder[0] ? settings->cache_folder : NULL,
                                  .notify = surroundings->notify,
                                  .never_pads = settings->never_pads,
-                                 .find_lapack = surroundings->find_lapack};
+                                 .find_lapack = surroundings->find_lapack,
+                                 .job = settings->job,
+                                 .collectives = settings->collectives,
+                                 .store = surroundings->store};
     pn_targets opened = {0};
     PN_TRY(pn_targets_open(settings->target, &options, &opened));
     targets = opened;
@@ -39,6 +42,7 @@ static void open_stream(pn_devices *devices, int device, const pn_surroundings *
     pn_stream_open(stream, targets.each[device]);
     pn_storages_number(&stream->storages, device, targets.count);
     stream->await_mapping = pn_await_mapping_unlocked;
+    stream->await_launch = pn_await_launch_unlocked;
     stream->launcher.device = device;
     stream->launcher.profile = &devices->profile;
     if (devices->settings.dump_folder[0])
@@ -85,6 +89,9 @@ pn_status pn_start(const pn_surroundings *surroundings, pn_device_info *info) {
                              .calls_before_capture = target->calls_before_capture,
                              .overlaps_transfers = target->queue_download != NULL,
                              .pads = target->repad != NULL,
+                             .stages_mappings = target->map == NULL,
+                             .has_joined_ranks = target->has_joined_ranks,
+                             .why_alone = target->why_alone,
                              .memory_bytes = target->memory_bytes,
                              .eager_mode = devices->settings.eager_mode,
                              .fallback = devices->settings.fallback,
@@ -109,11 +116,28 @@ pn_status pn_limit_threads(int most) {
     return pn_unlock(target->set_threads(target, devices->settings.threads));
 }
 
+// Only the settings that choose the devices, so that a wrong one of the others does not matter yet.
+static pn_status read_choice_of_targets(const char *const *package_folders, char *target,
+                                        pn_target_options *options) {
+    *options = (pn_target_options){.package_folders = package_folders, .job = pn_settings_job()};
+    PN_TRY(pn_settings_target(target));
+    PN_TRY(pn_read_collective_policy(&options->collectives));
+    return pn_settings_device_count(&options->device_count);
+}
+
 pn_status pn_predict_device_count(const char *const *package_folders, int *count) {
     char target[PN_PATH_BYTES];
-    PN_TRY(pn_settings_target(target));
-    PN_TRY(pn_settings_device_count(count));
-    *count = pn_targets_predict_count(target, package_folders, *count);
+    pn_target_options options;
+    PN_TRY(read_choice_of_targets(package_folders, target, &options));
+    *count = pn_targets_predict_count(target, &options);
+    return PN_OK;
+}
+
+pn_status pn_predict_joining(const char *const *package_folders, bool *joins) {
+    char target[PN_PATH_BYTES];
+    pn_target_options options;
+    PN_TRY(read_choice_of_targets(package_folders, target, &options));
+    *joins = pn_targets_predict_joining(target, &options);
     return PN_OK;
 }
 

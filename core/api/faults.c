@@ -12,8 +12,10 @@ enum { GROWTH_SHARE = 8 };
 // `act` must unlock. A capture runs nothing, so its device is left out.
 static pn_status for_each_device(pn_status (*act)(pn_stream *stream)) {
     pn_stream *stream;
-    for (int device = 0; pn_lock(device, &stream) == PN_OK; device++)
-        PN_TRY(pn_capture_on(stream) ? pn_unlock(PN_OK) : act(stream));
+    for (int device = 0; pn_lock(device, &stream) == PN_OK; device++) {
+        bool is_left_out = pn_capture_on(stream) || pn_is_another_ranks(device);
+        PN_TRY(is_left_out ? pn_unlock(PN_OK) : act(stream));
+    }
     return PN_OK;
 }
 
@@ -33,11 +35,15 @@ static pn_status await_checks(pn_stream *stream) {
     int64_t peak = stream->storages.recent_peak;
     bool has_grown = peak - peak / GROWTH_SHARE > stream->proven_bytes;
     pn_ticket ticket = has_grown ? target->last_ticket(target) : stream->launcher.open_ticket;
+    pn_ticket voted = stream->launcher.voted_ticket;
     bool proves_peak = has_grown && stream->builder->pending_count == 0;
     stream->storages.recent_peak = 0;
     stream->padder.step++;
     pn_unlock(PN_OK);
     PN_TRY(pn_target_await(target, ticket));
+    // A collective that the ranks have voted for is safe, so the chip need not have ended it.
+    if (voted > ticket) PN_TRY(pn_target_await_launch(target, voted));
+    if (voted > ticket && pn_faults_exist()) PN_TRY(pn_target_await(target, voted));
     PN_TRY(pn_raise_known_fault(stream->storages.device, target));
     if (proves_peak) stream->proven_bytes = peak;
     return PN_OK;

@@ -16,12 +16,19 @@ static _Thread_local struct {
     uint64_t correlation;
     const char *source_note;
     pn_capture *capture;
-} this_thread = {PN_DEFAULT_MODE};
+    int only_device; // or -1
+} this_thread = {PN_DEFAULT_MODE, .only_device = -1};
 
 void pn_profile_correlate(uint64_t correlation) { this_thread.correlation = correlation; }
 void pn_set_source_note(const char *note) { this_thread.source_note = note; }
 pn_capture *pn_thread_capture(void) { return this_thread.capture; }
 void pn_set_thread_capture(pn_capture *capture) { this_thread.capture = capture; }
+
+void pn_confine_thread(int device) { this_thread.only_device = device; }
+
+bool pn_is_another_ranks(int device) {
+    return this_thread.only_device >= 0 && device != this_thread.only_device;
+}
 
 pn_eager_mode pn_set_eager_mode(pn_eager_mode mode) {
     pn_eager_mode previous = this_thread.mode;
@@ -106,6 +113,14 @@ pn_status pn_await_mapping_unlocked(pn_stream *stream, pn_mapping *mapping) {
     return status;
 }
 
+pn_status pn_await_launch_unlocked(pn_stream *stream, pn_ticket ticket) {
+    pn_unlock(PN_OK);
+    pn_status status = pn_target_await_launch(stream->target, ticket);
+    pthread_mutex_lock(&lock);
+    enter(stream);
+    return status;
+}
+
 int pn_device_of(const void *address) {
     return address ? pn_storage_device(&devices.streams->storages, address) : 0;
 }
@@ -147,7 +162,7 @@ pn_status pn_unlock_after_operator(void) {
     return has_flushed ? pn_target_keep_pace(stream->target) : PN_OK;
 }
 
-pn_status pn_unlock_after_replay(void) {
+pn_status pn_unlock_after_launch(void) {
     pn_stream *stream = locked;
     if (must_wait(stream)) return unlock_and_wait(stream);
     pn_unlock(PN_OK);

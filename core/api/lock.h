@@ -27,6 +27,10 @@ void pn_mark_forked(void);
 pn_status pn_refuse_forked_child(void);
 // For pn_stream.
 pn_status pn_await_mapping_unlocked(pn_stream *stream, pn_mapping *mapping);
+pn_status pn_await_launch_unlocked(pn_stream *stream, pn_ticket ticket);
+
+// Whether pn_confine_thread has kept the calling thread from waiting for a device.
+bool pn_is_another_ranks(int device);
 
 // The calling thread's innermost capture, or NULL.
 pn_capture *pn_thread_capture(void);
@@ -48,6 +52,6 @@ static inline void pn_count_operator(pn_stream *stream) {
 
 // These unlock, having first done what the thread's eager mode asks.
 pn_status pn_unlock_after_operator(void);
-pn_status pn_unlock_after_replay(void);
+pn_status pn_unlock_after_launch(void);
 
 #endif

@@ -49,6 +49,7 @@ pn_status pn_measure_memory(int device, unsigned resets, pn_memory_report *repor
 }
 
 pn_status pn_empty_cache(int device) {
+    if (pn_is_another_ranks(device)) return PN_OK;
     pn_stream *stream;
     PN_TRY(pn_lock(device, &stream));
     PN_TRY(pn_unlock(pn_stream_flush(stream))); // pending work keeps its inputs alive

@@ -21,6 +21,42 @@ typedef struct pn_hardware {
     const char *hiding_variable;  // when it is set, only the plugin can count the devices
 } pn_hardware;
 
+// What a rank puts in one of its vendor's variables.
+typedef enum pn_rank_value {
+    PN_OWN_CHIP, // by the name that the vendor's list of visible chips has for it
+    PN_OWN_RANK,
+    PN_OWN_PORT,
+    PN_ALL_ADDRESSES, // each rank's "host:port", with commas between them
+    PN_FIRST_ADDRESS, // unless the user has set the variable
+    PN_CHIP_COUNTS,   // "1,1,1" for three ranks
+    PN_SLICE_BOUNDS,  // how the ranks' chips lie along each axis of their links
+    PN_CHIP_BOUNDS,   // as many ones
+    PN_ONE,
+} pn_rank_value;
+
+typedef struct pn_rank_variable {
+    const char *name;
+    pn_rank_value value;
+} pn_rank_variable;
+
+// The PN_SLICE_BOUNDS of so many devices on one machine.
+typedef struct pn_slice_shape {
+    int pci_device; // zero for any chip that no earlier row is for
+    int devices;
+    const char *bounds;
+} pn_slice_shape;
+
+// How a process is given one chip, and linked to the others of its job. Zeroed, it cannot be.
+typedef struct pn_rank_setup {
+    bool by_options;                   // of the client: visible_devices, node_id and num_nodes
+    const pn_rank_variable *variables; // ends with {0}. No two processes can share such a chip
+    const pn_slice_shape *shapes;      // ends with {0}
+    // The first gives a slice's bounds. Unset, they are the product of the other two.
+    const char *bounds_variables[3];
+    const char *default_flag;  // as the vendor's own, for a rank that joins
+    const char *unwanted_flag; // likewise
+} pn_rank_setup;
+
 typedef struct pn_vendor {
     const char *name;    // as in PONTE_TARGET
     const char *install; // what to give pip
@@ -42,6 +78,7 @@ typedef struct pn_vendor {
     bool prefers_quick_compiles; // it is asked for XLA's effort level O1, where O2 is the default
     bool preallocates;           // most of the chip's memory, unless told not to
 
+    pn_rank_setup ranks;
     pn_limits limits;
     pn_dialect dialect;
     pn_chip emulated; // it has no name if the chip cannot be emulated

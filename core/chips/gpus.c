@@ -11,6 +11,10 @@ static const char *const cuda_libraries[] = {
     "nvidia/*/lib/libcudnn.so.*",    NULL,
 };
 
+// pjrt_c_api_gpu_internal.cc. By default the processes share out each compile's tuning, and so wait
+// for each other in compiles that only one of them makes.
+#define GPU_RANKS {.by_options = true, .unwanted_flag = "xla_gpu_shard_autotuning"}
+
 const pn_vendor pn_cuda = {
     .name = "cuda",
     .install = "'jax-cuda13-plugin[with-cuda]'",
@@ -24,6 +28,7 @@ const pn_vendor pn_cuda = {
     .deterministic_flag = "xla_gpu_deterministic_ops",
     .unwanted_flag = "xla_gpu_enable_triton_gemm", // it tunes each product's shape for seconds
     .cudnn_attention_capability = 8,
+    .ranks = GPU_RANKS,
     .dialect = {.approximates_f32 = true,
                 .has_tensor_cores = true,
                 .top_k_skips_nan = true,
@@ -39,5 +44,6 @@ const pn_vendor pn_rocm = {
     .hardware.device_files = {"/dev/kfd"},
     .preallocates = true,
     .deterministic_flag = "xla_gpu_deterministic_ops",
+    .ranks = GPU_RANKS,
     .dialect.top_k_skips_nan = true,
 };

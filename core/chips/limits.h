@@ -17,6 +17,9 @@ typedef struct pn_limits {
     bool scatters_only_floats; // where a scatter combines its updates, and does not just replace
     bool has_short_fourier;    // its kernel takes only what pn_is_short_fourier accepts
     bool attends_by_cudnn;     // whose kernels take only some shapes, and differ at the edges
+    // These decide how a collective is recorded.
+    unsigned dtypes_without_all_reduce;
+    bool links_span_world; // its vendor compiles a collective for all of a job's chips
 } pn_limits;
 
 // What a plugin's compiler needs written differently. Zeroed, it is plain StableHLO.

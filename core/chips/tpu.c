@@ -76,6 +76,39 @@ static const pn_chip_model models[] = {
     {0},
 };
 
+// csrc/common/environment.cc
+static const pn_rank_variable rank_variables[] = {
+    {"TPU_VISIBLE_DEVICES", PN_OWN_CHIP},
+    {"TPU_VISIBLE_CHIPS", PN_OWN_CHIP},
+    {"TPU_PROCESS_BOUNDS", PN_SLICE_BOUNDS},
+    {"TPU_HOST_BOUNDS", PN_SLICE_BOUNDS},
+    {"TPU_CHIPS_PER_PROCESS_BOUNDS", PN_CHIP_BOUNDS},
+    {"TPU_CHIPS_PER_HOST_BOUNDS", PN_CHIP_BOUNDS},
+    {"ALLOW_MULTIPLE_LIBTPU_LOAD", PN_ONE},
+    {"CLOUD_TPU_TASK_ID", PN_OWN_RANK},
+    {"TPU_PROCESS_PORT", PN_OWN_PORT},
+    {"TPU_PROCESS_ADDRESSES", PN_ALL_ADDRESSES},
+    {0},
+};
+
+// csrc/common/tpu_hardware.cc. A chip of these two kinds is two devices, along a fourth axis.
+enum { V7 = 0x76, V8I = 0x83 };
+static const pn_slice_shape slice_shapes[] = {
+    {V7, 1, "1,1,1,1"},
+    {V7, 2, "1,1,1,2"},
+    {V7, 4, "1,2,1,2"},
+    {V7, 8, "2,2,1,2"},
+    {V8I, 1, "1,1,1,1"},
+    {V8I, 2, "1,1,1,2"},
+    {V8I, 4, "2,1,1,2"},
+    {V8I, 8, "4,1,1,2"},
+    {0, 1, "1,1,1"},
+    {0, 2, "1,2,1"},
+    {0, 4, "2,2,1"},
+    {0, 8, "2,4,1"},
+    {0},
+};
+
 const pn_vendor pn_tpu = {
     .name = "tpu",
     .install = "libtpu",
@@ -87,8 +120,15 @@ const pn_vendor pn_tpu = {
                  .hiding_variable = "TPU_VISIBLE_CHIPS"},
     .prefers_quick_compiles = true, // as for eager graphs in csrc/common/compilation.cc
     .flags_variable = "LIBTPU_INIT_ARGS",
-    .limits.dtypes_without_dot = 1 << PN_I64, // contraction_utils.cc
-    .dialect = {.lacks_f64_bitcast = true,    // jax-ml/jax pull request 21108
+    .ranks = {.variables = rank_variables,
+              .shapes = slice_shapes,
+              .bounds_variables = {"TPU_PROCESS_BOUNDS", "TPU_HOST_BOUNDS",
+                                   "TPU_CHIPS_PER_HOST_BOUNDS"},
+              .default_flag = "--xla_tpu_use_enhanced_launch_barrier=false"},
+    .limits = {.dtypes_without_dot = 1 << PN_I64,                      // contraction_utils.cc
+               .dtypes_without_all_reduce = 1 << PN_I64 | 1 << PN_F64, // each is a pair of words
+               .links_span_world = true},
+    .dialect = {.lacks_f64_bitcast = true, // jax-ml/jax pull request 21108
                 .has_int8_dot = true,
                 .has_float8_dot = true, // scaled_mm_aten_kernels.cc
                 .has_linear_algebra = true},

@@ -90,6 +90,15 @@ static const pn_chip_model models[] = {
 
 enum { WIDE_DTYPES = 1 << PN_F64 | 1 << PN_I64 | 1 << PN_U64 };
 
+// As torch_xla sets them, in _internal/neuron.py.
+static const pn_rank_variable rank_variables[] = {
+    {"NEURON_RT_VISIBLE_CORES", PN_OWN_CHIP},
+    {"NEURON_PJRT_PROCESSES_NUM_DEVICES", PN_CHIP_COUNTS},
+    {"NEURON_PJRT_PROCESS_INDEX", PN_OWN_RANK},
+    {"NEURON_RT_ROOT_COMM_ID", PN_FIRST_ADDRESS},
+    {0},
+};
+
 const pn_vendor pn_trainium = {
     .name = "neuron",
     // PyPI has only placeholders of these. The index is that of the SDK's setup/jax/manual.rst.
@@ -108,13 +117,16 @@ const pn_vendor pn_trainium = {
     .flags_variable = "NEURON_CC_FLAGS",
     .default_flag = "--auto-cast=none", // or some versions multiply float32 as bfloat16
     .wants_exact_sizes = true,          // aws-neuron-sdk issue 1095
+    .ranks.variables = rank_variables,
     // The codes are those of compiler/error-codes/ in the Neuron SDK.
     .limits = {.missing_dtypes = WIDE_DTYPES & ~(1 << PN_I64),
                .cannot_sort = true,
                .cannot_loop = true, // the SDK's known issues of JAX
                .converts_by_rounding = true,
-               .dtypes_without_dot = 1 << PN_I32 | 1 << PN_I64, // EVRF035
-               .scatters_only_floats = true},                   // EVRF016 and EVRF060
+               .dtypes_without_dot = 1 << PN_I32 | 1 << PN_I64,        // EVRF035
+               .scatters_only_floats = true,                           // EVRF016 and EVRF060
+               .dtypes_without_all_reduce = 1 << PN_I32 | 1 << PN_I64, // they go through float32
+               .links_span_world = true},
     .dialect = {.narrowed_dtypes = WIDE_DTYPES,
                 .lacks_dilated_windows = true, // EVRF018
                 .lacks_two_dilations = true},  // EVRF010

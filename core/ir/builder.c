@@ -281,7 +281,7 @@ pn_status pn_builder_finish(pn_builder *b) {
     // Newest first, so each release leaves the older fresh values alone.
     for (pn_live_value *live = b->last; b->fresh_count > 0; b->fresh_count--) {
         pn_live_value *previous = live->previous;
-        live->must_run = live->value.primitive == PN_CHECK && status == PN_OK;
+        live->must_run = pn_must_run(&live->value) && status == PN_OK;
         live->users += live->must_run;
         pn_value_release(b, &live->value);
         live = previous;
@@ -302,14 +302,14 @@ void pn_value_settle(pn_builder *b, pn_value *value, struct pn_buffer *buffer) {
     free_dead(b, drop_operands(b, value, NULL));
 }
 
-void pn_value_drop_check(pn_builder *b, pn_value *check) {
-    if (!pn_live(check)->must_run) return;
-    pn_live(check)->must_run = false;
-    free_dead(b, stop_using(b, check, NULL));
+void pn_value_discharge(pn_builder *b, pn_value *value) {
+    if (!pn_live(value)->must_run) return;
+    pn_live(value)->must_run = false;
+    free_dead(b, stop_using(b, value, NULL));
 }
 
-void pn_builder_drop_checks(pn_builder *b) {
-    // Nothing pending is newer than the last value, so it can only be a check that nothing uses.
+void pn_builder_discharge_all(pn_builder *b) {
+    // Nothing pending is newer than the last value, so only its own duty to run keeps it.
     while (b->last) // NOLINT(clang-analyzer-unix.Malloc): freeing it moves `last` back
         free_dead(b, stop_using(b, &b->last->value, NULL));
 }

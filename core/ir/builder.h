@@ -24,7 +24,7 @@ typedef struct pn_live_value {
     pn_thread_id thread;      // that recorded it, and is told if it fails
     int holders, users;
     bool is_recyclable;    // it is one of the usual size
-    bool must_run;         // a PN_CHECK, which counts as its own user until it has run
+    bool must_run;         // so it counts as its own user until it has
     bool is_deterministic; // it was recorded while the user asked for that
     bool is_parameter;
     bool is_chosen, stays;                 // only while pn_list_thread works
@@ -91,8 +91,8 @@ __attribute__((format(printf, 3, 4))) pn_value *pn_builder_fail(pn_builder *b, p
                                                                 const char *format, ...);
 #define pn_refuse(b, ...) pn_builder_fail(b, PN_REFUSED, __VA_ARGS__)
 
-// Lets go of the fresh values, and returns and clears the status. A PN_CHECK from a successful
-// recording stays pending even if nothing uses it, since the user must hear of its fault.
+// Lets go of the fresh values, and returns and clears the status. If the recording succeeded,
+// what must run stays pending even if nothing uses it.
 pn_status pn_builder_finish(pn_builder *b);
 
 // Copies `description`, up to and including `argument`, into a new pending value. The count is
@@ -114,10 +114,10 @@ pn_value *pn_value_replacing(pn_builder *b, pn_value *value, pn_value *earlier);
 
 // Turns a pending value into the PN_INPUT that owns `buffer`.
 void pn_value_settle(pn_builder *b, pn_value *value, struct pn_buffer *buffer);
-// For a PN_CHECK that has run, and is no output. It then lives only as long as its users.
-void pn_value_drop_check(pn_builder *b, pn_value *check);
-// Once nothing pending is held: drops the checks, which are all that can remain.
-void pn_builder_drop_checks(pn_builder *b);
+// For a value that had to run, and has or now must not. It then lives only as long as its users.
+void pn_value_discharge(pn_builder *b, pn_value *value);
+// Once nothing pending is held: drops what had to run, which is all that can remain.
+void pn_builder_discharge_all(pn_builder *b);
 
 static inline pn_value *pn_value_hold(pn_value *value) {
     pn_live(value)->holders++;

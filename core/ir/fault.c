@@ -72,6 +72,8 @@ pn_status pn_fault_raise(pn_fault *fault) {
     return pn_fail(fault->status, "%s", fault->message);
 }
 
+const char *pn_fault_message(const pn_fault *fault) { return fault->message; }
+
 bool pn_fault_was_raised(pn_fault *fault) { return first_of(fault)->was_raised; }
 
 pn_fault *pn_fault_in_force(pn_fault *fault, bool has_earlier_contents) {

@@ -28,6 +28,8 @@ bool pn_faults_exist(void);
 
 // Sets the calling thread's error message, and returns the status.
 pn_status pn_fault_raise(pn_fault *fault);
+// The fault owns it. Looking does not raise it.
+const char *pn_fault_message(const pn_fault *fault);
 bool pn_fault_was_raised(pn_fault *fault);
 // Of a buffer's fault, which may be NULL: the same, or NULL if it no longer counts.
 pn_fault *pn_fault_in_force(pn_fault *fault, bool has_earlier_contents);

@@ -63,17 +63,24 @@ void pn_graph_release(pn_graph *graph) {
 void pn_graph_summarize(pn_graph *graph) {
     graph->input_count = graph->output_count = 0;
     graph->has_checks = graph->has_first_checks = false;
-    graph->has_updated_outputs = graph->has_compounds = false;
+    graph->has_updated_outputs = graph->has_compounds = graph->has_collectives = false;
     for (int i = 0; i < graph->node_count; i++) {
         const pn_value *node = graph->nodes[i];
         graph->input_count += node->primitive == PN_INPUT;
         graph->output_count += node->is_output;
         graph->has_checks |= node->primitive == PN_CHECK;
         graph->has_first_checks |= node->primitive == PN_CHECK && node->variant == PN_CHECK_FIRST;
+        graph->has_collectives |= node->primitive == PN_COLLECTIVE;
         graph->has_updated_outputs |= node->is_output && node->earlier;
         graph->has_compounds |=
             pn_is_compound(node->primitive) || (node->region && node->region->has_compounds);
     }
+}
+
+const pn_value *pn_first_collective(const pn_graph *graph) {
+    for (int i = 0; graph->has_collectives && i < graph->node_count; i++)
+        if (graph->nodes[i]->primitive == PN_COLLECTIVE) return graph->nodes[i];
+    return NULL;
 }
 
 // All the small fields that tell one node from another.
@@ -123,7 +130,7 @@ uint64_t pn_node_hash(const pn_value *node) {
     uint64_t hash = traits_of(node);
     for (int i = 0; i < node->rank; i++)
         hash = pn_hash_add(hash, (uint64_t)node->sizes[i]);
-    for (int i = 0; i < node->attribute_words; i++)
+    for (int i = 0; i < node->attribute_words - (node->primitive == PN_COLLECTIVE); i++)
         hash = pn_hash_add(hash, ((const uint64_t *)node->attributes)[i]);
     return node->region ? pn_hash_add(hash, pn_graph_hash(node->region)) : hash;
 }

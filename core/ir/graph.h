@@ -38,11 +38,11 @@ typedef struct pn_value {
 } pn_value;
 
 // A node comes after all that it uses. Inputs and outputs are numbered in the order of their nodes.
-// Every node but an input is needed by an output or by a PN_CHECK, and none is empty.
+// Every node but an input is needed by an output or by one that must run, and none is empty.
 struct pn_graph {
     atomic_int references; // zero if it only lists a builder's values, and so owns nothing
     int node_count, input_count, output_count;
-    bool has_checks, has_first_checks, has_updated_outputs, has_compounds;
+    bool has_checks, has_first_checks, has_updated_outputs, has_compounds, has_collectives;
     bool is_deterministic; // some node must give the same bits on every run
     pn_value **nodes;
 };
@@ -78,6 +78,18 @@ static inline bool pn_is_computed(const pn_value *x) {
     return x->primitive != PN_INPUT && x->primitive != PN_READ && x->primitive != PN_CONSTANT &&
            x->primitive != PN_SCALAR;
 }
+
+// Even if nothing uses it: the user must hear of a check's fault, and other ranks of a collective.
+static inline bool pn_must_run(const pn_value *x) {
+    return x->primitive == PN_CHECK || x->primitive == PN_COLLECTIVE;
+}
+
+// NULL for any other node.
+static inline const pn_collective *pn_collective_of(const pn_value *x) {
+    return x->primitive == PN_COLLECTIVE ? x->attributes : NULL;
+}
+// NULL if it has none.
+const pn_value *pn_first_collective(const pn_graph *graph);
 
 // The axis of a PN_CONCATENATE, a PN_SCAN, a PN_GATHER or a PN_SCATTER.
 static inline int pn_axis_of(const pn_value *node) {

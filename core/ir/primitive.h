@@ -7,6 +7,7 @@
 #ifndef PN_IR_PRIMITIVE_H
 #define PN_IR_PRIMITIVE_H
 
+#include "ponte/collective.h"
 #include "ponte/custom.h"
 
 typedef enum pn_primitive {
@@ -75,6 +76,12 @@ typedef enum pn_primitive {
     // or the address of a lasting string, to end the fault's message. Variant: a pn_check_kind.
     // Only the pad pass adds `size`, an i64 PN_SCALAR that stands for the size in the attributes.
     PN_CHECK,
+    // (x[n], no view) -> what a pn_collective_kind makes of every rank's x, whose parts are equal.
+    // The
+    // source of a PN_SEND gets nothing of use. It runs even if nothing uses it, in its order among
+    // collectives. It is never an update, and only a target with links gets one. Attributes:
+    // pn_collective.
+    PN_COLLECTIVE,
 
     // The rest are compounds. These have an expansion in terms of those above (see compounds/),
     // which a target gets unless it has a kernel of its own. Matrices are the last two axes.
@@ -343,6 +350,13 @@ typedef enum pn_vectors { PN_NO_VECTORS, PN_OWN_VECTORS, PN_ALL_VECTORS } pn_vec
 
 // A derivative checks again the indices that its operator has checked, so nothing need wait for it.
 typedef enum pn_check_kind { PN_CHECK_FIRST, PN_CHECK_REPEATED } pn_check_kind;
+
+typedef struct pn_collective {
+    int64_t fold; // a pn_fold, on floats or PN_ON_INTEGERS
+    int64_t source, destination, tag;
+    int64_t is_joined; // it may share a program, since the ranks have agreed on the whole graph
+    pn_group *group;   // last, since a hash that ranks compare leaves it out
+} pn_collective;
 
 // A fault's message is `before`, the first invalid element of x, `after`, and any size.
 typedef struct pn_check {

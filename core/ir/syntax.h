@@ -19,7 +19,7 @@ typedef struct pn_field {
     int word; // where it starts among the attributes
 } pn_field;
 
-enum { PN_MAX_VARIANT_NAMES = 5, PN_MAX_FIELDS = 6 };
+enum { PN_MAX_VARIANT_NAMES = 6, PN_MAX_FIELDS = 6 };
 
 typedef struct pn_syntax {
     const char *name, *variants[PN_MAX_VARIANT_NAMES]; // a variant with no name is not written

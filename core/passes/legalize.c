@@ -10,6 +10,10 @@
 static bool is_beyond_limits(const void *context, const pn_value *node) {
     const pn_limits *limits = context;
     if (pn_is_attention(node)) return limits->attends_by_cudnn;
+    // Ranks must run the same module, so it takes a whole buffer. Padding may have made that a
+    // view.
+    if (node->primitive == PN_COLLECTIVE)
+        return !pn_is_computed(node->operands[0]) && node->operands[0]->primitive != PN_INPUT;
     if (node->primitive == PN_FOURIER)
         return limits->has_short_fourier && !pn_is_short_fourier(node->sizes[0], node->sizes[1]);
     if (node->primitive == PN_DOT)
@@ -29,6 +33,8 @@ static pn_value *legal_form(pn_builder *b, const pn_value *node) {
     if (node->primitive == PN_DOT) {
         x[0] = pn_widen(b, x[0]);
         x[1] = pn_widen(b, x[1]);
+    } else if (node->primitive == PN_COLLECTIVE) {
+        x[0] = pn_copy(b, x[0]);
     } else {
         x[0] = pn_trunc(b, pn_widen(b, pn_opaque(b, x[0])));
     }

@@ -12,7 +12,8 @@ typedef struct visit {
 
 static bool keeps_its_place(const pn_value *x) {
     return x->primitive == PN_DOT || x->primitive == PN_CONVOLUTION || x->primitive == PN_LOOP ||
-           x->primitive == PN_CUSTOM || x->primitive == PN_RESULT || pn_is_compound(x->primitive);
+           x->primitive == PN_CUSTOM || x->primitive == PN_RESULT ||
+           x->primitive == PN_COLLECTIVE || pn_is_compound(x->primitive);
 }
 
 // Places a node after all that it needs. A stack stands in for recursion, as chains are long.

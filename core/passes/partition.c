@@ -131,6 +131,22 @@ static pn_status cut_fixed_from_padded(partition *p) {
     return cut_range(p, start, count);
 }
 
+static bool stands_alone(const pn_value *node) {
+    return pn_is_wide_concatenation(node) ||
+           (pn_collective_of(node) && !pn_collective_of(node)->is_joined);
+}
+
+// Ranks vote before a launch, so by then each must know whether its checks have passed.
+static void cut_checks_from_collectives(partition *p) {
+    bool has_check = false;
+    for (int i = 0; i < p->order.count; i++) {
+        const pn_value *node = p->order.nodes[i];
+        p->starts_piece[i] |= has_check && node->primitive == PN_COLLECTIVE;
+        has_check = (has_check && !p->starts_piece[i]) ||
+                    (node->primitive == PN_CHECK && node->variant == PN_CHECK_FIRST);
+    }
+}
+
 static pn_status choose_cuts(partition *p) {
     int count = p->order.count;
     uint64_t *tokens = pn_arena_new(&p->arena, uint64_t, count);
@@ -142,14 +158,14 @@ static pn_status choose_cuts(partition *p) {
     PN_TRY(pn_find_periods(tokens, count, &p->arena, &p->periods));
     PN_TRY(cut_fixed_from_padded(p));
     for (int i = 0; i < count; i++)
-        if (pn_is_wide_concatenation(p->order.nodes[i]))
-            p->starts_piece[i] = p->starts_piece[i + 1] = true;
+        if (stands_alone(p->order.nodes[i])) p->starts_piece[i] = p->starts_piece[i + 1] = true;
     for (int i = 0; i < count; i++) { // a node's results stay with it, whatever lies between
         const pn_value *node = p->order.nodes[i];
         if (node->primitive != PN_RESULT) continue;
         for (int j = i; j > p->order.positions[node->operands[0]->index]; j--)
             p->starts_piece[j] = false;
     }
+    cut_checks_from_collectives(p);
     for (int i = 0; i < count; i++)
         p->pieces[i] = i == 0 ? 1 : p->pieces[i - 1] + p->starts_piece[i];
     return PN_OK;
@@ -208,8 +224,11 @@ static void add_node(partition *p, pn_builder *b, int piece, const pn_value *nod
     pn_value *earlier = node->earlier ? image_of(p, b, piece, node->earlier) : NULL;
     description.operands = p->operands;
     pn_value *image = note_image(p, b, piece, node, pn_record(b, &description));
-    pn_take_role(b, image, node, earlier, node->is_output || p->usages[node->index].last_piece > 0);
-    for (int i = 0; i < pn_need_count(node) && b->status == PN_OK; i++)
+    // One rank may have no use for a collective's result, or may still need its operand.
+    bool is_shared = node->primitive == PN_COLLECTIVE && stands_alone(node);
+    pn_take_role(b, image, node, earlier,
+                 is_shared || node->is_output || p->usages[node->index].last_piece > 0);
+    for (int i = 0; i < pn_need_count(node) && b->status == PN_OK && !is_shared; i++)
         donate_if_spent(p, piece, pn_need(node, i), i == node->operand_count);
 }
 
@@ -229,7 +248,8 @@ static pn_status add_piece(partition *p, int *position, pn_pieces *pieces) {
 static pn_status split(partition *p, pn_pieces *pieces) {
     PN_TRY(pn_order_nodes(p->graph, &p->arena, &p->order));
     PN_TRY(choose_cuts(p));
-    if (p->order.count == 0 || p->pieces[p->order.count - 1] == 1) return PN_OK;
+    bool is_whole = p->order.count == 0 || p->pieces[p->order.count - 1] == 1;
+    if (is_whole && !p->graph->has_collectives) return PN_OK;
     PN_TRY(find_usages(p));
     for (int position = 0; position < p->order.count;)
         PN_TRY(add_piece(p, &position, pieces));
@@ -239,7 +259,8 @@ static pn_status split(partition *p, pn_pieces *pieces) {
 pn_status pn_partition(const pn_graph *graph, int shortest, pn_pieces *pieces) {
     partition p = {graph, shortest};
     *pieces = (pn_pieces){0};
-    pn_status status = graph->node_count < FEWEST_COPIES * shortest ? PN_OK : split(&p, pieces);
+    bool is_short = graph->node_count < FEWEST_COPIES * shortest;
+    pn_status status = is_short && !graph->has_collectives ? PN_OK : split(&p, pieces);
     pn_arena_clear(&p.arena);
     return status;
 }

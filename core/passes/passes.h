@@ -23,7 +23,8 @@ typedef PN_LIST(pn_graph *) pn_pieces;
 
 // Cuts a graph into pieces that run in order, so that what it repeats becomes equal pieces, of at
 // least `shortest` computed nodes. A node's `source` in a piece is its index in `graph`. It gives
-// no pieces if the graph had better stay whole.
+// no pieces if the graph had better stay whole. A collective that is not joined is a piece of its
+// own, which is the same on every rank.
 pn_status pn_partition(const pn_graph *graph, int shortest, pn_pieces *pieces);
 
 #endif

@@ -31,6 +31,7 @@ static pn_status launch(pn_launcher *l, pn_shared_program *shared, const pn_run_
                        data->buffers.items, data->buffers.items + graph->input_count, times));
     if (may_fail) l->open_ticket = target->last_ticket(target);
     if (graph->has_checks) l->checked_ticket = target->last_ticket(target);
+    if (graph->has_collectives) l->voted_ticket = target->last_ticket(target);
     l->has_launched = true;
     l->runs++;
     l->kernels += program->kernel_count;

@@ -23,7 +23,8 @@ typedef struct pn_launcher {
     // The last run that may yet fail: by a check that is not a repeated one, or by being a new
     // executable's first. And the last that has any check.
     pn_ticket open_ticket, checked_ticket;
-    bool has_launched; // since the owner last cleared it
+    pn_ticket voted_ticket; // the last that has a collective, which the ranks may vote down
+    bool has_launched;      // since the owner last cleared it
     pn_run_data graph, step;
 } pn_launcher;
 

@@ -21,7 +21,8 @@ static bool wants_constant_offset(const pn_target *target, const pn_value *node)
 // The caller releases what this gives: `graph`, or a copy. NULL without memory.
 static pn_graph *with_constant_offsets(const pn_target *target, pn_graph *graph) {
     pn_graph *copy = NULL;
-    for (int i = 0; i < graph->node_count; i++) {
+    // Ranks must run the same module, and their offsets may differ.
+    for (int i = 0; i < graph->node_count && !graph->has_collectives; i++) {
         if (!wants_constant_offset(target, graph->nodes[i])) continue;
         if (!copy && !(copy = pn_graph_copy(graph))) return NULL;
         copy->nodes[i]->has_constant_offset = true;

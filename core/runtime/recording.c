@@ -197,6 +197,7 @@ pn_status pn_recording_describe_call(pn_recording *r, const pn_capture *capture,
 
 void pn_recording_free(pn_recording *recording) {
     pn_graph_release(recording->graph);
+    pn_joined_graph_free(&recording->joined);
     pn_arena_clear(&recording->arena);
     free(recording);
 }

@@ -5,6 +5,7 @@
 
 #include "base/arena.h"
 #include "runtime/capture.h"
+#include "runtime/joining.h"
 
 enum { PN_NONE = -1 };
 
@@ -43,6 +44,7 @@ struct pn_recording {
     pn_stream *stream;
     pn_graph *graph; // with the donations of the last replay
     uint64_t hash;
+    pn_joined_graph joined;
     int64_t operators;
     double matmul_flops;
 

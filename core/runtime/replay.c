@@ -164,9 +164,14 @@ static pn_status compute_inputs(pn_replay *replay) {
     pn_status status = pn_stream_flush(stream);
     for (int i = 0; i < r->graph->input_count; i++)
         pn_live(replay->places[r->input_places[i]].before)->users--;
-    for (int i = 0; i < r->graph->input_count && status == PN_OK; i++)
-        status = pn_strip_input(stream->target, replay->places[r->input_places[i]].before);
     return status;
+}
+
+static pn_status strip_inputs(const pn_replay *replay) {
+    const pn_recording *r = replay->recording;
+    for (int i = 0; i < r->graph->input_count; i++)
+        PN_TRY(pn_strip_input(r->stream->target, replay->places[r->input_places[i]].before));
+    return PN_OK;
 }
 
 // An input that only this replay keeps alive is then free to be donated.
@@ -231,20 +236,32 @@ static void describe_run(const pn_replay *replay, pn_launcher *launcher) {
         data->buffers.items[i] = pn_live(replay->places[r->input_places[i]].before)->buffer;
 }
 
+// Donation is part of what the ranks must agree on.
+static pn_status ask_to_join(pn_replay *replay, bool *joins) {
+    pn_recording *r = replay->recording;
+    PN_TRY(choose_donations(replay));
+    PN_TRY(pn_joined_graph_update(&r->joined, r->graph));
+    return pn_propose_joining(r->stream, &r->joined, joins);
+}
+
 // The results are made first, so that nothing can fail once the run has started.
 static pn_status run_graph(pn_replay *replay) {
     pn_recording *r = replay->recording;
     pn_stream *stream = r->stream;
     const pn_schedule *schedule;
+    bool joins = false;
+    if (r->graph->has_collectives) PN_TRY(ask_to_join(replay, &joins));
+    PN_TRY(strip_inputs(replay));
     PN_TRY(choose_donations(replay));
-    const pn_graph *graph = r->graph;
+    if (joins) PN_TRY(pn_joined_graph_update(&r->joined, r->graph));
+    pn_graph *graph = joins ? r->joined.graph : r->graph;
     for (int i = 0; i < graph->output_count; i++) {
         const pn_value *x = graph->nodes[r->output_nodes[i]];
         PN_TRY(pn_input_create(stream->builder, NULL, x->dtype, x->rank, x->sizes,
                                &replay->results[i]));
     }
     PN_TRY(pn_builder_finish(stream->builder));
-    PN_TRY(pn_schedule_for(&stream->cache, r->graph, r->hash, &schedule));
+    PN_TRY(pn_schedule_for(&stream->cache, graph, joins ? r->joined.hash : r->hash, &schedule));
     PN_TRY(pn_launcher_prepare(&stream->launcher, schedule));
     describe_run(replay, &stream->launcher);
     PN_TRY(pn_launcher_run(&stream->launcher, schedule));

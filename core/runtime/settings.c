@@ -11,7 +11,6 @@
 #include "base/cgroup.h"
 #include "base/integer.h"
 #include "base/status.h"
-#include "targets/target.h"
 
 enum { SHOWN_BYTES = 80 };
 
@@ -168,6 +167,29 @@ pn_status pn_settings_device_count(int *count) {
     return read_count("LOCAL_WORLD_SIZE", PN_MAX_DEVICES, count);
 }
 
+// These variables are not Ponte's own, so one that is no number only says that this is no rank.
+static int job_number(const char *name) {
+    variable v;
+    const char *rest = v.value;
+    if (look_up(&v, name) != PN_OK || !v.value[0]) return -1;
+    double number = read_decimal(&rest, false);
+    return *rest || number > INT32_MAX ? -1 : (int)number;
+}
+
+pn_membership pn_settings_job(void) {
+    pn_membership job = {job_number("RANK"), job_number("WORLD_SIZE"), job_number("LOCAL_RANK")};
+    bool is_rank = job.size > 1 && job.rank >= 0 && job.rank < job.size && job.local_rank >= 0 &&
+                   job.local_rank < PN_MAX_DEVICES;
+    return is_rank ? job : (pn_membership){0};
+}
+
+pn_status pn_read_collective_policy(pn_collective_policy *policy) {
+    int chosen;
+    PN_TRY(read_choice("PONTE_COLLECTIVES", "auto, chip, staged", &chosen));
+    *policy = (pn_collective_policy)chosen;
+    return PN_OK;
+}
+
 pn_status pn_settings_threads(int *threads) {
     return read_count("PONTE_THREADS", PN_MAX_THREADS, threads);
 }
@@ -208,6 +230,8 @@ pn_status pn_settings_read(pn_settings *settings, int default_threads) {
     PN_TRY(read_choice("PONTE_FALLBACK", "warn, allow, error", &fallback));
     PN_TRY(read_choice("PONTE_PAD", "auto, off", &padding));
     PN_TRY(read_chip(&settings->emulated));
+    PN_TRY(pn_read_collective_policy(&settings->collectives));
+    settings->job = pn_settings_job();
     settings->never_pads = padding == 1;
     settings->eager_mode = (pn_eager_mode)eager_mode;
     settings->fallback = (pn_fallback_policy)fallback;

@@ -4,11 +4,13 @@
 #define PN_RUNTIME_SETTINGS_H
 
 #include "base/folder.h"
-#include "ponte/device.h"
+#include "targets/target.h"
 
 typedef struct pn_settings {
     pn_eager_mode eager_mode;
     pn_fallback_policy fallback;
+    pn_collective_policy collectives;
+    pn_membership job;
     const pn_chip *emulated; // or NULL
     bool never_pads;
     int threads, device_count;
@@ -22,6 +24,7 @@ pn_status pn_settings_read(pn_settings *settings, int default_threads);
 // Single settings. `target` and `folder` have PN_PATH_BYTES.
 pn_status pn_settings_target(char *target);
 pn_status pn_settings_device_count(int *count);
+pn_membership pn_settings_job(void);
 pn_status pn_settings_threads(int *threads); // which it leaves alone if the variable is unset
 pn_status pn_settings_cache_folder(char *folder);
 

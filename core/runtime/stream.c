@@ -31,7 +31,7 @@ void pn_stream_open(pn_stream *stream, pn_target *target) {
 }
 
 void pn_stream_close(pn_stream *stream) {
-    pn_builder_drop_checks(stream->builder);
+    pn_builder_discharge_all(stream->builder);
     pn_recorder_close(&stream->recorder);
     pn_schedule_cache_clear(&stream->cache);
     pn_padder_close(&stream->padder);
@@ -101,8 +101,8 @@ static pn_status run_listed(pn_stream *stream) {
         if (value->is_donated) pn_live(value)->buffer = NULL;
         if (value->is_output)
             pn_value_settle(stream->builder, value, *output++);
-        else if (value->primitive == PN_CHECK)
-            pn_value_drop_check(stream->builder, value);
+        else if (pn_must_run(value))
+            pn_value_discharge(stream->builder, value);
     }
     return PN_OK;
 }

@@ -17,6 +17,8 @@ typedef struct pn_stream {
     // Waits for a mapping to end, and uploads what it staged. Other threads may use the stream
     // meanwhile. The owner sets it.
     pn_status (*await_mapping)(struct pn_stream *stream, pn_mapping *mapping);
+    // Likewise, until the target has launched so much.
+    pn_status (*await_launch)(struct pn_stream *stream, pn_ticket ticket);
 
     pn_storages storages;
     pn_recorder recorder;

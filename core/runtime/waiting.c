@@ -26,12 +26,20 @@ static bool wait_for_target(void *target, pn_ticket ticket, int64_t deadline) {
     return ((pn_target *)target)->wait(target, ticket, deadline);
 }
 
+static bool wait_for_launch(void *target, pn_ticket ticket, int64_t deadline) {
+    return ((pn_target *)target)->wait_for_launch(target, ticket, deadline);
+}
+
 static bool wait_for_mapping(void *mapping, pn_ticket unused, int64_t deadline) {
     return pn_mapping_ends_by(mapping, deadline);
 }
 
 pn_status pn_target_await(pn_target *target, pn_ticket ticket) {
     return await(wait_for_target, target, ticket);
+}
+
+pn_status pn_target_await_launch(pn_target *target, pn_ticket ticket) {
+    return await(wait_for_launch, target, ticket);
 }
 
 pn_status pn_mapping_await(pn_mapping *mapping) { return await(wait_for_mapping, mapping, 0); }

@@ -9,6 +9,7 @@
 void pn_waiting_configure(const pn_surroundings *surroundings);
 
 pn_status pn_target_await(pn_target *target, pn_ticket ticket);
+pn_status pn_target_await_launch(pn_target *target, pn_ticket ticket);
 pn_status pn_mapping_await(pn_mapping *mapping);
 // Waits for all work, then raises the calling thread's earliest fault that has not been raised.
 pn_status pn_target_synchronize(pn_target *target);

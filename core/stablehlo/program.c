@@ -172,6 +172,7 @@ static hlo_translation *const translations[PN_PRIMITIVE_COUNT] = {
     [PN_CUSTOM] = hlo_translate_custom,
     [PN_RESULT] = translate_result,
     [PN_CHECK] = translate_first_operand,
+    [PN_COLLECTIVE] = hlo_translate_collective,
     [PN_ATTENTION] = hlo_translate_attention,
     [PN_ATTENTION_BACKWARD] = hlo_translate_attention_backward,
     [PN_FLOAT8_DOT] = hlo_translate_float8_dot,

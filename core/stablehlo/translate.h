@@ -10,7 +10,7 @@ hlo_translation hlo_translate_map, hlo_translate_convert, hlo_translate_bitcast;
 hlo_translation hlo_translate_read, hlo_translate_write, hlo_translate_random_bits;
 hlo_translation hlo_translate_dot, hlo_translate_float8_dot, hlo_translate_convolution;
 hlo_translation hlo_translate_scan, hlo_translate_window, hlo_translate_sort;
-hlo_translation hlo_translate_custom, hlo_translate_loop;
+hlo_translation hlo_translate_custom, hlo_translate_loop, hlo_translate_collective;
 hlo_translation hlo_translate_fourier, hlo_translate_cholesky, hlo_translate_solve_triangle;
 hlo_translation hlo_translate_attention, hlo_translate_attention_backward;
 

@@ -7,6 +7,7 @@
 #include "targets/pjrt/discovery.h"
 #include "targets/pjrt/hardware.h"
 #include "targets/pjrt/pjrt.h"
+#include "targets/pjrt/rank.h"
 
 // `*vendor` is NULL for the host. For any other, this appends its plugin's path.
 static pn_status choose(const char *name, const char *const *folders, const pn_vendor **vendor,
@@ -46,12 +47,28 @@ pn_status pn_targets_open(const char *name, const pn_target_options *options, pn
     return status;
 }
 
-int pn_targets_predict_count(const char *name, const char *const *package_folders, int asked) {
+// NULL for the host. `*is_found` says whether its plugin is installed.
+static const pn_vendor *predict(const char *name, const pn_target_options *options,
+                                bool *is_found) {
     const pn_vendor *vendor;
     pn_text path = {0};
-    pn_status status = choose(name, package_folders, &vendor, &path);
+    *is_found = choose(name, options->package_folders, &vendor, &path) == PN_OK;
     pn_text_free(&path);
-    if (!vendor || vendor->device_count_option) return asked;
-    if (status != PN_OK) return 0; // opening it will say what is wrong
+    return vendor;
+}
+
+int pn_targets_predict_count(const char *name, const pn_target_options *options) {
+    bool is_found;
+    const pn_vendor *vendor = predict(name, options, &is_found);
+    if (!vendor || vendor->device_count_option) return options->device_count;
+    if (!is_found) return 0; // opening it will say what is wrong
+    if (pn_rank_has_own_chip(vendor, options)) return pn_rank_device_count(options);
     return pn_hardware_count_devices(&vendor->hardware, "");
+}
+
+bool pn_targets_predict_joining(const char *name, const pn_target_options *options) {
+    bool is_found;
+    const pn_vendor *vendor = predict(name, options, &is_found);
+    return vendor && is_found && pn_rank_has_own_chip(vendor, options) &&
+           options->collectives != PN_COLLECTIVES_STAGED;
 }

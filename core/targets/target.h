@@ -1,8 +1,8 @@
 // A target: whatever holds buffers and runs graphs. It knows the IR, and nothing of ATen.
 //
-// The runtime calls `compile`, `run`, `stamp`, `queue_download`, `repad`, `release_program`,
-// `set_threads` and `measure_memory` under its lock, one at a time, so those must be quick. Any
-// thread may call the others at any time.
+// The runtime calls `compile`, `run`, `stamp`, `queue_download`, `queue_ballot`, `repad`,
+// `release_program`, `set_threads` and `measure_memory` under its lock, one at a time, so those
+// must be quick. Any thread may call the others at any time.
 #ifndef PN_TARGETS_TARGET_H
 #define PN_TARGETS_TARGET_H
 
@@ -57,6 +57,13 @@ typedef struct pn_cache_policy {
     bool maps_kernels; // each into memory, and crashes if the process runs out of mappings
 } pn_cache_policy;
 
+// What the ranks of a collective vote on: a program or a graph that has it, by its hash.
+typedef struct pn_motion {
+    pn_collective_kind kind;
+    pn_collective collective;
+    uint64_t hash;
+} pn_motion;
+
 typedef struct pn_target pn_target;
 struct pn_target {
     const char *name;
@@ -68,6 +75,9 @@ struct pn_target {
     bool splits_int64; // into two words, which a custom kernel's body cannot take
     bool has_deterministic_mode;  // so it matters whether a graph asks for that
     const char *changed_variable; // of the environment, when it was opened; or NULL
+    int chip_id;                  // among all that its links reach
+    bool has_joined_ranks;        // so those are in other processes too
+    const char *why_alone;        // if it is a rank's chip, and has not; or NULL
 
     pn_cut_policy cuts;
     pn_cache_policy cache;
@@ -149,6 +159,13 @@ struct pn_target {
     pn_status (*start_trace)(pn_target *target, pn_trace **trace);
     pn_status (*end_trace)(pn_trace *trace, pn_chip_event_visitor *visit, void *context);
 
+    // The next two are NULL for a target with no links. The first queues a vote that starts no
+    // program. With a fault, which it retains, that is this rank's "no" to the others' launch.
+    // Without, it proposes a joined graph, and sets the group's `joins` by the time it is launched.
+    pn_status (*queue_ballot)(pn_target *target, const pn_motion *motion, pn_fault *fault);
+    // As `wait`, but only until the work has been handed to the chip, or has failed to be.
+    bool (*wait_for_launch)(pn_target *target, pn_ticket ticket, int64_t deadline);
+
     pn_ticket (*last_ticket)(pn_target *target);
     // The last ticket that has finished. It does not wait.
     pn_ticket (*progress)(pn_target *target);
@@ -178,6 +195,11 @@ static inline void pn_target_return(pn_target *target, pn_buffer *buffer) {
     if (target->retain_buffer) target->release_buffer(target, buffer);
 }
 
+// A process's place in a job, by torchrun's variables. Zeroed, it is in none.
+typedef struct pn_membership {
+    int rank, size, local_rank;
+} pn_membership;
+
 typedef struct pn_target_options {
     int threads;
     int64_t machine_bytes, limit_bytes; // the user's limit, or zero
@@ -188,6 +210,9 @@ typedef struct pn_target_options {
     void (*notify)(const char *notice); // of a long wait, on the waiting thread; or NULL
     bool never_pads;
     void *(*find_lapack)(const char *symbol); // or NULL
+    pn_membership job;
+    pn_collective_policy collectives;
+    const pn_key_value_store *store; // or NULL
 } pn_target_options;
 
 // The target of each device. Either they are all the same one, or all different.
@@ -198,9 +223,9 @@ typedef struct pn_targets {
 
 // `name` is a value of PONTE_TARGET. A target lasts as long as the process.
 pn_status pn_targets_open(const char *name, const pn_target_options *options, pn_targets *targets);
-// How many there would be, or zero if only opening them can tell. It loads no plugin. `asked` is
-// the count where that is not up to the hardware.
-int pn_targets_predict_count(const char *name, const char *const *package_folders, int asked);
+// These two load no plugin. The count is zero if only opening the targets can tell.
+int pn_targets_predict_count(const char *name, const pn_target_options *options);
+bool pn_targets_predict_joining(const char *name, const pn_target_options *options);
 // There is one host target. Opening it again applies new options.
 pn_status pn_host_open(const pn_target_options *options, pn_target **target);
 

@@ -29,6 +29,13 @@ typedef enum pn_fallback_policy {
     PN_FALLBACK_ERROR,
 } pn_fallback_policy;
 
+// Where a chip's collectives run: on its links if it can, or else through the CPUs; or only so.
+typedef enum pn_collective_policy {
+    PN_COLLECTIVES_AUTO,
+    PN_COLLECTIVES_CHIP,
+    PN_COLLECTIVES_STAGED,
+} pn_collective_policy;
+
 // The strings live as long as the process.
 typedef struct pn_device_info {
     const char *target, *description;
@@ -38,6 +45,9 @@ typedef struct pn_device_info {
     int calls_before_capture; // how often a compiled graph should run uncaptured, for new sizes
     bool overlaps_transfers;  // so pn_download_async does not wait
     bool pads;                // sizes that keep changing
+    bool stages_mappings;     // since the CPU cannot address its memory
+    bool has_joined_ranks;    // its chip is linked to those of the job's other ranks
+    const char *why_alone;    // if it is a rank's chip and has not; or NULL
     int64_t memory_bytes;
     pn_eager_mode eager_mode;
     pn_fallback_policy fallback;
@@ -67,6 +77,19 @@ typedef struct pn_memory_report {
 
 enum { PN_RESET_PEAKS = 1 << 0, PN_RESET_TOTALS = 1 << 1 };
 
+// A key-value store that all the ranks of a job share, and that lasts as long as the process. Any
+// thread may call its functions. They give NULL, or why they failed, in a string that lasts until
+// the thread's next call.
+typedef struct pn_key_value_store {
+    const char *(*put)(void *context, const char *key, size_t key_bytes, const char *value,
+                       size_t value_bytes);
+    // `*value` is NULL if the key was not set within the time. The caller frees it, with free().
+    const char *(*get)(void *context, const char *key, size_t key_bytes, int milliseconds,
+                       char **value, size_t *value_bytes);
+    void *context;
+    const char *address; // this process's, as "host:port" with a port that is free
+} pn_key_value_store;
+
 // What the core needs from the program around it. All but `threads` may be NULL.
 typedef struct pn_surroundings {
     int threads;                        // unless PONTE_THREADS says otherwise
@@ -86,6 +109,7 @@ typedef struct pn_surroundings {
     // Gives a symbol of a LAPACK with 32-bit integers, such as "sgetrf_", or NULL. Without one, the
     // host factors only small matrices.
     void *(*find_lapack)(const char *symbol);
+    const pn_key_value_store *store; // without it, a rank's chip does not join the others
 } pn_surroundings;
 
 // Reads the PONTE_* variables and opens the target. It must succeed before anything else is used.
@@ -93,6 +117,10 @@ typedef struct pn_surroundings {
 pn_status pn_start(const pn_surroundings *surroundings, pn_device_info *info);
 // How many devices pn_start would open; or zero, if only starting a chip's plugin can tell.
 pn_status pn_predict_device_count(const char *const *package_folders, int *count);
+// Whether pn_start would join this process's chip to those of other ranks, given a store.
+pn_status pn_predict_joining(const char *const *package_folders, bool *joins);
+// PONTE_COLLECTIVES. The devices need not have started.
+pn_status pn_read_collective_policy(pn_collective_policy *policy);
 // For a process that shares its cores: the host uses at most that many threads from now on, unless
 // PONTE_THREADS says otherwise. The devices need not have started.
 pn_status pn_limit_threads(int most);

@@ -13,11 +13,11 @@ import torch.distributed as dist
 from torch.distributed import _functional_collectives as functional
 
 # Forking from a process that has only imported these takes a fraction of the time to import them.
-_CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload(
+CONTEXT = multiprocessing.get_context("forkserver")
+CONTEXT.set_forkserver_preload(
     ["pytest", "torch._dynamo", "torch.distributed.fsdp", "torch.distributed.checkpoint"]
 )
-_LONGEST_SECONDS = 300
+LONGEST_SECONDS = 300
 
 if torch.__version__ < "2.13":  # which renamed them
     dist.all_gather_single = dist.all_gather_into_tensor
@@ -52,20 +52,20 @@ def on_ranks(size, *, backend="ponte", timeout=120, doomed=None):
             test, processes, outcomes = (body.__module__, body.__name__), [], []
             with tempfile.TemporaryDirectory() as folder:
                 for rank in range(size):
-                    near, far = _CONTEXT.Pipe()
+                    near, far = CONTEXT.Pipe()
                     setting = (rank, size, f"{folder}/store", backend, timeout)
-                    process = _CONTEXT.Process(target=_run, args=(far, test, arguments, *setting))
+                    process = CONTEXT.Process(target=_run, args=(far, test, arguments, *setting))
                     process.start()
                     far.close()
                     processes.append((process, near))
                 for rank, (_, pipe) in enumerate(processes):
                     try:
-                        is_on_time = pipe.poll(_LONGEST_SECONDS)
+                        is_on_time = pipe.poll(LONGEST_SECONDS)
                         outcomes.append(pipe.recv() if is_on_time else f"rank {rank} hung")
                     except EOFError:
                         outcomes.append(None if rank == doomed else f"rank {rank} died")
                 for rank, (process, _) in enumerate(processes):
-                    process.join(0 if any(outcomes) else _LONGEST_SECONDS)
+                    process.join(0 if any(outcomes) else LONGEST_SECONDS)
                     if not any(outcomes) and (process.exitcode == 0) == (rank == doomed):
                         outcomes.append(f"rank {rank} exited with {process.exitcode}")
                     process.kill()

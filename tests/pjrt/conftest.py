@@ -34,7 +34,7 @@ def shim_library(real_plugin, tmp_path_factory):
 @pytest.fixture(scope="session")
 def strict_libraries(tmp_path_factory):
     folder = tmp_path_factory.mktemp("strict")
-    return {vendor: strict.build(vendor, folder) for vendor in ("neuron", "tpu")}
+    return {vendor: strict.build(vendor, folder) for vendor in strict.FILE_NAMES}
 
 
 @pytest.fixture

@@ -40,6 +40,7 @@ size_t pjrt_arguments_size(pjrt_function function, int minor) {
     case PJRT_ERROR_MESSAGE:
     case PJRT_CLIENT_PLATFORM_VERSION:
     case PJRT_CLIENT_DEVICES:
+    case PJRT_LOADED_DEVICES:
     case PJRT_CLIENT_DMA_MAP:
     case PJRT_DESCRIPTION_KIND: return PJRT_SIZE(pjrt_sequence, count);
     case PJRT_DESCRIPTION_ATTRIBUTES: return PJRT_SIZE(pjrt_attributes, items);
@@ -48,7 +49,7 @@ size_t pjrt_arguments_size(pjrt_function function, int minor) {
     case PJRT_TOPOLOGY_SERIALIZE: return PJRT_SIZE(pjrt_serialize, release);
     case PJRT_EVENT_ON_READY: return PJRT_SIZE(pjrt_on_ready, context);
     case PJRT_CLIENT_CREATE:
-        return minor >= 61 ? PJRT_SIZE(pjrt_client_create, try_get)
+        return minor >= 61 ? PJRT_SIZE(pjrt_client_create, try_get_store)
                            : PJRT_SIZE(pjrt_client_create, client);
     case PJRT_CLIENT_COMPILE: return PJRT_SIZE(pjrt_compile, loaded);
     case PJRT_CLIENT_UPLOAD: return PJRT_SIZE(pjrt_upload, buffer);
@@ -58,8 +59,8 @@ size_t pjrt_arguments_size(pjrt_function function, int minor) {
     case PJRT_LOADED_EXECUTE: return PJRT_SIZE(pjrt_execute, device);
     case PJRT_DESERIALIZE_AND_LOAD:
         if (minor >= 111) return PJRT_SIZE(pjrt_deserialize, load_options);
-        return minor >= 71 ? PJRT_SIZE(pjrt_deserialize, options_length)
-                           : PJRT_SIZE(pjrt_deserialize, loaded);
+        return minor >= PJRT_LOADS_WITH_OPTIONS ? PJRT_SIZE(pjrt_deserialize, options_length)
+                                                : PJRT_SIZE(pjrt_deserialize, loaded);
     case PJRT_BUFFER_DOWNLOAD: return PJRT_SIZE(pjrt_download, done);
     case PJRT_TOPOLOGY_CREATE: return PJRT_SIZE(pjrt_topology_create, topology);
     case PJRT_COMPILE_FOR_TOPOLOGY: return PJRT_SIZE(pjrt_compile_for_topology, executable);

@@ -9,6 +9,9 @@
 // The structures' sizes are known for the minor versions from the oldest to the newest.
 enum { PJRT_MAJOR_VERSION = 0, PJRT_OLDEST_MINOR_VERSION = 54, PJRT_NEWEST_MINOR_VERSION = 114 };
 
+// From this one on, an executable can be loaded with other options than it was compiled with.
+enum { PJRT_LOADS_WITH_OPTIONS = 71 };
+
 typedef struct pjrt_error pjrt_error;
 typedef struct pjrt_client pjrt_client;
 typedef struct pjrt_device pjrt_device;
@@ -50,6 +53,7 @@ typedef enum pjrt_function {
     PJRT_EXECUTABLE_SERIALIZE = 49,
     PJRT_LOADED_DESTROY = 50,
     PJRT_LOADED_EXECUTABLE = 51,
+    PJRT_LOADED_DEVICES = 52,
     PJRT_LOADED_EXECUTE = 55,
     PJRT_DESERIALIZE_AND_LOAD = 56,
     PJRT_BUFFER_DESTROY = 58,
@@ -67,7 +71,12 @@ typedef enum pjrt_function {
     PJRT_CLIENT_DMA_UNMAP = 111,
 } pjrt_function;
 
-enum { PJRT_RESOURCE_EXHAUSTED = 8 };
+enum {
+    PJRT_DEADLINE_EXCEEDED = 4,
+    PJRT_NOT_FOUND = 5,
+    PJRT_RESOURCE_EXHAUSTED = 8,
+    PJRT_UNAVAILABLE = 14
+};
 
 // A structure's size is where its last field ends, with no padding after that.
 #define PJRT_SIZE(type, last) (offsetof(type, last) + sizeof(((type *)0)->last))
@@ -115,6 +124,7 @@ typedef struct pjrt_serialize {
 enum {
     PJRT_OPTION_STRING = 0,
     PJRT_OPTION_INTEGER = 1,
+    PJRT_OPTION_INTEGERS = 2,
     PJRT_OPTION_FLOAT = 3,
     PJRT_OPTION_BOOL = 4
 };
@@ -128,6 +138,7 @@ typedef struct pjrt_option {
     union {
         const char *string;
         int64_t integer;
+        const int64_t *integers;
         float real;
         bool flag;
     };
@@ -143,13 +154,54 @@ typedef struct pjrt_attributes {
     pjrt_room room;
 } pjrt_attributes;
 
+// The plugin fills in the next four, and calls back with them. So they have no room.
+typedef pjrt_error *pjrt_error_maker(int code, const char *message, size_t length);
+
+// The plugin passes `value` to `release` when it is done with it.
+typedef struct pjrt_store_answer {
+    pjrt_error_maker **make_error;
+    const void *store;
+    char *value;
+    size_t value_length;
+    void (*release)(char *value);
+} pjrt_store_answer;
+
+typedef struct pjrt_store_get {
+    pjrt_header header;
+    const char *key;
+    size_t key_length;
+    int milliseconds;
+    pjrt_store_answer answer;
+} pjrt_store_get;
+
+typedef struct pjrt_store_try_get {
+    pjrt_header header;
+    const char *key;
+    size_t key_length;
+    pjrt_store_answer answer;
+} pjrt_store_try_get;
+
+typedef struct pjrt_store_put {
+    pjrt_header header;
+    const char *key;
+    size_t key_length;
+    const char *value;
+    size_t value_length;
+    pjrt_error_maker **make_error;
+    const void *store;
+} pjrt_store_put;
+
 typedef struct pjrt_client_create {
     pjrt_header header;
     const pjrt_option *options;
     size_t option_count;
-    void *key_value_store[4];
+    pjrt_error *(*get)(pjrt_store_get *call);
+    const void *get_store;
+    pjrt_error *(*put)(pjrt_store_put *call);
+    const void *put_store;
     pjrt_client *client;
-    void *try_get[2];
+    pjrt_error *(*try_get)(pjrt_store_try_get *call);
+    const void *try_get_store;
     pjrt_room room;
 } pjrt_client_create;
 

@@ -9,6 +9,7 @@
 
 #include "base/status.h"
 #include "targets/pjrt/discovery.h"
+#include "targets/pjrt/key_value.h"
 
 static pn_status ask_for_sequence(const pn_client *client, pjrt_function function, void *handle,
                                   pjrt_sequence *sequence) {
@@ -34,21 +35,45 @@ static pn_status serialize(const pn_client *client, pjrt_function function, void
     return bytes->status;
 }
 
-static pn_status create(pn_client *client, const pn_vendor *vendor, int device_count) {
-    pjrt_option options[3];
-    pjrt_client_create call = {.options = options};
+enum { MOST_OPTIONS = 6 };
+
+static pjrt_option *add_option(pjrt_option *options, size_t *count, const char *name, int type) {
+    options[*count] = pn_named_option(name, type);
+    return &options[(*count)++];
+}
+
+static size_t choose_options(const pn_vendor *vendor, int device_count, const pn_seat *seat,
+                             pjrt_option *options) {
+    size_t count = 0;
     if (vendor->preallocates) {
-        options[call.option_count] = pn_named_option("preallocate", PJRT_OPTION_BOOL);
-        options[call.option_count++].flag = false;
+        add_option(options, &count, "preallocate", PJRT_OPTION_BOOL)->flag = false;
         // The plugin would stop at three quarters. The rest is for the driver and the libraries.
-        options[call.option_count] = pn_named_option("memory_fraction", PJRT_OPTION_FLOAT);
-        options[call.option_count++].real = 0.95f;
+        add_option(options, &count, "memory_fraction", PJRT_OPTION_FLOAT)->real = 0.95f;
     }
-    if (vendor->device_count_option) {
-        options[call.option_count] =
-            pn_named_option(vendor->device_count_option, PJRT_OPTION_INTEGER);
-        options[call.option_count++].integer = device_count;
+    if (vendor->device_count_option)
+        add_option(options, &count, vendor->device_count_option, PJRT_OPTION_INTEGER)->integer =
+            device_count;
+    if (vendor->ranks.by_options && seat->has_own_chip)
+        add_option(options, &count, "visible_devices", PJRT_OPTION_INTEGERS)->integers =
+            &seat->chip;
+    if (vendor->ranks.by_options && seat->store) {
+        add_option(options, &count, "node_id", PJRT_OPTION_INTEGER)->integer = seat->job.rank;
+        add_option(options, &count, "num_nodes", PJRT_OPTION_INTEGER)->integer = seat->job.size;
     }
+    return count;
+}
+
+static const char *unless_named(const char *flag) {
+    const char *flags = getenv("XLA_FLAGS");
+    return flag && flags && strstr(flags, flag) ? NULL : flag;
+}
+
+static pn_status create(pn_client *client, const pn_vendor *vendor, int device_count,
+                        const pn_seat *seat) {
+    pjrt_option options[MOST_OPTIONS];
+    pjrt_client_create call = {.options = options};
+    call.option_count = choose_options(vendor, device_count, seat, options);
+    if (vendor->ranks.by_options && seat->store) pn_offer_store(&call, seat->store);
     PN_TRY(pn_plugin_call(client->plugin, PJRT_CLIENT_CREATE, &call, "the plugin found no device"));
     client->client = call.client;
     pjrt_sequence devices, kind;
@@ -64,8 +89,8 @@ static pn_status create(pn_client *client, const pn_vendor *vendor, int device_c
                    (const char *)kind.items);
     client->options.is_for_cpu = strcmp(client->device_kind, "cpu") == 0;
     client->options.prefers_quick_compiles = vendor->prefers_quick_compiles;
-    const char *flags = getenv("XLA_FLAGS"), *unwanted = vendor->unwanted_flag;
-    if (unwanted && !(flags && strstr(flags, unwanted))) client->options.unwanted_flag = unwanted;
+    client->options.unwanted_flags[0] = unless_named(vendor->unwanted_flag);
+    if (seat->store) client->options.unwanted_flags[1] = vendor->ranks.unwanted_flag;
     return PN_OK;
 }
 
@@ -111,8 +136,9 @@ void pn_client_put_identity(const pn_client *client, pn_text *key) {
     pn_vendor_put_compiler_version(client->vendor, key);
 }
 
-static pn_status add_default_flag(const pn_vendor *vendor) {
-    const char *flag = vendor->default_flag, *given = getenv(vendor->flags_variable);
+static pn_status add_default_flag(const pn_vendor *vendor, const char *flag) {
+    if (!flag) return PN_OK;
+    const char *given = getenv(vendor->flags_variable);
     pn_text name = {0}, flags = {0};
     pn_put(&name, "%.*s", (int)strcspn(flag, "="), flag);
     pn_put(&flags, "%s%s%s", flag, given ? " " : "", given ? given : "");
@@ -125,11 +151,12 @@ static pn_status add_default_flag(const pn_vendor *vendor) {
 }
 
 pn_status pn_client_open(pn_client *client, const pn_vendor *vendor, const char *path,
-                         int device_count) {
+                         int device_count, const pn_seat *seat) {
     client->vendor = vendor;
-    if (vendor->default_flag) PN_TRY(add_default_flag(vendor));
+    PN_TRY(add_default_flag(vendor, vendor->default_flag));
+    if (seat->store) PN_TRY(add_default_flag(vendor, vendor->ranks.default_flag));
     PN_TRY(pn_plugin_load(path, vendor->wants_exact_sizes, &client->plugin));
-    PN_TRY(create(client, vendor, device_count));
+    PN_TRY(create(client, vendor, device_count, seat));
     return identify(client, vendor, path);
 }
 
@@ -145,7 +172,7 @@ pn_status pn_client_select(pn_client *client, int device) {
     client->device = client->devices[device];
     PN_TRY(ask_for_handle(client, PJRT_DEVICE_DESCRIPTION, client->device, &id.handle));
     PN_TRY(pn_plugin_call(client->plugin, PJRT_DESCRIPTION_ID, &id, "a device has no id"));
-    client->options.device_id = id.code;
+    client->device_id = id.code;
     return PN_OK;
 }
 
@@ -279,17 +306,34 @@ pn_status pn_client_serialize(const pn_client *client, pjrt_loaded *loaded, pn_t
     return status;
 }
 
-pn_status pn_client_deserialize(const pn_client *client, const pn_text *bytes,
-                                pjrt_loaded **loaded) {
-    pjrt_deserialize call = {
-        .client = client->client, .bytes = bytes->data, .count = (size_t)bytes->length};
-    PN_TRY(pn_plugin_call(client->plugin, PJRT_DESERIALIZE_AND_LOAD, &call, "loading failed"));
-    *loaded = call.loaded;
-    return PN_OK;
+static bool is_loaded_here(const pn_client *client, pjrt_loaded *loaded) {
+    pjrt_sequence devices;
+    if (ask_for_sequence(client, PJRT_LOADED_DEVICES, loaded, &devices) != PN_OK) return false;
+    for (size_t i = 0; i < devices.count; i++)
+        if (((pjrt_device *const *)devices.items)[i] == client->device) return true;
+    return false;
 }
 
-pn_status pn_client_execute(const pn_client *client, pjrt_loaded *loaded, int input_count,
-                            pjrt_buffer *const *inputs, pjrt_buffer **outputs, pjrt_event **done) {
+pn_status pn_client_deserialize(const pn_client *client, const pn_text *bytes,
+                                const pn_text *options, pjrt_loaded **loaded) {
+    pjrt_deserialize call = {.client = client->client,
+                             .bytes = bytes->data,
+                             .count = (size_t)bytes->length,
+                             .options = options->data,
+                             .options_length = (size_t)options->length};
+    PN_TRY(pn_plugin_call(client->plugin, PJRT_DESERIALIZE_AND_LOAD, &call, "loading failed"));
+    if (is_loaded_here(client, call.loaded)) {
+        *loaded = call.loaded;
+        return PN_OK;
+    }
+    pn_plugin_destroy(client->plugin, PJRT_LOADED_DESTROY, call.loaded);
+    return pn_fail(PN_FAILED, "the plugin loaded an executable on another device");
+}
+
+// Naming the device is optional in PJRT, and needed only where the process has other replicas too.
+pn_status pn_client_execute(const pn_client *client, pjrt_loaded *loaded, bool has_replicas,
+                            int input_count, pjrt_buffer *const *inputs, pjrt_buffer **outputs,
+                            pjrt_event **done) {
     pjrt_execute_options options = pn_default_execute_options(client->plugin);
     pjrt_execute call = {.loaded = loaded,
                          .options = &options,
@@ -297,6 +341,8 @@ pn_status pn_client_execute(const pn_client *client, pjrt_loaded *loaded, int in
                          .device_count = 1,
                          .input_count = (size_t)input_count,
                          .outputs = &outputs,
-                         .done = done};
+                         .done = done,
+                         .device =
+                             has_replicas && client->device_count > 1 ? client->device : NULL};
     return pn_plugin_call(client->plugin, PJRT_LOADED_EXECUTE, &call, "a program did not start");
 }

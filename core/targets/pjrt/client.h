@@ -6,6 +6,7 @@
 #include "chips/chip.h"
 #include "targets/pjrt/options.h"
 #include "targets/pjrt/plugin.h"
+#include "targets/pjrt/rank.h"
 
 typedef struct pn_client {
     const pn_vendor *vendor;
@@ -13,6 +14,7 @@ typedef struct pn_client {
     pjrt_client *client;
     int device_count;
     pjrt_device *const *devices, *device;
+    int64_t device_id; // the plugin's, among the devices of all ranks
     char device_kind[48];
     pn_compile_options options;
     pn_text identity; // the part of pn_client_put_identity that never changes
@@ -20,7 +22,7 @@ typedef struct pn_client {
 
 // It is for the first device. `device_count` is for a plugin that lets its user choose.
 pn_status pn_client_open(pn_client *client, const pn_vendor *vendor, const char *path,
-                         int device_count);
+                         int device_count, const pn_seat *seat);
 // Only for a client that has given out no handle, such as one that failed to open.
 void pn_client_close(pn_client *client);
 // Turns a copy of an open client to another device.
@@ -47,11 +49,14 @@ void pn_client_unmap_for_dma(const pn_client *client, void *data);
 pn_status pn_client_compile(const pn_client *client, const pn_text *mlir, const pn_text *options,
                             pjrt_loaded **loaded);
 pn_status pn_client_serialize(const pn_client *client, pjrt_loaded *loaded, pn_text *bytes);
+// It fails unless the plugin loads it on this client's device, whichever it was compiled for.
 pn_status pn_client_deserialize(const pn_client *client, const pn_text *bytes,
-                                pjrt_loaded **loaded);
+                                const pn_text *options, pjrt_loaded **loaded);
 
-pn_status pn_client_execute(const pn_client *client, pjrt_loaded *loaded, int input_count,
-                            pjrt_buffer *const *inputs, pjrt_buffer **outputs, pjrt_event **done);
+// Of an executable that `has_replicas`, it starts only this device's.
+pn_status pn_client_execute(const pn_client *client, pjrt_loaded *loaded, bool has_replicas,
+                            int input_count, pjrt_buffer *const *inputs, pjrt_buffer **outputs,
+                            pjrt_event **done);
 // What a run takes beyond its inputs, with the compiler's temporaries. False if that is unknown.
 bool pn_client_memory_needed(const pn_client *client, pjrt_loaded *loaded, int64_t *bytes);
 // Whether a run has taken a donated buffer.

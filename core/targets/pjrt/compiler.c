@@ -7,8 +7,10 @@
 #include <stdlib.h>
 
 #include "base/folder.h"
+#include "base/hash.h"
 #include "base/status.h"
 #include "base/thread.h"
+#include "ir/group.h"
 #include "ir/work.h"
 
 enum { TINY_ELEMENTS = 16384, LONG_RUN_FLOPS = 2000000000, LONG_COMPILE_NANOSECONDS = 500000000 };
@@ -59,28 +61,80 @@ static int64_t growth(const pn_graph *graph) {
     return bytes;
 }
 
-static pn_status load_or_compile(pn_compiler *compiler, pn_executable *executable,
-                                 const pn_text *options, pn_text *key, pn_text *payload) {
+// What an executable is made from and stored under, and what is stored.
+typedef struct paperwork {
+    pn_text options, key, payload;
+} paperwork;
+
+static void put_options(const pn_client *client, const pn_graph *graph, int64_t own_device,
+                        pn_text *proto) {
+    pn_compile_options options = client->options;
+    options.is_tiny = is_tiny(graph) || only_concatenates(graph);
+    if (graph->is_deterministic) options.wanted_flag = client->vendor->deterministic_flag;
+    const pn_value *first = pn_first_collective(graph);
+    int64_t pair[2];
+    options.replica_count = 1;
+    options.device_ids = &own_device;
+    if (first && first->variant == PN_SEND) {
+        const pn_collective *send = first->attributes;
+        pair[0] = send->group->chips[send->source];
+        pair[1] = send->group->chips[send->destination];
+        options.replica_count = 2;
+        options.device_ids = pair;
+    } else if (first) {
+        options.replica_count = pn_collective_of(first)->group->replica_count;
+        options.device_ids = pn_collective_of(first)->group->replica_chips;
+    }
+    pn_put_compile_options(proto, options);
+}
+
+// The key leaves out which device a program of one replica is for, so that ranks share it.
+static pn_status prepare(const pn_compiler *compiler, pn_executable *executable, paperwork *p) {
     const pn_client *client = compiler->client;
+    const pn_graph *graph = executable->base.graph;
     const pn_text *mlir = &executable->module.text;
-    PN_TRY(
-        pn_stablehlo_write(&executable->module, executable->base.graph, &compiler->dialect, false));
+    PN_TRY(pn_stablehlo_write(&executable->module, graph, &compiler->dialect, false));
     if (executable->dump_path.length > 0) PN_TRY(pn_write_file(executable->dump_path.data, mlir));
     PN_TRY(executable->dump_path.status);
-    PN_TRY(options->status);
-    pn_client_put_identity(client, key);
-    pn_put_bytes(key, options->data, options->length);
-    pn_put_bytes(key, mlir->data, mlir->length);
-    PN_TRY(key->status);
-    if (pn_disk_cache_load(&compiler->cache, key, payload) &&
-        pn_client_deserialize(client, payload, &executable->loaded) == PN_OK)
-        return PN_OK;
-    pn_text_free(payload);
+    if (graph->has_collectives) executable->module_hash = pn_hash_bytes(mlir->data, mlir->length);
+    put_options(client, graph, client->device_id, &p->options);
+    PN_TRY(p->options.status);
+    bool is_portable = client->plugin->minor_version >= PJRT_LOADS_WITH_OPTIONS;
+    pn_client_put_identity(client, &p->key);
+    put_options(client, graph, is_portable ? 0 : client->device_id, &p->key);
+    pn_put_bytes(&p->key, mlir->data, mlir->length);
+    return p->key.status;
+}
+
+static bool load(const pn_compiler *compiler, pn_executable *executable, paperwork *p) {
+    bool is_loaded = pn_disk_cache_load(&compiler->cache, &p->key, &p->payload) &&
+                     pn_client_deserialize(compiler->client, &p->payload, &p->options,
+                                           &executable->loaded) == PN_OK;
+    pn_text_free(&p->payload);
+    return is_loaded;
+}
+
+static pn_status compile_and_store(pn_compiler *compiler, pn_executable *executable, paperwork *p) {
+    const pn_client *client = compiler->client;
     compiler->target->compilations += !executable->is_ahead;
-    PN_TRY(pn_client_compile(client, mlir, options, &executable->loaded));
-    if (compiler->cache.folder && pn_client_serialize(client, executable->loaded, payload) == PN_OK)
-        pn_disk_cache_store(&compiler->cache, key, payload);
+    PN_TRY(pn_client_compile(client, &executable->module.text, &p->options, &executable->loaded));
+    if (compiler->cache.folder &&
+        pn_client_serialize(client, executable->loaded, &p->payload) == PN_OK)
+        pn_disk_cache_store(&compiler->cache, &p->key, &p->payload);
     return PN_OK;
+}
+
+static pn_status load_or_compile(pn_compiler *compiler, pn_executable *executable, paperwork *p) {
+    PN_TRY(prepare(compiler, executable, p));
+    if (load(compiler, executable, p)) return PN_OK;
+    pn_disk_claim claim = pn_disk_cache_claim(&compiler->cache, &p->key, compiler->cohort);
+    // Those who waited load side by side. One whose load fails compiles without a claim.
+    bool is_stored = claim.file >= 0 && pn_disk_cache_has(&compiler->cache, &p->key);
+    if (is_stored) pn_disk_cache_unclaim(&claim);
+    bool has_arrived = is_stored && load(compiler, executable, p);
+    pn_status status = has_arrived ? PN_OK : compile_and_store(compiler, executable, p);
+    pn_disk_cache_unclaim(&claim);
+    return status;
 }
 
 // A compile frees hundreds of megabytes between the pieces that it keeps, and glibc holds on to
@@ -92,22 +146,17 @@ static void return_free_pages(void) {
 }
 
 static void make_ready(pn_compiler *compiler, pn_executable *executable) {
-    pn_text proto = {0}, key = {0}, payload = {0};
-    pn_compile_options options = compiler->client->options;
-    options.is_tiny = is_tiny(executable->base.graph) || only_concatenates(executable->base.graph);
-    if (executable->base.graph->is_deterministic)
-        options.wanted_flag = compiler->client->vendor->deterministic_flag;
-    pn_put_compile_options(&proto, options);
-    executable->status = load_or_compile(compiler, executable, &proto, &key, &payload);
+    paperwork p = {0};
+    executable->status = load_or_compile(compiler, executable, &p);
     executable->base.has_failed = executable->status != PN_OK;
     if (executable->status != PN_OK) pn_put(&executable->message, "%s", pn_error_message());
     if (executable->status == PN_OK &&
         !pn_client_memory_needed(compiler->client, executable->loaded, &executable->bytes_needed))
         executable->bytes_needed = growth(executable->base.graph);
     executable->is_long = is_long(executable->base.graph);
-    pn_text_free(&proto);
-    pn_text_free(&key);
-    pn_text_free(&payload);
+    pn_text_free(&p.options);
+    pn_text_free(&p.key);
+    pn_text_free(&p.payload);
 }
 
 // A program for the next bucket waits for those that some run needs.

@@ -22,6 +22,7 @@ typedef struct pn_executable {
     bool is_ready;
     pn_stablehlo module;
     pjrt_loaded *loaded;
+    uint64_t module_hash;
     int64_t bytes_needed; // by a run, beyond its inputs
     bool is_long;         // so the time between two runs does not matter
     pn_status status;
@@ -34,6 +35,7 @@ typedef struct pn_compiler {
     pn_target *target; // whose compilations it counts
     pn_dialect dialect;
     pn_disk_cache cache;
+    int cohort; // those with the same number wait for each other's compiles. Negative for nobody
 
     pthread_mutex_t lock;
     pthread_cond_t changed;

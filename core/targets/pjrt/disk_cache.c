@@ -1,6 +1,6 @@
 // An entry is one file, named by the hash of its key: a header, the whole key, then the payload. It
-// is written under another name and renamed, so readers see all of it or none, and there is no lock
-// for a killed process to leave held. Entries are code, so a folder that another user could write
+// is written under another name and renamed, so readers see all of it or none, and need no lock.
+// Entries are code, so a folder that another user could write
 // to is not used.
 #include "targets/pjrt/disk_cache.h"
 
@@ -11,6 +11,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
@@ -130,6 +131,41 @@ void pn_disk_cache_store(pn_disk_cache *cache, const pn_text *key, const pn_text
     if (atomic_fetch_sub(&cache->allowance, bytes) >= bytes) return;
     cache->allowance = margin;
     (void)pn_disk_cache_trim(cache, cache->limit_bytes - margin, &(pn_cache_usage){0});
+}
+
+bool pn_disk_cache_has(const pn_disk_cache *cache, const pn_text *key) {
+    char name[NAME_BYTES];
+    name_for(key, name);
+    int folder = open_folder(cache);
+    bool has = folder >= 0 && faccessat(folder, name, F_OK, 0) == 0;
+    if (folder >= 0) close(folder);
+    return has;
+}
+
+// Its file is named as a partial entry is, so that one which a killed process left is deleted too.
+pn_disk_claim pn_disk_cache_claim(const pn_disk_cache *cache, const pn_text *key, int cohort) {
+    pn_disk_claim claim = {-1, -1};
+    if (!cache->folder || cohort < 0) return claim;
+    (void)pn_make_folders(cache->folder, 0700);
+    (void)snprintf(claim.name, sizeof claim.name, "%016" PRIx64 "-claim-%d%s",
+                   pn_hash_bytes(key->data, key->length), cohort, partial_suffix);
+    claim.folder = open_folder(cache);
+    if (claim.folder >= 0)
+        claim.file =
+            openat(claim.folder, claim.name, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+    if (claim.file >= 0) (void)flock(claim.file, LOCK_EX);
+    return claim;
+}
+
+// Closing alone would not unlock, if a forked child has the descriptor too.
+void pn_disk_cache_unclaim(pn_disk_claim *claim) {
+    if (claim->file >= 0) {
+        (void)unlinkat(claim->folder, claim->name, 0);
+        (void)flock(claim->file, LOCK_UN);
+        close(claim->file);
+    }
+    if (claim->folder >= 0) close(claim->folder);
+    claim->folder = claim->file = -1;
 }
 
 typedef struct entry {

@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "base/integer.h"
 #include "targets/pjrt/protobuf.h"
 
 // Field numbers, by message.
@@ -22,25 +23,27 @@ static void put_flag(pn_text *proto, const char *name, flag_type type, int setti
     pn_proto_put_message(proto, FLAG_OVERRIDES, &entry);
 }
 
-static void put_assignment(pn_text *build, int device_id) {
+static void put_assignment(pn_text *build, int replica_count, const int64_t *device_ids) {
     pn_text assignment = {0}, devices = {0};
-    pn_proto_put_number(&assignment, ASSIGNED_REPLICAS, 1);
+    pn_proto_put_number(&assignment, ASSIGNED_REPLICAS, replica_count);
     pn_proto_put_number(&assignment, ASSIGNED_COMPUTATIONS, 1);
-    pn_proto_put_number(&devices, DEVICE_IDS, device_id);
+    for (int i = 0; i < replica_count; i++)
+        pn_proto_put_number(&devices, DEVICE_IDS, device_ids[i]);
     pn_proto_put_message(&assignment, COMPUTATION_DEVICES, &devices);
     pn_proto_put_message(build, DEVICE_ASSIGNMENT, &assignment);
 }
 
 void pn_put_compile_options(pn_text *proto, pn_compile_options options) {
     pn_text build = {0};
-    pn_proto_put_number(&build, REPLICAS, 1);
+    pn_proto_put_number(&build, REPLICAS, options.replica_count);
     pn_proto_put_number(&build, PARTITIONS, 1);
-    put_assignment(&build, options.device_id);
+    put_assignment(&build, options.replica_count, options.device_ids);
     if (options.prefers_quick_compiles) pn_proto_put_number(&build, OPTIMIZATION_LEVEL, EFFORT_O1);
     pn_proto_put_message(proto, BUILD_OPTIONS, &build);
 
     put_flag(proto, "xla_allow_excess_precision", BOOLEAN, false); // it skips half types' roundings
-    if (options.unwanted_flag) put_flag(proto, options.unwanted_flag, BOOLEAN, false);
+    for (int i = 0; i < PN_LENGTH(options.unwanted_flags); i++)
+        if (options.unwanted_flags[i]) put_flag(proto, options.unwanted_flags[i], BOOLEAN, false);
     if (options.wanted_flag) put_flag(proto, options.wanted_flag, BOOLEAN, true);
     if (!options.is_for_cpu) return;
     put_flag(proto, "xla_cpu_enable_fast_min_max", BOOLEAN, false); // it drops NaN

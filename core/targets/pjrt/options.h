@@ -5,12 +5,13 @@
 #include "base/text.h"
 
 typedef struct pn_compile_options {
-    int device_id; // the plugin's
+    int replica_count;
+    const int64_t *device_ids; // the plugin's, for each replica
     bool is_for_cpu;
     bool prefers_quick_compiles;
-    bool is_tiny;              // the program does so little that optimizing it would never pay
-    const char *unwanted_flag; // to turn off, or NULL
-    const char *wanted_flag;   // to turn on, or NULL
+    bool is_tiny;                  // the program does so little that optimizing it would never pay
+    const char *unwanted_flags[2]; // to turn off. Each may be NULL
+    const char *wanted_flag;       // to turn on, or NULL
 } pn_compile_options;
 
 // Appends them as a serialized CompileOptionsProto.

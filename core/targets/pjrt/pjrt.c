@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "base/integer.h"
 #include "base/status.h"
@@ -31,6 +32,7 @@ typedef struct pjrt_target {
     pn_compiler compiler;
     pn_device_memory device;
     pn_run_queue queue;
+    pn_seat seat;
     int compilers_to_start;
     int64_t peak_reserved; // of the times that it was measured
 } pjrt_target;
@@ -49,6 +51,10 @@ static pn_ticket progress(pn_target *target) {
 
 static bool wait_for(pn_target *target, pn_ticket ticket, int64_t deadline) {
     return pn_run_queue_wait(queue_of(target), ticket, deadline);
+}
+
+static bool wait_for_launch(pn_target *target, pn_ticket ticket, int64_t deadline) {
+    return pn_run_queue_wait_for_launch(queue_of(target), ticket, deadline);
 }
 
 static pn_ticket ticket_of(const pn_buffer *buffer) { return buffer->ready; }
@@ -77,7 +83,8 @@ static pn_status upload(pn_target *target, const void *data, pn_dtype dtype, int
 
 static pn_status download(pn_target *target, pn_buffer *buffer, void *data) {
     wait_for(target, buffer->ready, PN_NO_DEADLINE);
-    pn_fault *fault = pn_buffer_fault(buffer);
+    bool is_stalled = buffer->ready > queue_of(target)->finished;
+    pn_fault *fault = is_stalled ? queue_of(target)->stall : pn_buffer_fault(buffer);
     if (fault) return pn_fault_raise(fault);
     return pn_buffer_download(&((pjrt_target *)target)->device, buffer, data);
 }
@@ -191,6 +198,7 @@ static pn_status run(pn_target *target, pn_program *program, const int64_t *argu
                      pn_interval *times) {
     pjrt_target *t = (pjrt_target *)target;
     pn_run *made;
+    if (t->queue.stall) return pn_fault_raise(t->queue.stall);
     PN_TRY(pn_run_create(&t->compiler, &t->device, (pn_executable *)program, arguments, threads,
                          inputs, outputs, &made));
     made->time = times;
@@ -207,6 +215,15 @@ static pn_status stamp(pn_target *target, pn_interval *time) {
     return PN_OK;
 }
 
+static pn_status queue_ballot(pn_target *target, const pn_motion *motion, pn_fault *fault) {
+    pn_run *made;
+    PN_TRY(create_empty_run(target, &made));
+    made->motion = *motion;
+    made->objection = pn_fault_retain(fault);
+    pn_run_queue_add(queue_of(target), made);
+    return PN_OK;
+}
+
 static void measure_memory(pn_target *target, pn_memory_usage *usage, bool resets_peak) {
     pjrt_target *t = (pjrt_target *)target;
     pjrt_memory reported;
@@ -219,6 +236,12 @@ static void measure_memory(pn_target *target, pn_memory_usage *usage, bool reset
     usage->peak_reserved = t->peak_reserved;
 }
 
+// The ranks of a job share compiles, and so do the devices of a process. Any other process may be
+// suspended in the middle of one, and is not waited for.
+static int cohort_of(const pjrt_target *t) {
+    return t->seat.has_own_chip ? 0 : t->client.device_count > 1 ? (int)getpid() : -1;
+}
+
 static void describe(pjrt_target *t, const pn_vendor *vendor, const pn_target_options *options) {
     pjrt_memory reported;
     bool has_own_memory = pn_client_memory(&t->client, &reported) && reported.limit_bytes.is_set &&
@@ -229,6 +252,9 @@ static void describe(pjrt_target *t, const pn_vendor *vendor, const pn_target_op
         .limits = vendor->limits,
         .has_deterministic_mode = vendor->deterministic_flag != NULL,
         .changed_variable = vendor->default_flag ? vendor->flags_variable : NULL,
+        .chip_id = (int)t->client.device_id,
+        .has_joined_ranks = t->seat.store != NULL,
+        .why_alone = t->seat.why_alone[0] ? t->seat.why_alone : NULL,
         .cuts = {OPERATOR_BOUND, NODE_BOUND, SHORTEST_REPEAT, .cuts_threads_apart = true},
         .cache = {CACHED_PROGRAMS, CACHED_NODES, CACHED_VARIANTS,
                   .maps_kernels = t->client.options.is_for_cpu},
@@ -254,6 +280,8 @@ static void describe(pjrt_target *t, const pn_vendor *vendor, const pn_target_op
         .stamp = stamp,
         .start_trace = start_trace,
         .end_trace = pn_trace_end,
+        .queue_ballot = queue_ballot,
+        .wait_for_launch = wait_for_launch,
         .last_ticket = last_ticket,
         .progress = progress,
         .wait = wait_for,
@@ -277,7 +305,8 @@ static void describe(pjrt_target *t, const pn_vendor *vendor, const pn_target_op
     t->compiler = (pn_compiler){.client = &t->client,
                                 .target = &t->base,
                                 .dialect = vendor->dialect,
-                                .cache = {options->cache_folder, PN_DISK_CACHE_BYTES}};
+                                .cache = {options->cache_folder, PN_DISK_CACHE_BYTES},
+                                .cohort = cohort_of(t)};
     t->compiler.dialect.truncates_int64 = options->narrowable_dtypes >> PN_I64 & 1;
     t->base.splits_int64 =
         (vendor->dialect.narrowed_dtypes & ~options->narrowable_dtypes) >> PN_I64 & 1;
@@ -295,29 +324,34 @@ static void describe(pjrt_target *t, const pn_vendor *vendor, const pn_target_op
     t->compilers_to_start = (int)pn_least(options->threads, MOST_COMPILERS);
 }
 
-static pn_status open_each(pjrt_target *all, const pn_client *client, const pn_vendor *vendor,
+static pn_status open_each(pjrt_target *all, const pn_client *client, const pn_seat *seat,
                            const pn_target_options *options, pn_targets *targets) {
     for (int i = 0; i < targets->count; i++) {
         pjrt_target *t = &all[i];
         t->client = *client;
+        t->seat = *seat;
         if (i > 0) PN_TRY(pn_client_select(&t->client, i));
-        describe(t, vendor, options);
+        describe(t, client->vendor, options);
         pn_run_queue_open(&t->queue);
         pn_compiler_open(&t->compiler);
         targets->each[i] = &t->base;
     }
+    while (seat->has_own_chip && targets->count < pn_rank_device_count(options))
+        targets->each[targets->count++] = &all->base;
     return PN_OK;
 }
 
 pn_status pn_pjrt_open(const pn_vendor *vendor, const char *path, const pn_target_options *options,
                        pn_targets *targets) {
+    pn_seat seat;
+    PN_TRY(pn_rank_take_seat(vendor, options, "", &seat));
     pn_client client = {0};
     pjrt_target *all = NULL;
-    pn_status status = pn_client_open(&client, vendor, path, options->device_count);
+    pn_status status = pn_client_open(&client, vendor, path, options->device_count, &seat);
     if (status == PN_OK) {
-        targets->count = (int)pn_least(client.device_count, PN_MAX_DEVICES);
+        targets->count = seat.has_own_chip ? 1 : (int)pn_least(client.device_count, PN_MAX_DEVICES);
         all = calloc((size_t)targets->count, sizeof *all);
-        status = all ? open_each(all, &client, vendor, options, targets) : pn_out_of_memory();
+        status = all ? open_each(all, &client, &seat, options, targets) : pn_out_of_memory();
     }
     if (status == PN_OK) return PN_OK; // NOLINT(clang-analyzer-unix.Malloc): `targets` has them
     pn_client_close(&client);

@@ -7,8 +7,10 @@
 #include "base/integer.h"
 #include "base/status.h"
 #include "base/thread.h"
+#include "ir/group.h"
+#include "targets/pjrt/vote.h"
 
-enum { NOTICE_SECONDS = 2 };
+enum { NOTICE_SECONDS = 2, DOZE_NANOSECONDS = 1000000000 };
 
 // Tells of a long compile once, however many short waits it spans.
 static void note_wait(pn_run_queue *q, int64_t waited) {
@@ -18,16 +20,33 @@ static void note_wait(pn_run_queue *q, int64_t waited) {
         q->notify("compiling new graphs; they are cached for the next time");
 }
 
-static bool await_launch(pn_run_queue *q, pn_ticket ticket, int64_t deadline) {
-    while (q->launched < ticket && !pn_is_past(deadline)) {
+// With the lock held. A chip waits for a dead rank for ever, and a plugin may do so inside the call
+// that starts the program. So whoever waits keeps the time.
+static void look_for_stall(pn_run_queue *q) {
+    for (const pn_run *run = q->first; run && run != q->unlaunched && !q->stall; run = run->next) {
+        if (run->is_done || !run->deadline || !pn_is_past(run->deadline)) continue;
+        pn_fault *fault = pn_fault_create(pn_fail_for_lateness(&run->motion));
+        pn_fault_ledger_add(&q->ledger, fault);
+        q->stall = fault;
+    }
+}
+
+// With the lock held.
+static void doze(pn_run_queue *q, pthread_cond_t *signal, int64_t deadline) {
+    struct timespec until = pn_calendar_time(pn_least(deadline, pn_now() + DOZE_NANOSECONDS));
+    if (pthread_cond_timedwait(signal, &q->lock, &until) != 0) look_for_stall(q);
+}
+
+bool pn_run_queue_wait_for_launch(pn_run_queue *q, pn_ticket ticket, int64_t deadline) {
+    if (q->launched >= ticket) return true;
+    while (q->launched < ticket && !q->stall && !pn_is_past(deadline)) {
         int64_t start = pn_now();
-        struct timespec until = pn_calendar_time(pn_least(deadline, start + 1000000000));
         pthread_mutex_lock(&q->lock);
-        if (q->launched < ticket) (void)pthread_cond_timedwait(&q->changed, &q->lock, &until);
+        if (q->launched < ticket) doze(q, &q->changed, deadline);
         pthread_mutex_unlock(&q->lock);
         if (q->is_compiling) note_wait(q, pn_now() - start);
     }
-    if (q->launched < ticket) return false;
+    if (q->launched < ticket) return q->stall;
     q->compile_wait = 0;
     return true;
 }
@@ -36,10 +55,9 @@ static bool await_launch(pn_run_queue *q, pn_ticket ticket, int64_t deadline) {
 static bool await_done(pn_run_queue *q, pn_ticket finished, int64_t deadline) {
     pthread_mutex_lock(&q->lock);
     bool is_done;
-    while (!(is_done = q->finished > finished || q->first->is_done) && !pn_is_past(deadline)) {
-        struct timespec until = pn_calendar_time(pn_least(deadline, pn_now() + 1000000000));
-        (void)pthread_cond_timedwait(&q->one_is_done, &q->lock, &until);
-    }
+    while (!(is_done = q->finished > finished || q->first->is_done) && !q->stall &&
+           !pn_is_past(deadline))
+        doze(q, &q->one_is_done, deadline);
     pthread_mutex_unlock(&q->lock);
     return is_done;
 }
@@ -60,9 +78,10 @@ static void finish_next(pn_run_queue *q, pn_ticket finished) {
 }
 
 bool pn_run_queue_wait(pn_run_queue *q, pn_ticket ticket, int64_t deadline) {
-    if (q->launched < ticket && !await_launch(q, ticket, deadline)) return false;
+    if (!pn_run_queue_wait_for_launch(q, ticket, deadline)) return false;
+    if (q->launched < ticket) ticket = q->launched; // after a stall
     for (pn_ticket finished; (finished = q->finished) < ticket;) {
-        if (!await_done(q, finished, deadline)) return false;
+        if (!await_done(q, finished, deadline)) return q->stall;
         finish_next(q, finished);
     }
     return true;
@@ -89,12 +108,14 @@ static void note_failure(pn_run_queue *q, pn_fault *failure, pn_thread_id thread
     q->failed_thread = thread;
 }
 
-// An update in place must know whether its inputs have failed before it gives them away.
+// An update in place must know whether its inputs have failed before it gives them away, and so
+// must a collective.
 static void learn_input_faults(pn_run_queue *q, pn_run *run) {
-    bool updates = run->executable->base.graph->has_updated_outputs;
+    const pn_graph *graph = run->executable->base.graph;
+    bool gives_away = graph->has_updated_outputs || graph->has_collectives;
     if (q->failure && pn_fault_was_raised(q->failure)) note_failure(q, NULL, PN_ANY_THREAD);
-    if (updates) finish_through(q, q->open);
-    if (!pn_faults_exist() || !(updates || pn_run_lacks_an_input(run, q->finished))) return;
+    if (gives_away) finish_through(q, q->open);
+    if (!pn_faults_exist() || !(gives_away || pn_run_lacks_an_input(run, q->finished))) return;
     finish_through(q, q->launched);
     pn_run_learn_input_faults(run);
     // Nothing waits for a launch that has succeeded before, so an optimizer's step may follow one
@@ -108,11 +129,14 @@ static void prepare(pn_run_queue *q, pn_run *run) {
     (void)pn_compiler_wait(q->compiler, executable);
     q->is_compiling = false;
     // What a plugin has been given cannot be called off, and a CPU gains little from having more.
-    if (q->client->options.is_for_cpu) finish_through(q, q->last_long);
+    // It also runs programs side by side, and ends the process if a replica is long in coming.
+    bool has_collectives = executable->base.graph->has_collectives;
+    if (q->client->options.is_for_cpu)
+        finish_through(q, has_collectives ? q->launched : q->last_long);
     learn_input_faults(q, run);
     if (executable->base.graph->has_first_checks || !executable->base.is_proven)
         q->open = q->launched + 1;
-    if (executable->is_long) q->last_long = q->launched + 1;
+    if (executable->is_long || has_collectives) q->last_long = q->launched + 1;
 }
 
 static void *launch_runs(void *context) {
@@ -130,9 +154,10 @@ static void *launch_runs(void *context) {
         // A run is timed from outside, so it must have the device to itself.
         bool is_timed = run->time;
         if (is_timed) finish_through(q, q->launched);
+        if (run->motion.collective.group && !q->stall) pn_run_vote(run);
 
         pthread_mutex_lock(&q->lock);
-        q->is_launching = !q->is_stopped;
+        q->is_launching = !q->is_stopped && !q->stall;
         pthread_mutex_unlock(&q->lock);
         if (!q->is_launching) return NULL;
         pn_run_launch(run);
@@ -151,8 +176,8 @@ static void *launch_runs(void *context) {
 void pn_run_queue_stop(pn_run_queue *q) {
     pthread_mutex_lock(&q->lock);
     q->is_stopped = true;
-    while (q->is_launching)
-        pthread_cond_wait(&q->changed, &q->lock);
+    while (q->is_launching && !q->stall)
+        doze(q, &q->changed, PN_NO_DEADLINE);
     pthread_mutex_unlock(&q->lock);
     pn_compiler_stop(q->compiler);
     finish_through(q, q->launched);
@@ -167,6 +192,7 @@ void pn_run_queue_open(pn_run_queue *q) {
 }
 
 pn_status pn_run_queue_start(pn_run_queue *q) {
+    if (q->stall) return pn_fault_raise(q->stall);
     pthread_mutex_lock(&q->lock);
     pn_status status = q->has_launcher ? PN_OK : pn_thread_start(&(pthread_t){0}, launch_runs, q);
     q->has_launcher = status == PN_OK;
@@ -181,6 +207,7 @@ pn_ticket pn_run_queue_add(pn_run_queue *q, pn_run *run) {
     for (int i = 0; run->executable && i < run->executable->base.graph->output_count; i++)
         run->outputs[i]->ready = ticket;
     if (run->copy) run->copy->ready = ticket;
+    if (run->motion.collective.group) run->motion.collective.group->ticket = ticket;
     *(q->first ? &q->last->next : &q->first) = run;
     q->last = run;
     if (!q->unlaunched) q->unlaunched = run;

@@ -23,16 +23,20 @@ typedef struct pn_run_queue {
     pn_ticket open, last_long;
     pn_fault *failure; // of the last launch that failed, until it has been raised; and its thread
     pn_thread_id failed_thread;
+    // Set for good if the chip is stuck in a collective. No wait waits, and nothing more finishes.
+    _Atomic(pn_fault *) stall;
     atomic_bool is_compiling;     // whether that is what the launcher waits for
     _Atomic int64_t compile_wait; // nanoseconds, of the wait that is going on
 } pn_run_queue;
 
 void pn_run_queue_open(pn_run_queue *q);
-// Starts the launcher's thread, if that is still to do. It must succeed before a run is added.
+// Starts the launcher's thread, if that is still to do, or raises a stall. It must succeed before a
+// run is added.
 pn_status pn_run_queue_start(pn_run_queue *q);
 // Takes over the run, and gives its ticket.
 pn_ticket pn_run_queue_add(pn_run_queue *q, pn_run *run);
-// These have the contracts of pn_target's `wait` and `stop`.
+// These have the contracts of pn_target's `wait_for_launch`, `wait` and `stop`.
+bool pn_run_queue_wait_for_launch(pn_run_queue *q, pn_ticket ticket, int64_t deadline);
 bool pn_run_queue_wait(pn_run_queue *q, pn_ticket ticket, int64_t deadline);
 void pn_run_queue_stop(pn_run_queue *q);
 

@@ -177,10 +177,18 @@ static void blame_lost_inputs(pn_run *run, pn_fault *fault) {
             run->faults[i] = pn_fault_retain(fault);
 }
 
+// What is left is this rank's own program, in which the others would take no part.
+static void blame_collectives(pn_run *run, pn_fault *fault) {
+    for (int i = 0; graph_of(run)->has_collectives && i < graph_of(run)->node_count; i++)
+        if (graph_of(run)->nodes[i]->primitive == PN_COLLECTIVE) blame(run, i, fault);
+}
+
 void pn_run_recover(pn_run *run, pn_status failure) {
+    if (run->refusal) blame_collectives(run, run->refusal);
     if (failure == PN_OK) failure = run_the_rest(run);
     if (failure != PN_OK) {
         pn_fault *fault = pn_fault_create(failure);
+        blame_collectives(run, fault);
         blame_lost_inputs(run, fault);
         int first = failure == PN_OUT_OF_MEMORY ? first_to_overflow(run) : 0;
         if (first > 0) blame_from(run, first, fault);

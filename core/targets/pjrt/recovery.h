@@ -5,7 +5,8 @@
 #include "targets/pjrt/run.h"
 
 // `failure` is why the whole executable did not start, or PN_OK if it was not tried because of its
-// inputs' faults. Afterwards each output has a result, a fault, or both if its update was skipped.
+// inputs' faults or the ranks' vote. Afterwards each output has a result, a fault, or both if its
+// update was skipped.
 void pn_run_recover(pn_run *run, pn_status failure);
 
 #endif

@@ -5,10 +5,13 @@
 #include <string.h>
 
 #include "base/dtype.h"
+#include "base/hash.h"
 #include "base/status.h"
+#include "ir/group.h"
 #include "ir/salvage.h"
 #include "targets/pjrt/recovery.h"
 #include "targets/pjrt/repad.h"
+#include "targets/pjrt/vote.h"
 
 static pn_buffer *used(pn_buffer *buffer) {
     buffer->users++;
@@ -55,6 +58,10 @@ pn_status pn_run_create(pn_compiler *compiler, pn_device_memory *device, pn_exec
         return PN_OUT_OF_MEMORY;
     }
     executable->references++;
+    const pn_value *first = pn_first_collective(graph);
+    if (first)
+        made.motion = (pn_motion){(pn_collective_kind)first->variant, *pn_collective_of(first),
+                                  pn_node_hash(first)};
     memcpy(made.arguments, arguments, (size_t)graph->node_count * sizeof *arguments);
     memcpy(made.threads, threads, (size_t)graph->node_count * sizeof *threads);
     for (int i = 0, taken = 0; i < graph->node_count; i++) {
@@ -167,15 +174,16 @@ pn_status pn_run_execute(pn_run *run, pn_executable *executable) {
     const pn_graph *graph = executable->base.graph;
     const pn_client *client = run->device->client;
     PN_TRY(pn_compiler_wait(run->compiler, executable));
-    PN_TRY(pn_device_memory_admit(run->device, executable->bytes_needed));
+    if (!graph->has_collectives) // or else it was admitted before the vote
+        PN_TRY(pn_device_memory_admit(run->device, executable->bytes_needed));
     pn_arena arena = {0};
     parameters p = {pn_arena_new(&arena, pjrt_buffer *, graph->input_count + PN_DTYPE_COUNT)};
     pjrt_buffer **outputs = pn_arena_new(&arena, pjrt_buffer *, graph->output_count + 1);
     pn_status status =
         p.each && outputs ? gather_parameters(run, executable, &p, &arena) : PN_OUT_OF_MEMORY;
     if (status == PN_OK)
-        status =
-            pn_client_execute(client, executable->loaded, p.count, p.each, outputs, &run->done);
+        status = pn_client_execute(client, executable->loaded, graph->has_collectives, p.count,
+                                   p.each, outputs, &run->done);
     for (int i = graph->input_count; p.each && i < p.count; i++)
         pn_plugin_destroy(client->plugin, PJRT_BUFFER_DESTROY, p.each[i]);
     if (status == PN_OK) {
@@ -198,6 +206,37 @@ static bool can_run_whole(const pn_run *run) {
             pn_survivor_of(graph, run->faults, i) != PN_NO_SURVIVOR)
             return false;
     return !pn_run_lacks_an_input(run, UINT64_MAX);
+}
+
+// The caller releases it. NULL if this rank can launch.
+static pn_fault *find_objection(pn_run *run) {
+    const pn_graph *graph = run->executable->base.graph;
+    bool is_whole = can_run_whole(run);
+    for (int i = 0; i < graph->node_count; i++)
+        if (run->faults[i] && (!is_whole || graph->nodes[i]->primitive == PN_COLLECTIVE))
+            return pn_fault_retain(run->faults[i]);
+    pn_status status = pn_compiler_wait(run->compiler, run->executable);
+    if (status == PN_OK)
+        status = pn_device_memory_admit(run->device, run->executable->bytes_needed);
+    return status == PN_OK ? NULL : pn_fault_create(status);
+}
+
+void pn_run_vote(pn_run *run) {
+    pn_group *group = run->motion.collective.group;
+    if (!run->executable) {
+        if (run->objection)
+            (void)pn_vote_to_launch(&run->motion, pn_fault_message(run->objection));
+        else
+            group->joins = pn_vote_to_join(&run->motion);
+        return;
+    }
+    run->refusal = find_objection(run);
+    pn_motion motion = run->motion;
+    motion.hash = pn_hash_add(motion.hash, run->executable->module_hash);
+    pn_status status =
+        pn_vote_to_launch(&motion, run->refusal ? pn_fault_message(run->refusal) : NULL);
+    if (status == PN_OK) run->deadline = pn_now() + group->timeout;
+    if (status != PN_OK && !run->refusal) run->refusal = pn_fault_create(status);
 }
 
 // A source with no memory has a fault, which is found when the download is finished.
@@ -229,7 +268,7 @@ void pn_run_launch(pn_run *run) {
     if (run->source) (run->copy ? launch_repadding : launch_download)(run);
     if (!run->executable) return;
     const pn_graph *graph = run->executable->base.graph;
-    bool is_whole = can_run_whole(run);
+    bool is_whole = !run->refusal && can_run_whole(run);
     pn_status status = is_whole ? pn_run_execute(run, run->executable) : PN_OK;
     if (!is_whole || status != PN_OK) pn_run_recover(run, status);
     for (int i = 0; i < graph->input_count; i++)
@@ -328,12 +367,13 @@ static void settle_transfer(pn_run *run, pn_fault_ledger *ledger) {
     if (!fault && run->source && run->staging)
         pn_strip_padding(&run->source->padding, run->source->dtype, run->staging, run->destination);
     pn_fault_release(fault);
-    pn_fault_release(run->refusal);
     if (run->source) pn_buffer_release(run->source);
 }
 
 void pn_run_finish(pn_run *run, pn_fault_ledger *ledger) {
     (run->executable ? settle : settle_transfer)(run, ledger);
+    pn_fault_release(run->refusal);
+    pn_fault_release(run->objection);
     if (run->time) run->time->end = pn_now();
 }
 

@@ -35,7 +35,13 @@ typedef struct pn_run {
     void *destination, *staging; // a padded source is downloaded to the second
     int copy_rank;
     int64_t copy_sizes[PN_MAX_RANK];
-    pn_fault *refusal; // why the plugin did not start it, or NULL
+    // Why the plugin did not start such a transfer, or the ranks a collective; or NULL.
+    pn_fault *refusal;
+
+    // For a program that has collectives, or a ballot with no program. Otherwise it has no group.
+    pn_motion motion;
+    pn_fault *objection;      // a ballot's, or NULL
+    _Atomic int64_t deadline; // by which the chip must end it, once the ranks have voted for it
 
     // For the queue.
     void *queue;
@@ -61,6 +67,8 @@ bool pn_run_lacks_an_input(const pn_run *run, pn_ticket finished);
 void pn_run_learn_input_faults(pn_run *run);
 // After that, this makes it skip the thread's updates of tensors that existed before it.
 void pn_run_skip_updates(pn_run *run, pn_thread_id thread, pn_fault *fault);
+// Call before the launch of a run that has a group, with its inputs' faults known. It blocks.
+void pn_run_vote(pn_run *run);
 // The executable must be ready.
 void pn_run_launch(pn_run *run);
 void pn_run_finish(pn_run *run, pn_fault_ledger *ledger);

@@ -17,6 +17,7 @@ from torch._inductor.output_code import OutputCode
 from torch._ops import HigherOrderOperator, OpOverload
 from torch.fx import GraphModule
 
+from .. import _bridge
 from .._name import DEVICE_TYPE
 from ._judge import is_custom_operator
 from ._program import Program
@@ -24,7 +25,7 @@ from ._steps import Listing
 from ._translate import translate
 
 # Part of the cache's key. Change it with `Listing`, or with what `translate` makes of a graph.
-_FORMAT_VERSION = 3
+_FORMAT_VERSION = 4
 
 
 def _find_operator(*path: str) -> Any:
@@ -93,7 +94,9 @@ def _cache_tag(graph: GraphModule) -> str:
     sources = "".join(node.stack_trace or "" for node in graph.graph.nodes)
     digest = hashlib.sha256(sources.encode(errors="replace")).hexdigest()
     autocast = torch.get_autocast_dtype(DEVICE_TYPE)  # PyTorch 2.11 keys only on whether it is on
-    ours = f"ponte {version('torch-ponte')} {_FORMAT_VERSION} {digest} {autocast}"
+    dist = torch.distributed
+    is_linked = dist.is_available() and dist.group.WORLD and _bridge.is_linked(dist.group.WORLD)
+    ours = f"ponte {version('torch-ponte')} {_FORMAT_VERSION} {digest} {autocast} {bool(is_linked)}"
     return f"{torch.compiler.config.cache_key_tag} {ours}"
 
 

@@ -1,5 +1,6 @@
 """What a graph's nodes do, as far as their targets and example values tell."""
 
+import operator
 from collections.abc import Iterator
 from typing import Any
 
@@ -8,6 +9,7 @@ from torch._ops import OpOverload, OpOverloadPacket
 from torch.fx import GraphModule, Node
 from torch.utils._pytree import tree_leaves
 
+from .. import _bridge
 from .._kernels import KERNELS
 from .._name import DEVICE_TYPE
 from ._steps import NUMBERS_ONLY
@@ -29,6 +31,8 @@ _NOT_PLAIN = {
 _ASSIGNS_DATA = {"set_", "_lower_version_count_by_1"}
 # They take something from the CPU to where operators can use it, and change nothing.
 _FETCHES = {"item", "_local_scalar_dense", "to", "_to_copy", "tensor", "lift_fresh_copy"}
+# An all_to_all is not among them, since each call asks the other ranks for their splits.
+_RECORDED_COLLECTIVES = ("all_reduce", "all_gather", "reduce_scatter", "broadcast")
 # To these, a number on the CPU and the same number on the device are alike.
 _ARITHMETIC = {
     *("add", "sub", "rsub", "mul", "div", "truediv", "neg", "reciprocal", "sqrt"),
@@ -53,9 +57,35 @@ def _tensors(*nodes: Node) -> list[torch.Tensor]:
     return [x for x in _values(*nodes) if isinstance(x, torch.Tensor)]
 
 
+def is_object(node: Node) -> bool:
+    return not all(x is None or isinstance(x, (torch.Tensor, *_NUMBERS)) for x in _values(node))
+
+
 def is_custom_operator(node: Node) -> bool:
     is_operator = isinstance(node.target, OpOverload | OpOverloadPacket)
     return is_operator and not str(node.target).startswith(("aten.", "prims."))
+
+
+def _is_linked_collective(node: Node) -> bool:
+    """Whether it only records, as a collective does that the chips' own links carry."""
+    if not str(node.target).startswith("_c10d_functional."):
+        return False
+    if name_of(node.target) == "wait_tensor":
+        source = node.all_input_nodes[0]
+        is_one_of_several = source.target is operator.getitem
+        return _is_linked_collective(source.all_input_nodes[0] if is_one_of_several else source)
+    group = node.args[-1]
+    if isinstance(group, Node):
+        group = next(_values(group))
+        group = getattr(group, "real_obj", group)
+    if isinstance(group, str):
+        group = torch._C._distributed_c10d._resolve_process_group(group)
+    is_group = isinstance(group, torch.distributed.ProcessGroup)
+    return (
+        name_of(node.target).startswith(_RECORDED_COLLECTIVES)
+        and is_group
+        and _bridge.is_linked(group)
+    )
 
 
 def _is_plain(node: Node) -> bool:
@@ -105,7 +135,9 @@ def replay_device(node: Node) -> int | None:
     if node.target is torch._C._log_api_usage_once:
         return NUMBERS_ONLY
     values = list(_values(node, *node.all_input_nodes))
-    if not _is_plain(node) or "unbacked_bindings" in node.meta or node.target is torch.tensor:
+    if _is_linked_collective(node):
+        values = _tensors(node)  # its group is no operand
+    elif not _is_plain(node) or "unbacked_bindings" in node.meta or node.target is torch.tensor:
         return None
     if any(isinstance(x, torch.Generator) for x in values):
         return None

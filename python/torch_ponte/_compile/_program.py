@@ -68,7 +68,8 @@ class Program:
         listing = self._listing
         inputs, outputs = [*listing.inputs, *listing.constants], listing.outputs
         stretches = [(device, steps) for device, steps in _stretches(listing.steps) if steps]
-        if len(stretches) == 1 and stretches[0][0] >= 0 and isinstance(outputs, list | tuple):
+        is_one_segment = len(stretches) == 1 and stretches[0][0] >= 0 and not listing.takes_objects
+        if is_one_segment and isinstance(outputs, list | tuple):
             self._run = self._segment(*stretches[0], inputs, list(outputs))
             return
         needed, joined = set(slots_in(outputs)), list[Step]()

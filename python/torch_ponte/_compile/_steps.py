@@ -42,3 +42,4 @@ class Listing:
     constants: dict[int, Any]  # tensors, and the listings of subgraphs
     steps: list[Step]
     outputs: Any  # a tree of slots and constants
+    takes_objects: bool = False  # such as a device mesh, which no recording can be given

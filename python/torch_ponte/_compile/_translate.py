@@ -15,7 +15,7 @@ from .._caller import users_own
 from .._compiled_modules import Modules
 from .._name import DEVICE_TYPE
 from . import _hooks
-from ._judge import devices_of, early_steps, name_of, numbers_to_upload, replay_device
+from ._judge import devices_of, early_steps, is_object, name_of, numbers_to_upload, replay_device
 from ._steps import Listing, Slot, Step
 
 _FRAME = re.compile(r'^ *File "(.*)", line (\d+)', re.MULTILINE)
@@ -79,6 +79,7 @@ def translate(graph: GraphModule, is_functional: bool) -> Listing:
         args, kwargs = map_arg((node.args, node.kwargs), seen.__getitem__)
         if node.op == "placeholder":
             listing.inputs.append(slot.number)
+            listing.takes_objects |= is_object(node)
         elif node.op == "get_attr":
             value = operator.attrgetter(str(node.target))(graph)
             if isinstance(value, GraphModule):

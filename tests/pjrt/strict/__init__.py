@@ -14,7 +14,7 @@ def build(vendor, folder):
     package = Path(str(importlib.resources.files("xla_plugins.xla_cpu_pjrt")))
     here, library = Path(__file__).parent, Path(folder).absolute() / FILE_NAMES[vendor]
     library.parent.mkdir(parents=True, exist_ok=True)
-    sources = [here / f"{name}.c" for name in ("proxy", "compile", "cpu", "module", vendor)]
+    sources = [here / f"{name}.c" for name in ("proxy", "compile", "cpu", "job", "module", vendor)]
     options = ["-shared", "-fPIC", "-fvisibility=hidden", "-D_GNU_SOURCE", f"-I{package}/include"]
     options.append(f'-DXLA_CPU_PLUGIN="{package}/xla_cpu_pjrt.so"')
     compiler = os.environ.get("CC", "cc")

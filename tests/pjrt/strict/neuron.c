@@ -3,7 +3,8 @@
 //
 // Not judged: the limits on memory and on instructions, the custom calls for microscaled floats,
 // what an NKI kernel's configuration holds, and EVRF064, which is XLA's own verifier.
-#include <stddef.h>
+#include <stdlib.h>
+#include <string.h>
 
 #include "vendor.h"
 
@@ -98,6 +99,8 @@ static const char *judge_operation(const operation *op) {
         return "EVRF015 and EHCA005: an unknown custom call";
     if (is(op, " custom_call ") && contains(op->text, "@AwsNeuronCustomNativeKernel"))
         return judge_nki_call(op);
+    if (is(op, " all_reduce reduce_scatter ") && !contains(element_of(tensor_at(op, 0)), "f"))
+        return "a sum of integers across cores would go through float32";
     if (is(op, " triangular_solve ")) return "EVRF001 and EUOC002: triangular_solve";
     // It has no page. Users quote the message, and the SDK's guide to torch_neuronx.trace agrees.
     if (is(op, " sort ")) return "EVRF029: sort";
@@ -120,6 +123,17 @@ static const char *judge_type(span tensor) {
     return NULL;
 }
 
+// torch_xla's _internal/neuron.py
+static const char *judge_start(const PJRT_Client_Create_Args *args, seat *own) {
+    *own =
+        (seat){number_in("NEURON_PJRT_PROCESS_INDEX"),
+               count_in("NEURON_PJRT_PROCESSES_NUM_DEVICES"), number_in("NEURON_RT_VISIBLE_CORES")};
+    const char *counts = getenv("NEURON_PJRT_PROCESSES_NUM_DEVICES"),
+               *root = getenv("NEURON_RT_ROOT_COMM_ID");
+    if (!counts || counts[strspn(counts, "1,")]) return "a process has one core, and must say so";
+    return own->size > 1 && !(root && strchr(root, ':')) ? "the processes have no root" : NULL;
+}
+
 const strict_vendor vendor = {
     .device_kind = "NC_v3",
     .minor_version = 104,
@@ -128,4 +142,5 @@ const strict_vendor vendor = {
     .compile_flags = " xla_allow_excess_precision ",
     .judge_operation = judge_operation,
     .judge_type = judge_type,
+    .judge_start = judge_start,
 };

@@ -2,6 +2,8 @@
 // plugin at XLA_CPU_PLUGIN. A function that is not listed here is missing from the table.
 //   STRICT_MINOR_VERSION  claim this version of the PJRT API
 //   STRICT_RECORD         write each module and its options to this folder, and judge neither
+//   STRICT_DEVICE_COUNT   offer so many devices, and not two
+//   STRICT_REFUSES        compile no module that has this text
 #include <dlfcn.h>
 #include <pjrt_c_api.h>
 #include <stdio.h>
@@ -16,6 +18,9 @@ enum { MOST_BYTES = 1024, DEVICE_COUNT = 2 };
 
 static const PJRT_Api *real;
 static PJRT_Api api;
+static seat own;
+static PJRT_Client *client;
+static PJRT_Device *own_device; // NULL unless the process is a rank
 
 typedef struct refusal {
     const void *mark; // the address of `api`, with which none of the real plugin's errors begins
@@ -128,18 +133,30 @@ static PJRT_Error *create_client(PJRT_Client_Create_Args *args) {
         span name = {option->name, option->name + option->name_size};
         if (!is_among(name, vendor.client_options)) return refuse("no such client option", name);
     }
+    const char *reason = getenv("STRICT_JOB") ? vendor.judge_start(args, &own) : NULL;
+    if (!reason && own.size) reason = take_chip(&own);
+    if (reason) return refuse(reason, span_of("the start"));
+    long asked = own.size ? own.size : number_in("STRICT_DEVICE_COUNT");
     PJRT_NamedValue count = {.struct_size = PJRT_NamedValue_STRUCT_SIZE,
                              .name = "cpu_device_count",
                              .name_size = strlen("cpu_device_count"),
                              .type = PJRT_NamedValue_kInt64,
-                             .int64_value = DEVICE_COUNT,
+                             .int64_value = asked > 0 ? asked : DEVICE_COUNT,
                              .value_size = 1};
-    PJRT_Client_Create_Args changed = *args;
-    changed.create_options = &count;
-    changed.num_options = 1;
+    PJRT_Client_Create_Args changed = {args->struct_size, .create_options = &count,
+                                       .num_options = 1};
     PJRT_Error *error = real->PJRT_Client_Create(&changed);
-    args->client = changed.client;
+    client = args->client = changed.client;
     return error;
+}
+
+static PJRT_Error *list_devices(PJRT_Client_AddressableDevices_Args *args) {
+    PJRT_Error *error = real->PJRT_Client_AddressableDevices(args);
+    if (error || !own.size) return error;
+    args->addressable_devices += device_of(&own);
+    args->num_addressable_devices = 1;
+    own_device = args->addressable_devices[0];
+    return NULL;
 }
 
 static PJRT_Error *name_device(PJRT_DeviceDescription_Kind_Args *args) {
@@ -158,6 +175,10 @@ static PJRT_Error *compile(PJRT_Client_Compile_Args *args) {
     if (!folder &&
         ((reason = judge_options(options, &culprit)) || (reason = judge_module(module, &culprit))))
         return refuse(reason, culprit);
+    if (own.size > 1 && vendor.flag_for_ranks && !contains(options, vendor.flag_for_ranks))
+        return refuse("the compile would wait for the other ranks", span_of(vendor.flag_for_ranks));
+    if (getenv("STRICT_REFUSES") && contains(module, getenv("STRICT_REFUSES")))
+        return refuse("it was told to", span_of(getenv("STRICT_REFUSES")));
 
     PJRT_Client_Compile_Args changed = *args;
     char *cpu_options = options_for_cpu(options, module, &changed.compile_options_size);
@@ -201,6 +222,7 @@ static PJRT_Error *execute(PJRT_LoadedExecutable_Execute_Args *args) {
     options.struct_size = PJRT_ExecuteOptions_STRUCT_SIZE;
     PJRT_LoadedExecutable_Execute_Args changed = *args;
     changed.options = &options;
+    if (own_device) return execute_in_job(real, client, own_device, &changed);
     return real->PJRT_LoadedExecutable_Execute(&changed);
 }
 
@@ -208,6 +230,7 @@ static PJRT_Error *execute(PJRT_LoadedExecutable_Execute_Args *args) {
 #define FUNCTIONS(X)                                                                               \
     X(Error_GetCode, classify_error)                                                               \
     X(Client_Create, create_client)                                                                \
+    X(Client_AddressableDevices, list_devices)                                                     \
     X(Client_Compile, compile)                                                                     \
     X(Client_BufferFromHostBuffer, upload)                                                         \
     X(DeviceDescription_Kind, name_device)                                                         \
@@ -221,7 +244,7 @@ static PJRT_Error *execute(PJRT_LoadedExecutable_Execute_Args *args) {
     UNCHANGED(X, Client_DmaUnmap)                                                                  \
     UNCHANGED(X, Client_Destroy)                                                                   \
     UNCHANGED(X, Client_PlatformVersion)                                                           \
-    UNCHANGED(X, Client_AddressableDevices)                                                        \
+    UNCHANGED(X, LoadedExecutable_AddressableDevices)                                              \
     UNCHANGED(X, Client_TopologyDescription)                                                       \
     UNCHANGED(X, TopologyDescription_Serialize)                                                    \
     UNCHANGED(X, DeviceDescription_Id)                                                             \

@@ -4,6 +4,7 @@
 #ifndef STRICT_VENDOR_H
 #define STRICT_VENDOR_H
 
+#include "job.h"
 #include "module.h"
 
 typedef struct strict_vendor {
@@ -15,6 +16,9 @@ typedef struct strict_vendor {
     // Each gives the reason for a refusal, which is static, or NULL.
     const char *(*judge_operation)(const operation *op);
     const char *(*judge_type)(span tensor); // what is between the brackets of "tensor<2x3xf32>"
+    // Fills in what the vendor's variables or options say of this process, if it is a rank.
+    const char *(*judge_start)(const PJRT_Client_Create_Args *args, seat *own);
+    const char *flag_for_ranks; // that their compiles must name, or NULL
 } strict_vendor;
 
 extern const strict_vendor vendor;
