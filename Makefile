@@ -86,11 +86,11 @@ newest-libraries: .venv/tools
 test-libraries: newest-libraries
 	$(LIBRARIES)/python -m pytest tests/libraries $(ARGS)
 
-# Its pins differ from the other libraries', so its packages lie apart.
+# Its pins differ from the other libraries', so its packages lie apart. It cannot use tokenizers 1.
 test-torchtitan: newest-libraries
-	uv pip install --quiet --python $(LIBRARIES)/python --upgrade --target build/torchtitan \
-		"torch==$(NEWEST_TORCH).*" torchtitan
-	PYTHONPATH=$(abspath build/torchtitan) $(LIBRARIES)/python -m pytest tests/torchtitan $(ARGS)
+	uv pip install --quiet --python $(LIBRARIES)/python --upgrade --compile-bytecode --target build/torchtitan \
+		"torch==$(NEWEST_TORCH).*" torchtitan "tokenizers<1"
+	TITAN_PACKAGES=$(abspath build/torchtitan) $(LIBRARIES)/python -m pytest tests/titan $(ARGS)
 
 test-architectures: newest-libraries
 	PYTHONPATH=tests $(LIBRARIES)/python -m architectures $(ARGS)

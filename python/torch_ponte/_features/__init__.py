@@ -17,7 +17,15 @@ def register() -> None:
 
 
 def _install_for_device_tensors() -> None:
-    from . import chunked_loss, compiled_optimizers, flex_attention, fork_rng, jagged, printing
+    from . import (
+        chunked_loss,
+        compiled_optimizers,
+        flex_attention,
+        fork_rng,
+        jagged,
+        printing,
+        varlen_attention,
+    )
 
     fork_rng.install()
     printing.install()
@@ -25,3 +33,4 @@ def _install_for_device_tensors() -> None:
     when_imported("torch.nn.attention.flex_attention", flex_attention.install)
     when_imported("torch.nn.modules.linear_cross_entropy_options", chunked_loss.install)
     when_imported("torch.nested._internal.ops", jagged.install)
+    when_imported("torch.nn.attention.varlen", varlen_attention.install)

@@ -41,7 +41,7 @@ def _suits_blocks(query: Tensor, key: Tensor, value: Tensor, block_mask: Sequenc
 
 
 @contextlib.contextmanager
-def _attempt() -> Iterator[None]:
+def attempt_in_blocks() -> Iterator[None]:
     """A loop that cannot be recorded, as when a score function uploads, changes nothing."""
     with (
         contextlib.suppress(RuntimeError),
@@ -59,7 +59,7 @@ def _register_blocks(operators: Any) -> None:
 
         query, key, value, score_mod, block_mask, scale, _, buffers, mask_buffers = args
         if _suits_blocks(query, key, value, block_mask):
-            with _attempt():
+            with attempt_in_blocks():
                 blocks = Blocks(query, key, block_mask, mask_buffers)
                 out, *rest = forward(blocks, query, key, value, score_mod, scale, buffers)
                 out = operators._permute_strides(out.contiguous(), query.stride())
@@ -73,7 +73,7 @@ def _register_blocks(operators: Any) -> None:
         block_mask, scale, _, buffers, mask_buffers = args[9:]
         query, key, value = saved[:3]
         if joint_graph is not None and _suits_blocks(query, key, value, block_mask):
-            with _attempt():
+            with attempt_in_blocks():
                 blocks = Blocks(query, key, block_mask, mask_buffers)
                 *grads, learned = backward(
                     blocks, saved, grad_out, grad_logsumexp, score_mod, joint_graph, scale, buffers
