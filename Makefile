@@ -146,7 +146,7 @@ bench-operators: $(INSTALLED)
 	$(BIN)/python bench/operators.py $(ARGS)
 
 bench-distributed: $(INSTALLED)
-	$(BIN)/torchrun --standalone --local-addr localhost --nproc-per-node 4 bench/distributed.py $(ARGS)
+	$(BIN)/torchrun --standalone --local-addr localhost --nproc-per-node $(or $(RANKS),2) bench/distributed.py $(ARGS)
 
 bench-products bench-scaling bench-emulation bench-importing bench-replay bench-layers bench-padding: bench-%: $(INSTALLED)
 	$(BIN)/python bench/$*.py

@@ -104,7 +104,7 @@ def main() -> None:
     gloo = dist.new_group(backend="gloo")
     report(f"{dist.get_world_size()} ranks on {torch.get_device_module('ponte').get_device_name()}")
     report("\ncollective           bytes   Gloo ms  Ponte ms   ratio")
-    for name, size in [("all_reduce", 1024), *((name, 64 * MB) for name in COLLECTIVES)]:
+    for name, size in [("all_reduce", 1024), *((name, 100 * MB) for name in COLLECTIVES)]:
         time_collective(name, size, gloo, rounds)
     report("\nMB on a rank                     DDP     FSDP2   ratio")
     rows = ("parameters and optimizer", "all, between steps", "all, at the peak")

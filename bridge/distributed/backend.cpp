@@ -3,6 +3,7 @@
 
 #include <ATen/MemoryOverlap.h>
 #include <torch/csrc/Exceptions.h>
+#include <torch/headeronly/version.h>
 
 #include "../arguments.h"
 #include "../device.h"
@@ -76,6 +77,7 @@ public:
     const std::string getBackendName() const override { return "ponte"; }
     c10::intrusive_ptr<Options> getBackendOptions() override { return gloo_->getBackendOptions(); }
     void shutdown() override { launcher_->drain(); }
+    bool supportsSplitting() const override { return TORCH_VERSION_MINOR >= 14; } // in group.cpp
     // So batch_isend_irecv says where its batch ends, which the links need to know.
     bool supportsCoalescing() const override { return routes_.links != nullptr; }
     void startCoalescing() override { usual().start_batch(); }

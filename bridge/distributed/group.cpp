@@ -1,6 +1,10 @@
 // CPU tensors go straight to Gloo, and so do barriers and the collectives of Python objects. Gloo's
 // own waits ignore Ctrl-C, so the group wraps its works in ones that do not.
 #include <torch/csrc/distributed/c10d/ProcessGroup.hpp>
+#include <torch/csrc/utils/pybind.h>
+#include <torch/headeronly/version.h>
+
+#include <pybind11/chrono.h>
 
 #include "../device.h"
 #include "backend.h"
@@ -77,6 +81,27 @@ public:
     Handle scatter(Tensors &outputs, Lists &inputs, const c10d::ScatterOptions &options) override {
         return interruptible(ProcessGroup::scatter(outputs, inputs, options), outputs);
     }
+
+#if TORCH_VERSION_MINOR >= 14
+    // The part is made as any new group is, so it finds its own routes, and takes CPU tensors too.
+    c10::intrusive_ptr<ProcessGroup>
+    splitGroup(const std::vector<int> &ranks, const std::optional<Timeout> &timeout,
+               const std::optional<c10::intrusive_ptr<c10d::Backend::Options>> &,
+               const std::optional<std::string> &name,
+               const std::optional<std::string> &description,
+               const std::optional<std::vector<c10::Device>> &) override {
+        if (std::ranges::find(ranks, rank_) == ranks.end()) return nullptr;
+        const std::string part_name = name.value_or(c10::str(getGroupName(), ":split:", ranks));
+        const Timeout limit = timeout.value_or(getDefaultBackend()->getBackendOptions()->timeout);
+        const py::gil_scoped_acquire gil;
+        const py::object split = py::module_::import("torch_ponte._distributed").attr("split");
+        auto part = split(store_, getBackend(at::kCPU), ranks, limit, part_name)
+                        .cast<c10::intrusive_ptr<ProcessGroup>>();
+        part->setGroupName(part_name);
+        part->setGroupDesc(description.value_or(getGroupDesc() + ":split"));
+        return part;
+    }
+#endif
 
 private:
     Handle interruptible(Handle work, const Tensors &tensors = {}) const {

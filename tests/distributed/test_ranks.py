@@ -29,6 +29,25 @@ def test_it_is_the_default_backend_for_both_kinds_of_tensor():
     same([x, y], [torch.full((2,), 2.0), torch.full((2,), 4.0)])
 
 
+@pytest.mark.skipif(torch.__version__ < "2.14", reason="split_group needs NCCL's own options")
+@on_ranks(4)
+def test_a_group_that_is_bound_to_its_device_is_split():
+    from torch.distributed.device_mesh import init_device_mesh
+
+    rank, timeout = dist.get_rank(), datetime.timedelta(seconds=50)
+    dist.group.WORLD.bound_device_id = torch.device("ponte", rank)  # as `device_id=` does
+    rows = init_device_mesh("ponte", (2, 2)).get_group(1)
+    for device in ("ponte", "cpu"):
+        dist.all_reduce(x := torch.tensor(float(rank), device=device), group=rows)
+        assert x.item() == [1, 1, 5, 5][rank]
+    ends = dist.split_group(None, [[0, 3]], timeout)
+    if rank in (0, 3):
+        dist.broadcast(x := torch.tensor(float(rank), device="ponte"), 3, group=ends)
+        assert (x.item(), dist.get_process_group_ranks(ends)) == (3, [0, 3])
+    else:
+        assert not isinstance(ends, dist.ProcessGroup)
+
+
 @on_ranks(2, backend="cpu:gloo,ponte:ponte")
 def test_it_can_be_named_for_one_device():
     for device in ("cpu", "ponte"):
@@ -117,6 +136,32 @@ def test_a_killed_rank_makes_the_others_raise():
         dist.recv(kept, 2)
     assert kept.tolist() == [3, 3, 3]
     torch.ponte.synchronize()
+
+
+@host_only
+@on_ranks(2, doomed=1, timeout=200)
+def test_a_death_in_shared_memory_is_seen_before_the_timeout():
+    dist.all_reduce(x := torch.ones(1 << 20, device="ponte"))
+    if dist.get_rank() == 1:
+        os.kill(os.getpid(), signal.SIGKILL)
+    with pytest.raises(dist.DistBackendError, match=r"all_reduce failed.*rank 1"):
+        dist.all_reduce(x)
+
+
+@host_only
+@on_ranks(2)
+def test_neighbors_that_disagree_are_told_so():
+    with pytest.raises(dist.DistBackendError, match="differ"):
+        dist.all_reduce(torch.ones(3 + dist.get_rank(), device="ponte"))
+
+
+@on_ranks(2, timeout=60)
+def test_no_sum_leaves_out_a_rank_whose_input_failed():
+    rank, group = dist.get_rank(), dist.new_group([0, 1], datetime.timedelta(seconds=2))
+    picked = torch.ones(3, device="ponte")[torch.tensor([9 * rank], device="ponte")]
+    with pytest.raises(IndexError if rank else dist.DistBackendError):
+        dist.all_reduce(picked, group=group)
+    dist.barrier()
 
 
 @on_ranks(2)

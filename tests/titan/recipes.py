@@ -38,7 +38,8 @@ def interleaved():
 
 
 def context_parallel(attention, kinds):
-    config = debug_llama(attention, context_parallel_degree=2)
+    config = debug_llama(attention)
+    config.parallelism.context_parallel_degree = 2
     return apply_transforms(config, [ContextParallelTransform(inner_attention_map=kinds)])
 
 

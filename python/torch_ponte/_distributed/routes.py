@@ -63,6 +63,14 @@ def _why_unjoined() -> str:
     )
 
 
+def _keep_pipelines_in_one_group() -> None:
+    """A group for each edge counts on a queue for each group, and a chip has one queue."""
+    from torch.distributed import config
+
+    if hasattr(config, "pipeline_per_edge_p2p"):
+        config.pipeline_per_edge_p2p = False
+
+
 def link(gloo: Any, peers: list[Peer], is_world: bool) -> tuple[_bridge.Links | None, str]:
     """The links, or else why there are none."""
     are_threads = len(peers) > 1 and len({peer.process for peer in peers}) == 1
@@ -77,6 +85,7 @@ def link(gloo: Any, peers: list[Peer], is_world: bool) -> tuple[_bridge.Links | 
         return None, "two ranks share one chip"
     if is_world:
         _world_chips[:] = chips
+        _keep_pipelines_in_one_group()
     return _bridge.Links(gloo, chips, _world_chips), ""
 
 

@@ -24,7 +24,9 @@ def _parse():
     add("chip", choices=CHIPS)
     add("folder", type=Path, help="the chip's plugin is installed in its `packages`")
     add("compile_ahead", help="the path of that program")
-    add("names", nargs="*", help="entries, models or globs: sort 'nn.*' 'text-*' everyday")
+    add(
+        "names", nargs="*", help="entries, models or globs: sort 'nn.*' 'text-*' 'ranks-*' everyday"
+    )
     add("--sample", type=int, help="only this many of them, always the same ones")
     add("--dtypes", nargs="+", help="of the sweep, such as float32; default: all")
     add("--checks", nargs="+", help="of the sweep, such as gradient; default: all")

@@ -36,7 +36,7 @@ CHIPS = {
     "h100": Chip(
         "cuda",
         "jax_plugins/xla_cuda13/xla_cuda_plugin.so",
-        ("", "topology=1x1x1", f"target_config={_H100}"),
+        ("", "topology=1x1x4", f"target_config={_H100}"),
     ),
     "tpu": Chip("tpu", "libtpu/libtpu.so", ("v5e:2x2",)),
 }

@@ -1,4 +1,4 @@
-"""Runs the operator sweep and the models on a strict plugin, which writes down each graph.
+"""Runs the operator sweep, the models and ranks on a strict plugin, which writes down each graph.
 
 Ponte takes that plugin for the chip's own, so the graphs are in its dialect and have its options.
 """
@@ -11,18 +11,22 @@ import test_architectures as models
 import torch
 from conformance import plans, sweep, workers
 
-NAMES = [*models.ARCHITECTURES, *sweep.ENTRIES]
+from . import ranks
+
+NAMES = [*models.ARCHITECTURES, *sweep.ENTRIES, *ranks.PROGRAMS]
 
 
 def select(pattern):
     if pattern == "everyday":
         return models.EVERYDAY
-    return fnmatch.filter(models.ARCHITECTURES, pattern) + sweep.select(pattern)
+    return fnmatch.filter([*models.ARCHITECTURES, *ranks.PROGRAMS], pattern) + sweep.select(pattern)
 
 
 def tasks_of(name, dtypes, checks, most_inputs):
     if name in models.ARCHITECTURES:
         return [(name, "float32", "model", None)]
+    if name in ranks.PROGRAMS:
+        return [(name, "float32", "ranks", None)]
 
     def limit_for(*task):
         return most_inputs or plans.limit(plans.PLANS["xla-cpu"], *task)
@@ -40,6 +44,8 @@ def _work(folder, name, dtype, check, limit):
     if check == "model":
         torch.manual_seed(0)
         models.test_transformers(name)
+    elif check == "ranks":
+        ranks.run(name)
     else:
         sweep.work(name, dtype, check, limit)
     torch.ponte.synchronize()
