@@ -31,7 +31,7 @@ FEATURES = {
     "`torch.compile`": [
         f"tests/compile/test_{name}.py" for name in ("graphs", "replay", "surface", "transformers")
     ],
-    "`torch.distributed` collectives: in place on host, staged through the host on PJRT": [
+    "`torch.distributed` collectives between processes, through the CPU's memory": [
         f"tests/distributed/test_{name}.py" for name in ("collectives", "ranks")
     ],
     "DDP, FSDP2, DTensor, pipeline stages, distributed checkpoints and torchrun": [
@@ -52,7 +52,7 @@ FEATURES = {
 # No test can stand for these.
 UNTESTED = {
     "TPU, Trainium and GPU targets (only an NVIDIA H100 has been run)": "experimental",
-    "Collectives inside a PJRT program, on the chips' own links": "planned",
+    "Collectives on real chips' links (run only among XLA's CPU devices)": "experimental",
     "Pallas kernels on a chip, and NKI kernels (never run)": "experimental",
 }
 

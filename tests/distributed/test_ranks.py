@@ -29,7 +29,7 @@ def test_it_is_the_default_backend_for_both_kinds_of_tensor():
     same([x, y], [torch.full((2,), 2.0), torch.full((2,), 4.0)])
 
 
-@pytest.mark.skipif(torch.__version__ < "2.14", reason="split_group needs NCCL's own options")
+@pytest.mark.skipif(torch.__version__ < "2.14", reason="its split_group is only for NCCL")
 @on_ranks(4)
 def test_a_group_that_is_bound_to_its_device_is_split():
     from torch.distributed.device_mesh import init_device_mesh

@@ -3,6 +3,7 @@
 import datetime
 import os
 import signal
+import subprocess
 import sys
 import time
 import warnings
@@ -53,6 +54,14 @@ def stage():
         sum_ranks()
         sum_ranks()
     print(f"staged {torch.ponte.stats()['staged_collectives']}", *(x.message for x in caught))
+
+
+def start_a_child():
+    dist.init_process_group()
+    if RANK == 0:
+        program = "import torch; assert torch.ones(2, device='ponte').sum() == 2"
+        subprocess.run([sys.executable, "-c", program], check=True, timeout=100)
+    sum_ranks()
 
 
 def refuse_to_compile():

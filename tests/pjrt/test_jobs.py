@@ -97,6 +97,11 @@ def test_staging_can_be_asked_for(vendor, environment):
 
 
 @links
+def test_a_ranks_child_waits_for_no_rank(environment):
+    launch("start_a_child", 2, environment("cuda"))
+
+
+@links
 def test_a_compile_that_fails_on_one_rank(environment):
     def own_cache(rank):  # or it would find the other's executable
         return {"PONTE_CACHE_DIR": f"{shared['PONTE_CACHE_DIR']}/{rank}"}

@@ -10,6 +10,7 @@ import torch.distributed as dist
 
 from .generations import unused_part
 
+_JOINED = "PONTE_JOINED_JOB"  # a rank's child inherits torchrun's variables, but is no rank
 _lock = threading.Lock()
 
 
@@ -23,6 +24,9 @@ def _own_address() -> str:
 def _meet() -> tuple[Any, str] | None:
     if not (os.environ.get("MASTER_ADDR") and os.environ.get("MASTER_PORT")):
         return None
+    job = f"{os.environ['MASTER_ADDR']}:{os.environ['MASTER_PORT']}"
+    if os.environ.get(_JOINED) == job:
+        return None
     timeout = dist.default_pg_timeout
     store, rank, size = next(dist.rendezvous("env://", timeout=timeout))
     try:
@@ -32,6 +36,7 @@ def _meet() -> tuple[Any, str] | None:
             "Ponte links the chips of all ranks when they start, and some rank never started its "
             "own. If the ranks are independent, set PONTE_COLLECTIVES=staged."
         ) from error
+    os.environ[_JOINED] = job
     return store, _own_address()
 
 

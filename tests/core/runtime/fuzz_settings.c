@@ -8,9 +8,10 @@
 int LLVMFuzzerTestOneInput(const uint8_t *data,
                            size_t size) { // NOLINT(readability-identifier-naming)
     static const char *const names[] = {
-        "PONTE_TARGET",  "PONTE_EAGER",        "PONTE_FALLBACK",  "PONTE_EMULATE",
-        "PONTE_THREADS", "PONTE_DEVICE_COUNT", "PONTE_NARROW",    "PONTE_MEMORY_LIMIT",
-        "PONTE_DUMP",    "PONTE_CACHE_DIR",    "LOCAL_WORLD_SIZE"};
+        "PONTE_TARGET",  "PONTE_EAGER",        "PONTE_FALLBACK",   "PONTE_EMULATE",
+        "PONTE_THREADS", "PONTE_DEVICE_COUNT", "PONTE_NARROW",     "PONTE_MEMORY_LIMIT",
+        "PONTE_DUMP",    "PONTE_CACHE_DIR",    "LOCAL_WORLD_SIZE", "PONTE_COLLECTIVES",
+        "RANK"};
     if (size == 0) return 0;
     const char *name = names[data[0] % PN_LENGTH(names)];
     // Not setenv, which keeps every string that it is ever given.

@@ -25,7 +25,7 @@ def set_tpu_launch_env(*, nnodes: int | None = None, nproc_per_node: int | None 
 
 
 def spmd_safe(function: _Function) -> _Function:
-    """It allows collectives inside one executable. Ponte keeps them apart, which is always safe."""
+    """It vouches that all ranks have one graph. Ponte's ranks check that for themselves."""
     return function
 
 

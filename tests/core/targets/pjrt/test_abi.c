@@ -118,6 +118,42 @@ static void test_creating(void) {
     FIELD(pjrt_topology_create, topology, TopologyDescription_Create_Args, topology);
 }
 
+static void test_joining(void) {
+    FIELD(pjrt_client_create, get, Client_Create_Args, kv_get_callback);
+    FIELD(pjrt_client_create, get_store, Client_Create_Args, kv_get_user_arg);
+    FIELD(pjrt_client_create, put, Client_Create_Args, kv_put_callback);
+    FIELD(pjrt_client_create, put_store, Client_Create_Args, kv_put_user_arg);
+    FIELD(pjrt_option, integers, NamedValue, int64_array_value);
+    CHECK((int)PJRT_OPTION_INTEGERS == PJRT_NamedValue_kInt64List);
+    SEQUENCE(LOADED_DEVICES, LoadedExecutable_AddressableDevices, executable, addressable_devices,
+             num_addressable_devices);
+
+#define GETTER(ours, Theirs)                                                                       \
+    FIELD(ours, key, Theirs, key);                                                                 \
+    FIELD(ours, key_length, Theirs, key_size);                                                     \
+    FIELD(ours, answer.make_error, Theirs, callback_error);                                        \
+    FIELD(ours, answer.store, Theirs, user_arg);                                                   \
+    FIELD(ours, answer.value, Theirs, value);                                                      \
+    FIELD(ours, answer.value_length, Theirs, value_size);                                          \
+    FIELD(ours, answer.release, Theirs, value_deleter_callback)
+    GETTER(pjrt_store_get, KeyValueGetCallback_Args);
+    FIELD(pjrt_store_get, milliseconds, KeyValueGetCallback_Args, timeout_in_ms);
+#if PJRT_API_MINOR >= 61
+    GETTER(pjrt_store_try_get, KeyValueTryGetCallback_Args);
+    FIELD(pjrt_client_create, try_get, Client_Create_Args, kv_try_get_callback);
+    FIELD(pjrt_client_create, try_get_store, Client_Create_Args, kv_try_get_user_arg);
+#endif
+    FIELD(pjrt_store_put, key, KeyValuePutCallback_Args, key);
+    FIELD(pjrt_store_put, key_length, KeyValuePutCallback_Args, key_size);
+    FIELD(pjrt_store_put, value, KeyValuePutCallback_Args, value);
+    FIELD(pjrt_store_put, value_length, KeyValuePutCallback_Args, value_size);
+    FIELD(pjrt_store_put, make_error, KeyValuePutCallback_Args, callback_error);
+    FIELD(pjrt_store_put, store, KeyValuePutCallback_Args, user_arg);
+    CHECK((int)PJRT_DEADLINE_EXCEEDED == PJRT_Error_Code_DEADLINE_EXCEEDED);
+    CHECK((int)PJRT_NOT_FOUND == PJRT_Error_Code_NOT_FOUND);
+    CHECK((int)PJRT_UNAVAILABLE == PJRT_Error_Code_UNAVAILABLE);
+}
+
 static void test_statistics(void) {
     FUNCTION(DEVICE_MEMORY, pjrt_memory, Device_MemoryStats);
     FIELD(pjrt_memory, device, Device_MemoryStats_Args, device);
@@ -224,6 +260,7 @@ static void test_running(void) {
 int main(void) {
     test_simple_calls();
     test_creating();
+    test_joining();
     test_statistics();
     test_compiling();
     test_transfers();

@@ -19,6 +19,22 @@ static int count_with(const pn_vendor *vendor, const char *variable, const char 
     return devices;
 }
 
+static bool is_chip_of_rank(const pn_vendor *vendor, int rank, const char *expected) {
+    pn_text name = {0};
+    pn_hardware_name_chip(&vendor->hardware, root.text, rank, &name);
+    bool is_right = name.data && strcmp(name.data, expected) == 0;
+    pn_text_free(&name);
+    return is_right;
+}
+
+static void test_a_ranks_chip(void) {
+    CHECK(is_chip_of_rank(&pn_trainium, 5, "5") && is_chip_of_rank(&pn_tpu, 3, "1"));
+    CHECK(setenv("NEURON_RT_VISIBLE_CORES", "1-3,7", 1) == 0);
+    CHECK(is_chip_of_rank(&pn_trainium, 2, "3") && is_chip_of_rank(&pn_trainium, 3, "7"));
+    CHECK(setenv("CUDA_VISIBLE_DEVICES", "GPU-89,GPU-12", 1) == 0);
+    CHECK(is_chip_of_rank(&pn_cuda, 1, "GPU-12") && is_chip_of_rank(&pn_cuda, 2, "GPU-89"));
+}
+
 static void test_gpus(void) {
     CHECK(!pn_hardware_is_present(&pn_cuda.hardware, root.text));
     put("dev", "nvidiactl", "");
@@ -76,6 +92,7 @@ int main(void) {
     test_gpus();
     test_neuron();
     test_tpus();
+    test_a_ranks_chip();
     CHECK(count(&pn_rocm) == 0 && count(&pn_unknown_vendor) == 0);
     remove_tree(root.text);
     return finish_tests();
