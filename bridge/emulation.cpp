@@ -78,9 +78,11 @@ py::list describe_chips() {
         for (const pn_chip_model *model = chip->models; model->name; model++)
             models.append(py::dict("name"_a = model->name, "source"_a = model->source,
                                    "gibibytes"_a = model->memory_gibibytes,
-                                   "teraflops"_a = model->bfloat16_teraflops));
+                                   "teraflops"_a = model->bfloat16_teraflops,
+                                   "memory_gigabytes"_a = model->memory_gigabytes,
+                                   "link_gigabytes"_a = model->link_gigabytes));
         chips.append(py::dict("name"_a = chip->name, "software"_a = chip->software,
-                              "rules"_a = rules, "models"_a = models));
+                              "rules"_a = rules, "models"_a = models, "caveat"_a = chip->caveat));
     }
     return chips;
 }

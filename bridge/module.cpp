@@ -5,6 +5,7 @@
 #include <torch/csrc/distributed/c10d/ProcessGroup.hpp>
 #include <torch/csrc/utils/pybind.h>
 
+#include "ahead.h"
 #include "arguments.h"
 #include "captures.h"
 #include "checkpoints.h"
@@ -212,6 +213,7 @@ PYBIND11_MODULE(_bridge, module) {
     bind_captures(module);
     bind_distributed(module);
     bind_emulation(module);
+    bind_ahead(module);
     bind_observer(module);
 
     const py::class_<pn_body> body(module, "Body");

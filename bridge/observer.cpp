@@ -56,6 +56,13 @@ py::dict changes_of(const pn_emulation &emulation) {
     return changes;
 }
 
+// Empty if Ponte's own target for the chip would run the operator.
+const char *why_target_falls_back(const pn_emulation &emulation, bool host_fell_back) {
+    const bool is_unlowered = host_fell_back && !emulation.suits_target;
+    return is_unlowered && !*emulation.target_refusal ? "it has no lowering"
+                                                      : emulation.target_refusal;
+}
+
 int64_t reads_so_far() {
     pn_statistics statistics;
     pn_read_statistics(&statistics);
@@ -98,7 +105,8 @@ void observe_operator(const c10::OperatorHandle &op, const torch::jit::Stack &st
         fell_back = run();
     }
     told.attr("end")(call, last_values(stack, schema.returns().size()), changes_of(emulation),
-                     fell_back, reads_so_far() - reads_before);
+                     why_target_falls_back(emulation, fell_back), reads_so_far() - reads_before,
+                     fell_back);
 }
 
 void observe_transfer(const at::Tensor &to, const at::Tensor &from, c10::function_ref<void()> run) {

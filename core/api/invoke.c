@@ -3,12 +3,14 @@
 // in an out= tensor, or in each item of a list.
 #include "ponte/operator.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #include "api/capturing.h"
 #include "api/reading.h"
 #include "base/status.h"
 #include "base/strides.h"
+#include "chips/chip.h"
 #include "emulation/emulator.h"
 #include "ir/compounds/compound.h"
 #include "ops/dtypes/composed.h"
@@ -160,6 +162,46 @@ static bool is_well_formed(const pn_invocation *invocation) {
     return true;
 }
 
+static void lower_all(site *s, const pn_operator *op, const pn_invocation *invocation,
+                      pn_reads *reads) {
+    if (!invocation->is_foreach) lower(s, op, invocation, reads, 0, invocation->result_count);
+    for (int i = 0; invocation->is_foreach && i < invocation->result_count; i++)
+        lower(s, op, invocation, reads, i, 1);
+}
+
+// Records the call as Ponte's target for the emulated chip would, and takes it all back.
+static void try_on_target(pn_recorder *recorder, const pn_operator *op,
+                          const pn_invocation *invocation, pn_reads reads) {
+    pn_emulation *emulation = invocation->emulation;
+    const pn_vendor *vendor = pn_vendor_of(emulation->chip);
+    unsigned kernels[PN_PRIMITIVE_COUNT] = {0};
+    pn_vendor_list_kernels(vendor, vendor->absent_chip.compute_capability, kernels);
+    pn_builder *b = &recorder->builder;
+    const pn_builder before = *b;
+    b->settings.missing_dtypes = vendor->limits.missing_dtypes;
+    b->settings.cannot_sort = vendor->limits.cannot_sort;
+    b->settings.kernels = kernels;
+    b->settings.rewriter = NULL;
+    b->settings.warning = NULL;
+    pn_generator generator = invocation->generator ? *invocation->generator : (pn_generator){0};
+    lower_all(&(site){recorder}, op, invocation, &reads);
+    emulation->suits_target = b->status == PN_OK;
+    bool is_refused = b->status == PN_REFUSED && !reads.question;
+    (void)snprintf(emulation->target_refusal, sizeof emulation->target_refusal, "%s",
+                   is_refused ? pn_error_message() : "");
+    pn_refuse(b, "it was only a trial");
+    (void)pn_recorder_commit(recorder);
+    pn_value_release(b, reads.question);
+    for (pn_result *x = invocation->results; x < invocation->results + invocation->result_count;
+         x++) {
+        if (x->kind == PN_RESULT_NEW) pn_storage_destroy(recorder->storages, x->address);
+        x->kind = PN_RESULT_ABSENT;
+    }
+    if (invocation->generator) *invocation->generator = generator;
+    b->settings = before.settings;
+    b->matmul_flops = before.matmul_flops;
+}
+
 static pn_status record(pn_stream *stream, const pn_operator *op, const pn_invocation *invocation,
                         pn_reads *reads, pn_emulator *emulator) {
     reads->asked = 0;
@@ -170,10 +212,10 @@ static pn_status record(pn_stream *stream, const pn_operator *op, const pn_invoc
     pn_capture *capture = pn_capture_on(stream);
     b->origin = invocation->name;
     pn_generator before = invocation->generator ? *invocation->generator : (pn_generator){0};
+    if (s.emulator && invocation->emulation->is_judged && !capture)
+        try_on_target(s.recorder, op, invocation, *reads);
     if (s.emulator) pn_emulator_begin(emulator, b, invocation->emulation, !capture);
-    if (!invocation->is_foreach) lower(&s, op, invocation, reads, 0, invocation->result_count);
-    for (int i = 0; invocation->is_foreach && i < invocation->result_count; i++)
-        lower(&s, op, invocation, reads, i, 1);
+    lower_all(&s, op, invocation, reads);
     if (s.emulator) pn_emulator_end(emulator, b);
     if (capture && invocation->generator)
         pn_capture_note_draws(capture, invocation->generator, before);
@@ -240,6 +282,9 @@ pn_status pn_invoke(const pn_operator *op, const pn_invocation *invocation) {
         status = record(stream, op, invocation, &reads, &emulator);
     }
     pn_value_release(&pn_recorder_on(stream)->builder, reads.question);
+    // A list that is refused on any target is tried again, one tensor at a time.
+    if (status == PN_REFUSED && invocation->is_foreach && invocation->emulation)
+        invocation->emulation->target_refusal[0] = '\0';
     if (status != PN_OK)
         pn_unlock(status);
     else

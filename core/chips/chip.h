@@ -57,6 +57,14 @@ typedef struct pn_rank_setup {
     const char *unwanted_flag; // likewise
 } pn_rank_setup;
 
+// How a plugin is told of a chip that is not there. Zeroed, it cannot be.
+typedef struct pn_topology {
+    const char *name;
+    const char *options[2][2];   // each a name and a text
+    const char *variables[3][2]; // set before the plugin loads
+    int compute_capability;
+} pn_topology;
+
 typedef struct pn_vendor {
     const char *name;    // as in PONTE_TARGET
     const char *install; // what to give pip
@@ -79,6 +87,7 @@ typedef struct pn_vendor {
     bool preallocates;           // most of the chip's memory, unless told not to
 
     pn_rank_setup ranks;
+    pn_topology absent_chip;
     pn_limits limits;
     pn_dialect dialect;
     pn_chip emulated; // it has no name if the chip cannot be emulated
@@ -90,5 +99,12 @@ extern const pn_vendor pn_unknown_vendor;
 
 // In the order in which they are looked for. NULL past the last.
 const pn_vendor *pn_vendor_at(int index);
+const pn_vendor *pn_vendor_of(const pn_chip *chip);
+
+// Whether attention goes to cuDNN on a chip of that compute capability, which is zero if it has
+// none.
+bool pn_vendor_has_cudnn(const pn_vendor *vendor, int capability);
+// Sets the compounds that it has kernels for, in a target's `kernels`.
+void pn_vendor_list_kernels(const pn_vendor *vendor, int capability, unsigned *kernels);
 
 #endif

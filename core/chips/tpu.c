@@ -69,10 +69,11 @@ static const pn_chip_rule rules[] = {
 
 static const char google[] = "Google Cloud's TPU documentation";
 static const pn_chip_model models[] = {
-    {"TPU v5e", 16, 197, google},
-    {"TPU v6e", 32, 918, google},
-    {"TPU v5p", 95, 459, google},
-    {"TPU7x, half a chip", 192 / 2.0, 2307 / 2.0, google},
+    // It gives the links' rate for both directions together.
+    {"TPU v5e", 16, 197, 859, 400 / 2.0, google},
+    {"TPU v6e", 32, 918, 1640, 800 / 2.0, google},
+    {"TPU v5p", 95, 459, 2765, 1200 / 2.0, google},
+    {"TPU7x, half a chip", 192 / 2.0, 2307 / 2.0, 7380 / 2.0, 1200 / 4.0, google},
     {0},
 };
 
@@ -125,6 +126,10 @@ const pn_vendor pn_tpu = {
               .bounds_variables = {"TPU_PROCESS_BOUNDS", "TPU_HOST_BOUNDS",
                                    "TPU_CHIPS_PER_HOST_BOUNDS"},
               .default_flag = "--xla_tpu_use_enhanced_launch_barrier=false"},
+    // With no chip, libtpu would ask a cloud's metadata server about the machine.
+    .absent_chip = {"v5e:2x2", .variables = {{"TPU_SKIP_MDS_QUERY", "1"},
+                                             {"TPU_ACCELERATOR_TYPE", "v5litepod-4"},
+                                             {"TPU_WORKER_HOSTNAMES", "localhost"}}},
     .limits = {.dtypes_without_dot = 1 << PN_I64,                      // contraction_utils.cc
                .dtypes_without_all_reduce = 1 << PN_I64 | 1 << PN_F64, // each is a pair of words
                .links_span_world = true},

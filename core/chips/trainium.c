@@ -83,8 +83,8 @@ static const pn_chip_rule rules[] = {
 
 static const char aws[] = "the AWS Neuron documentation";
 static const pn_chip_model models[] = {
-    {"Trainium2, a quarter of a chip", 96 / 4.0, 667 / 4.0, aws},
-    {"Trainium3, a quarter of a chip", 144 / 4.0, 671 / 4.0, aws},
+    {"Trainium2, a quarter of a chip", 96 / 4.0, 667 / 4.0, 2900 / 4.0, 1280 / 4.0, aws},
+    {"Trainium3, a quarter of a chip", 144 / 4.0, 671 / 4.0, 4900 / 4.0, 2560 / 4.0, aws},
     {0},
 };
 

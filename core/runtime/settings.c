@@ -96,6 +96,7 @@ static pn_status read_chip(const pn_chip **chip) {
     PN_TRY(look_up(&v, "PONTE_EMULATE"));
     char expected[128] = "unset, or one of: ";
     for (int i = 0; (*chip = pn_chip_at(i)); i++) {
+        if (!(*chip)->rules->name) continue;
         if (strcasecmp(v.value, (*chip)->name) == 0) return PN_OK;
         size_t length = strlen(expected);
         (void)snprintf(expected + length, sizeof expected - length, "%s%s", i ? ", " : "",

@@ -8,6 +8,7 @@
 #include "targets/pjrt/hardware.h"
 #include "targets/pjrt/pjrt.h"
 #include "targets/pjrt/rank.h"
+#include "targets/stand_in.h"
 
 // `*vendor` is NULL for the host. For any other, this appends its plugin's path.
 static pn_status choose(const char *name, const char *const *folders, const pn_vendor **vendor,
@@ -30,6 +31,7 @@ static pn_status choose(const char *name, const char *const *folders, const pn_v
 // The host's devices share its threads and its memory, so one target serves them all.
 static pn_status open_host(const pn_target_options *options, pn_targets *targets) {
     PN_TRY(pn_host_open(options, &targets->each[0]));
+    pn_stand_in_if_asked(targets->each[0], options);
     for (targets->count = 1; targets->count < options->device_count; targets->count++)
         targets->each[targets->count] = targets->each[0];
     return PN_OK;

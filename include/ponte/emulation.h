@@ -51,15 +51,17 @@ typedef struct pn_chip_rule {
 typedef struct pn_chip_model {
     const char *name;
     double memory_gibibytes, bfloat16_teraflops; // of dense products
+    double memory_gigabytes, link_gigabytes;     // each second: read or written, and sent
     const char *source;
 } pn_chip_model;
 
 typedef struct pn_chip {
-    const char *name;     // as in PONTE_EMULATE
+    const char *name;     // as in PONTE_EMULATE, which takes only a chip that has rules
     const char *software; // the backend, and the version that the rules are for
     pn_precision default_precision;
     const pn_chip_rule *rules;   // ends with {0}
     const pn_chip_model *models; // ends with {0}
+    const char *caveat;          // what the backend does that no rule covers, or NULL
 } pn_chip;
 
 // NULL past the last.
@@ -75,6 +77,9 @@ typedef struct pn_emulation {
     // judged.
     bool is_judged;
     double changes[PN_EFFECT_COUNT];
+    // It then also says whether Ponte's own target for that chip would run the call, or why not.
+    bool suits_target;
+    char target_refusal[96];
 } pn_emulation;
 
 // `name` is such as "aten::add_", and `dtypes` has a bit for each of its arguments'.

@@ -38,3 +38,14 @@ def user_line(outside: str | None = None) -> tuple[str, int]:
             lines.clear()
         frame = frame.f_back
     return users_own(lines) or ("<unknown>", 0)
+
+
+def library_function() -> str:
+    """Such as "transformers.generate", if a library and not the user's code has called PyTorch."""
+    frame = inspect.currentframe()
+    while frame is not None and frame.f_code.co_filename.startswith(_OURS):
+        frame = frame.f_back
+    if frame is None or is_users(frame.f_code.co_filename):
+        return ""
+    package = frame.f_globals.get("__name__", "").partition(".")[0]
+    return f"{package}.{frame.f_code.co_name}"

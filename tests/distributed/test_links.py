@@ -174,6 +174,7 @@ def every_dtype(r):
 
 
 @pytest.mark.links
+@pytest.mark.not_on_neuron
 @on_threads(3)
 def test_every_operator_and_dtype():
     compare_with_gloo([every_operator, every_dtype], [[0, 1, 2]])

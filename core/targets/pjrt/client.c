@@ -9,6 +9,7 @@
 
 #include "base/status.h"
 #include "targets/pjrt/discovery.h"
+#include "targets/pjrt/graphs.h"
 #include "targets/pjrt/key_value.h"
 
 static pn_status ask_for_sequence(const pn_client *client, pjrt_function function, void *handle,
@@ -63,11 +64,6 @@ static size_t choose_options(const pn_vendor *vendor, int device_count, const pn
     return count;
 }
 
-static const char *unless_named(const char *flag) {
-    const char *flags = getenv("XLA_FLAGS");
-    return flag && flags && strstr(flags, flag) ? NULL : flag;
-}
-
 static pn_status create(pn_client *client, const pn_vendor *vendor, int device_count,
                         const pn_seat *seat) {
     pjrt_option options[MOST_OPTIONS];
@@ -87,9 +83,8 @@ static pn_status create(pn_client *client, const pn_vendor *vendor, int device_c
     PN_TRY(ask_for_sequence(client, PJRT_DESCRIPTION_KIND, description, &kind));
     (void)snprintf(client->device_kind, sizeof client->device_kind, "%.*s", (int)kind.count,
                    (const char *)kind.items);
+    client->options = pn_compile_options_of(vendor);
     client->options.is_for_cpu = strcmp(client->device_kind, "cpu") == 0;
-    client->options.prefers_quick_compiles = vendor->prefers_quick_compiles;
-    client->options.unwanted_flags[0] = unless_named(vendor->unwanted_flag);
     if (seat->store) client->options.unwanted_flags[1] = vendor->ranks.unwanted_flag;
     return PN_OK;
 }
@@ -213,14 +208,11 @@ bool pn_client_is_deleted(const pn_client *client, pjrt_buffer *buffer) {
 }
 
 bool pn_client_memory_needed(const pn_client *client, pjrt_loaded *loaded, int64_t *bytes) {
-    pjrt_executable_memory call = {0};
-    if (ask_for_handle(client, PJRT_LOADED_EXECUTABLE, loaded, &call.executable) != PN_OK)
-        return false;
-    pn_status status =
-        pn_plugin_call(client->plugin, PJRT_EXECUTABLE_MEMORY, &call, "no statistics");
-    pn_plugin_destroy(client->plugin, PJRT_EXECUTABLE_DESTROY, call.executable);
-    *bytes = call.output_bytes - call.aliased_bytes + call.temporary_bytes;
-    return status == PN_OK && call.output_bytes > 0;
+    void *executable;
+    if (ask_for_handle(client, PJRT_LOADED_EXECUTABLE, loaded, &executable) != PN_OK) return false;
+    bool is_known = pn_plugin_memory_needed(client->plugin, executable, bytes);
+    pn_plugin_destroy(client->plugin, PJRT_EXECUTABLE_DESTROY, executable);
+    return is_known;
 }
 
 pn_status pn_client_await(const pn_client *client, pjrt_event *event, const char *doing) {

@@ -57,7 +57,7 @@ pn_status pn_client_deserialize(const pn_client *client, const pn_text *bytes,
 pn_status pn_client_execute(const pn_client *client, pjrt_loaded *loaded, bool has_replicas,
                             int input_count, pjrt_buffer *const *inputs, pjrt_buffer **outputs,
                             pjrt_event **done);
-// What a run takes beyond its inputs, with the compiler's temporaries. False if that is unknown.
+// As pn_plugin_memory_needed.
 bool pn_client_memory_needed(const pn_client *client, pjrt_loaded *loaded, int64_t *bytes);
 // Whether a run has taken a donated buffer.
 bool pn_client_is_deleted(const pn_client *client, pjrt_buffer *buffer);

@@ -7,17 +7,12 @@
 
 #include "base/integer.h"
 #include "base/status.h"
+#include "targets/pjrt/graphs.h"
 #include "targets/pjrt/queue.h"
 #include "targets/pjrt/repad.h"
 #include "targets/pjrt/trace.h"
 
 enum {
-    // Compile time grows faster than a graph does, and a launch costs tens of microseconds.
-    OPERATOR_BOUND = 256,
-    NODE_BOUND = 1 << 16, // room for an optimizer's step, which is then cut by parameters
-    SHORTEST_REPEAT = 24,
-    SHORTEST_PIECE = 32,
-    LEAST_CONSTANT_VIEW = 128, // a TPU's lanes; a shorter view has nothing to align
     CACHED_PROGRAMS = 512,
     CACHED_NODES = 1 << 20,
     CACHED_VARIANTS = 32,     // an executable takes megabytes
@@ -249,17 +244,12 @@ static void describe(pjrt_target *t, const pn_vendor *vendor, const pn_target_op
     int64_t capacity = has_own_memory ? reported.limit_bytes.value : options->machine_bytes;
     t->base = (pn_target){
         .name = vendor->name,
-        .limits = vendor->limits,
-        .has_deterministic_mode = vendor->deterministic_flag != NULL,
         .changed_variable = vendor->default_flag ? vendor->flags_variable : NULL,
         .chip_id = (int)t->client.device_id,
         .has_joined_ranks = t->seat.store != NULL,
         .why_alone = t->seat.why_alone[0] ? t->seat.why_alone : NULL,
-        .cuts = {OPERATOR_BOUND, NODE_BOUND, SHORTEST_REPEAT, .cuts_threads_apart = true},
         .cache = {CACHED_PROGRAMS, CACHED_NODES, CACHED_VARIANTS,
                   .maps_kernels = t->client.options.is_for_cpu},
-        .shortest_piece = SHORTEST_PIECE,
-        .least_constant_view = LEAST_CONSTANT_VIEW,
         .picked_bytes = PICKED_BYTES,
         .queue_depth = QUEUE_DEPTH,
         .ledger = &t->queue.ledger,
@@ -296,7 +286,6 @@ static void describe(pjrt_target *t, const pn_vendor *vendor, const pn_target_op
         t->base.needs_repadding = needs_repadding;
         t->base.retain_buffer = retain_buffer;
     }
-    t->base.limits.missing_dtypes &= ~options->narrowable_dtypes;
     (void)snprintf(t->base.description, sizeof t->base.description, "%s, PJRT %d.%d",
                    t->client.device_kind, t->client.plugin->major_version,
                    t->client.plugin->minor_version);
@@ -304,22 +293,11 @@ static void describe(pjrt_target *t, const pn_vendor *vendor, const pn_target_op
         (pn_device_memory){&t->client, vendor->dialect.narrowed_dtypes, t->base.memory_bytes};
     t->compiler = (pn_compiler){.client = &t->client,
                                 .target = &t->base,
-                                .dialect = vendor->dialect,
                                 .cache = {options->cache_folder, PN_DISK_CACHE_BYTES},
                                 .cohort = cohort_of(t)};
-    t->compiler.dialect.truncates_int64 = options->narrowable_dtypes >> PN_I64 & 1;
-    t->base.splits_int64 =
-        (vendor->dialect.narrowed_dtypes & ~options->narrowable_dtypes) >> PN_I64 & 1;
-    if (vendor->dialect.has_linear_algebra)
-        t->base.kernels[PN_FOURIER] = t->base.kernels[PN_CHOLESKY] =
-            t->base.kernels[PN_SOLVE_TRIANGLE] = 1 << PN_F32;
-    if (vendor->dialect.has_float8_dot) t->base.kernels[PN_FLOAT8_DOT] = 1 << PN_U8;
-    int capability = vendor->cudnn_attention_capability;
-    if (capability && pn_client_compute_capability(&t->client) >= capability) {
-        t->base.kernels[PN_ATTENTION] = t->base.kernels[PN_ATTENTION_BACKWARD] =
-            1 << PN_F16 | 1 << PN_BF16;
-        t->base.limits.attends_by_cudnn = true;
-    }
+    int capability =
+        vendor->cudnn_attention_capability ? pn_client_compute_capability(&t->client) : 0;
+    t->compiler.dialect = pn_shape_graphs_for(&t->base, vendor, capability, options);
     t->queue = (pn_run_queue){&t->client, &t->compiler, options->notify};
     t->compilers_to_start = (int)pn_least(options->threads, MOST_COMPILERS);
 }

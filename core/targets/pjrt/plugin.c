@@ -133,3 +133,10 @@ pjrt_option pn_named_option(const char *name, int type) {
                          .type = type,
                          .count = 1};
 }
+
+bool pn_plugin_memory_needed(const pn_plugin *plugin, void *executable, int64_t *bytes) {
+    pjrt_executable_memory call = {.executable = executable};
+    pn_status status = pn_plugin_call(plugin, PJRT_EXECUTABLE_MEMORY, &call, "no statistics");
+    *bytes = call.output_bytes - call.aliased_bytes + call.temporary_bytes;
+    return status == PN_OK && call.output_bytes > 0;
+}

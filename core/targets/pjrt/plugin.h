@@ -21,6 +21,8 @@ pn_status pn_plugin_call(const pn_plugin *plugin, pjrt_function function, void *
 // Accepts NULL.
 void pn_plugin_destroy(const pn_plugin *plugin, pjrt_function destructor, void *handle);
 void pn_plugin_destroy_error(const pn_plugin *plugin, pjrt_error *error);
+// What a run takes beyond its inputs, with the compiler's temporaries. False if that is unknown.
+bool pn_plugin_memory_needed(const pn_plugin *plugin, void *executable, int64_t *bytes);
 
 // The structures that a call's arguments point to. They borrow what they are given.
 pjrt_program pn_mlir_program(const pn_plugin *plugin, const char *text, size_t length);

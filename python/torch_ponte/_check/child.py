@@ -18,6 +18,10 @@ from pathlib import Path
 from types import TracebackType
 from typing import Any
 
+from .. import _bridge
+from . import chips, lone_rank
+from .compiling.graphs import GraphLog
+from .drift.seeds import seed_everything
 from .protection.empty_checkpoints import emptying_handlers
 from .protection.patching import handling
 from .protection.renaming import renaming_handlers
@@ -47,7 +51,7 @@ class _Process:
 
     def after_fork(self) -> None:
         """Once the device has been used, a forked process cannot use it, and has nothing to add."""
-        self._is_reporting = self.session.operators == 0
+        self._is_reporting = not _bridge.is_started()
 
     def _publish(self, report: ChipReport) -> None:
         if self._is_reporting:
@@ -128,4 +132,11 @@ def set_up(description: str) -> None:
         _for_ever.enter_context(handling(renaming_handlers() | emptying))
     else:
         _for_ever.enter_context(diverting(folder, skips_tensors=settings.shapes_only))
+    seed_everything(is_second_seed=settings.purpose == "second seed")
+    if settings.ranks:
+        lone_rank.fake_every_group(settings.ranks)
+    if settings.purpose == "graphs":
+        process.watching.enter_context(
+            GraphLog(chips.named(settings.chip).index, folder).installed()
+        )
     process.watching.enter_context(process.session.watching())

@@ -4,11 +4,24 @@ import dataclasses
 from collections.abc import Sequence
 
 from .. import _bridge
-from .._device._modes import _chip_index
-from .schema import Capacity, Rule
+from .._device._modes import _choice
+from .schema import Rule
 from .settings import words_in
 
+DEFAULT = ("tpu", "trainium")
 PONTE = "Ponte's PJRT target"
+
+
+@dataclasses.dataclass(frozen=True)
+class Model:
+    """What its vendor publishes, for as much of a chip as is one device. Rates are for a second."""
+
+    name: str
+    source: str
+    gibibytes: float
+    teraflops: float
+    memory_gigabytes: float
+    link_gigabytes: float
 
 
 @dataclasses.dataclass(frozen=True)
@@ -18,20 +31,11 @@ class Chip:
     software: str
     rules: list[Rule]
     effects: list[str]  # of each rule
+    models: list[Model]
+    caveat: str | None
 
     def rule_with(self, effect: str) -> Rule | None:
         return self.rules[self.effects.index(effect)] if effect in self.effects else None
-
-    def capacity(self) -> list[Capacity]:
-        return [
-            Capacity(
-                name=model["name"],
-                memory_bytes=int(model["gibibytes"] * 2**30),
-                bfloat16_flops=int(model["teraflops"] * 1e12),
-                source=model["source"],
-            )
-            for model in _bridge.chips()[self.index]["models"]
-        ]
 
 
 def names() -> list[str]:
@@ -45,7 +49,7 @@ def chosen(given: str | Sequence[str]) -> list[str]:
 
 
 def named(name: str) -> Chip:
-    index = _chip_index(name)
+    index = names().index(_choice("chip", name, tuple(names())))
     data = _bridge.chips()[index]
     rules = [
         Rule(
@@ -56,4 +60,5 @@ def named(name: str) -> Chip:
         )
         for rule in data["rules"]
     ]
-    return Chip(index, data["name"], data["software"], rules, [x["effect"] for x in data["rules"]])
+    effects, models = [x["effect"] for x in data["rules"]], [Model(**x) for x in data["models"]]
+    return Chip(index, data["name"], data["software"], rules, effects, models, data["caveat"])

@@ -1,142 +1,97 @@
-"""`ponte check`: one run of the program for each chip, and then the report."""
+"""`ponte check`: the runs of the program that each chip needs, and then the report."""
 
 import argparse
 import contextlib
-import ctypes
 import dataclasses
-import json
 import os
 import signal
-import subprocess
-import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from rich.console import Console
 
-from .._caller import is_users
 from .._run import launch
-from . import CHECK_VARIABLE, child
-from .findings import MEND, NOWHERE, finding
-from .protection.start import Method, protected
-from .report import terminal
-from .report.merging import merged
+from . import chips
+from .compiling.compiler import Compiler, Unavailable
+from .compiling.graphs import written_in
+from .compiling.outcomes import compile_into
+from .drift import losses
+from .findings import NOWHERE, finding, precedence
+from .report import terminal, wording
 from .report.redaction import Secrets, command_line
 from .report.report import Report
-from .schema import ChipReport, Ending, Verdict
-from .session import Session
-from .settings import Settings
+from .running import Program, ran
+from .schema import ChipReport, Verdict
+from .settings import Purpose, Settings
 
-_PR_SET_PDEATHSIG = 1
-_SECONDS_TO_WRAP_UP = 5
 _STATUSES: dict[Verdict, int] = {"pass": 0, "fail": 1, "incomplete": 3}
 _INTERRUPTED = 128 + signal.SIGINT
+_WHOLE = ("steps", "finished")
+_LAUNCHERS = ("torch.distributed.run", "torch.distributed.launch")
 
 
-def _prepare_child() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_DFL)  # a shell's background job ignores it
-    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+class _Check:
+    def __init__(self, program: Program, say: Callable[[str], None]) -> None:
+        self._program, self._say = program, say
+        self._losses: dict[Purpose, list[float]] = {}  # they are the same for every chip
 
+    def _losses_for(self, settings: Settings, purpose: Purpose) -> list[float]:
+        if purpose not in self._losses:
+            self._say(f"running again, for the {purpose}'s losses")
+            again = dataclasses.replace(settings, purpose=purpose)
+            with ran(self._program, again, self._say) as (report, _):
+                if report["ending"] == "interrupted":
+                    raise KeyboardInterrupt
+                self._losses[purpose] = losses.losses_of(report)
+        return self._losses[purpose]
 
-def _signal(process: subprocess.Popen[bytes], number: int) -> None:
-    with contextlib.suppress(ProcessLookupError, PermissionError):
-        os.killpg(process.pid, number)
+    def _compare_losses(self, report: ChipReport, settings: Settings) -> None:
+        own = losses.losses_of(report)
+        if len(own) < 2:
+            return
+        found = losses.compare(own, settings.tolerance, lambda x: self._losses_for(settings, x))
+        report["losses"] = found
+        if found is None:
+            report["incomplete"].append("a second run, for its losses, took fewer steps")
+        elif found["gap"] > found["limit"] and not any(
+            x["rank"] == "wrong answer" for x in report["findings"]
+        ):
+            message = f"Over {len(own)} steps, the loss is off by {wording.error(found['gap'])}"
+            message += " of its size, which is more than a second seed moves it."
+            fix = "Look at the modules with the largest own error."
+            if chips.named(settings.chip).rule_with("splits_products"):
+                fix = 'Call torch.set_float32_matmul_precision("highest") at the start.'
+            report["findings"].append(finding("drift", NOWHERE, message, fix, [report["software"]]))
 
+    def _compile(self, report: ChipReport, settings: Settings) -> None:
+        with contextlib.closing(Compiler(chips.named(settings.chip).index)) as compiler:
+            try:
+                compiler.start()
+                self._say(f"running again, to compile its graphs for {settings.chip}")
+                again = dataclasses.replace(settings, purpose="graphs")
+                with ran(self._program, again, self._say) as (second, folder):
+                    if second["ending"] == "interrupted":
+                        raise KeyboardInterrupt
+                    if second["ending"] not in _WHOLE:
+                        report["incomplete"].append("the run for its graphs ended early")
+                    compile_into(report, compiler, written_in(folder), self._program.timeout)
+            except Unavailable as reason:
+                report["incomplete"].append("its graphs were not compiled")
+                report["not_checked"].insert(0, f"Compiling: {reason}")
 
-def _await(process: subprocess.Popen[bytes], folder: Path, timeout: float) -> Ending | None:
-    """How it was cut short, if it was. Measuring drift may take as long again as the program."""
-    ending: Ending | None = None
-    try:
-        try:
-            process.wait(timeout)
-        except subprocess.TimeoutExpired:
-            ending = "timeout"
-            (folder / child.TIMED_OUT).touch()
-            _signal(process, signal.SIGINT)
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                process.wait(max(timeout, _SECONDS_TO_WRAP_UP))
-    except KeyboardInterrupt:
-        ending = "interrupted"
-        _signal(process, signal.SIGINT)
-        with contextlib.suppress(subprocess.TimeoutExpired, KeyboardInterrupt):
-            process.wait(_SECONDS_TO_WRAP_UP)
-    _signal(process, signal.SIGKILL)  # and any worker that it left
-    process.wait()
-    return ending
-
-
-def _cause_of_death(status: int) -> tuple[str, str]:
-    fix = MEND
-    if status >= 0:
-        return f"The program exited with status {status}.", fix
-    if status == -signal.SIGKILL:
-        fix = "If this machine ran out of memory, use --shapes-only."
-    return f"The program was ended by a signal: {signal.strsignal(-status)}.", fix
-
-
-def _read_reports(folder: Path, status: int, cut: Ending | None) -> dict[int, ChipReport]:
-    """By process."""
-    reports = {}
-    for path in sorted((folder / child.REPORTS).glob("*.json")):
-        written = json.loads(path.read_text())
-        report = reports[int(path.stem)] = written["report"]
-        if not written["has_ended"]:  # it was killed, or it called os._exit
-            report["ending"] = cut or ("crashed" if status else "finished")
-    return reports
-
-
-def _has_crash(report: ChipReport) -> bool:
-    return any(found["kind"] == "crash" for found in report["findings"])
-
-
-def _is_launchers(report: ChipReport) -> bool:
-    return not report["operators"] and not any(is_users(x["file"]) for x in report["findings"])
-
-
-def _collect(
-    folder: Path, settings: Settings, process: subprocess.Popen[bytes], cut: Ending | None
-) -> ChipReport:
-    status = process.returncode
-    reports = _read_reports(folder, status, cut)
-    first = reports.get(process.pid)
-    if first and _is_launchers(first) and sum(map(_has_crash, reports.values())) > 1:
-        del reports[process.pid]  # its crash only says that a worker failed
-    nothing = Session(settings).report()
-    nothing["ending"] = "finished"
-    report = merged([*reports.values()] or [nothing])
-    # Time may run out while drift is measured, when the program itself has already ended.
-    had_ended = first is not None and first["ending"] in ("steps", "finished")
-    if cut == "interrupted" or (cut and not had_ended and report["ending"] != "crashed"):
-        report["ending"] = cut
-    elif _has_crash(report):
-        report["ending"] = "crashed"
-    elif not cut and status != 0 and report["ending"] == "steps":
-        report["incomplete"].append("the program failed after it was stopped")
-    elif not cut and status != 0:
-        report["ending"] = "crashed"
-        report["findings"].insert(0, finding("crash", NOWHERE, *_cause_of_death(status), []))
-    return report
-
-
-def _check_for(
-    settings: Settings,
-    options: argparse.Namespace,
-    program: Sequence[str],
-    say: Callable[[str], None],
-) -> ChipReport:
-    def environment(method: Method, folder: Path) -> dict[str, str]:
-        (folder / child.REPORTS).mkdir()
-        description = {"folder": str(folder), "protection": method, **dataclasses.asdict(settings)}
-        return {
-            **launch.environment_for(options.style),
-            "PONTE_TARGET": "host",
-            CHECK_VARIABLE: json.dumps(description),
-        }
-
-    command = [sys.executable, *program]
-    with protected(command, environment, _prepare_child, say, options.unprotected) as started:
-        cut = _await(started.process, started.shared, options.timeout)
-        return _collect(started.shared, settings, started.process, cut)
+    def for_chip(self, settings: Settings, compiles: bool) -> ChipReport:
+        self._say(f"checking for {settings.chip}")
+        with ran(self._program, settings, self._say) as (report, _):
+            pass
+        if report["ending"] in _WHOLE and report["operators"]:
+            try:
+                self._compare_losses(report, settings)
+                if compiles:
+                    self._compile(report, settings)
+            except KeyboardInterrupt:
+                report["ending"] = "interrupted"
+        report["findings"].sort(key=precedence)
+        return report
 
 
 def _save(path: Path, text: str) -> None:
@@ -146,27 +101,31 @@ def _save(path: Path, text: str) -> None:
         raise RuntimeError(f"cannot write '{path}': {error.strerror}") from None
 
 
-def run(options: argparse.Namespace, program: Sequence[str], say: Callable[[str], None]) -> int:
-    launch.check(program)
+def run(options: argparse.Namespace, words: Sequence[str], say: Callable[[str], None]) -> int:
+    launch.check(words)
+    if options.ranks and any(x.removeprefix("-m") in _LAUNCHERS for x in words[:2]):
+        raise RuntimeError("--chips takes the place of torchrun, so name the script itself")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    chips: list[ChipReport] = []
+    check = _Check(Program(words, options.style, options.timeout, options.unprotected), say)
+    reports: list[ChipReport] = []
     secrets = Secrets()
-    secrets.learn(program, os.environ)
+    secrets.learn(words, os.environ)
     for name in options.chips:
-        say(f"checking for {name}")
-        settings = Settings(name, options.steps, options.tolerance, options.shapes_only)
-        chips.append(_check_for(settings, options, program, say))
-        secrets.hide_in(chips[-1])
-        if chips[-1]["ending"] == "interrupted":
+        settings = Settings(
+            name, options.steps, options.tolerance, options.shapes_only, options.ranks
+        )
+        reports.append(check.for_chip(settings, options.compile))
+        secrets.hide_in(reports[-1])
+        if reports[-1]["ending"] == "interrupted":
             break
     report = Report(
-        command_line(program), options.shapes_only, chips, options.ignore, options.fail_on
+        command_line(words), options.shapes_only, reports, options.ignore, options.fail_on
     )
     terminal.show(report.data, Console())
-    if options.json:
-        _save(options.json, report.json())
-    if options.html:
-        _save(options.html, report.html())
-    if chips[-1]["ending"] == "interrupted":
+    forms = {"json": report.json, "html": report.html, "sarif": report.sarif}
+    for form, text in forms.items():
+        if path := getattr(options, form):
+            _save(path, text())
+    if reports[-1]["ending"] == "interrupted":
         return _INTERRUPTED
     return _STATUSES[report.verdict]

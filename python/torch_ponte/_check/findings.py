@@ -3,7 +3,7 @@
 import dataclasses
 import linecache
 
-from .schema import Finding, Rank, Rule
+from .schema import RANKS, Finding, Rank, Rule
 
 Site = tuple[str, int]  # a file and a line
 
@@ -27,6 +27,11 @@ KINDS: dict[str, Rank] = {
 NEVER_SUPPRESSED = ("crash", "idle")
 NOWHERE: Site = "<unknown>", 0
 MEND = "Mend this, and check again: nothing after it was checked."
+NO_KNOWN_FIX = "It is the library's own code, and Ponte knows of no option that stops it."
+
+# Only their order of size matters: they rank a program's slowdowns, and are never shown.
+_TYPICAL_SECONDS = {"recompile": 1, "fallback": 2e-3, "host-read": 5e-4, "copy": 5e-5}
+_STEPS_OF_A_RUN = 1000
 
 
 @dataclasses.dataclass
@@ -61,3 +66,12 @@ def finding(
         afterwards=counts.afterwards,
         is_suppressed=False,
     )
+
+
+def precedence(found: Finding) -> tuple[int, float]:
+    """For sorting: the gravest rank first, and within one, whatever costs a long run most."""
+    later = found["per_step"]
+    count = (
+        found["warm_up"] + found["afterwards"] + _STEPS_OF_A_RUN * sum(later) / (len(later) or 1)
+    )
+    return RANKS.index(found["rank"]), -count * _TYPICAL_SECONDS.get(found["kind"], 0)

@@ -39,7 +39,7 @@ def _check_for(
 def check(
     fn: Callable[..., object],
     *args: object,
-    chips: str | Sequence[str] = ("tpu", "trainium"),
+    chips: str | Sequence[str] = known_chips.DEFAULT,
     steps: int = STEPS,
     tolerance: float = TOLERANCE,
     shapes_only: bool = False,

@@ -56,8 +56,22 @@ def add_to(parser: argparse.ArgumentParser) -> None:
     def add(flag: str, read: Callable[[str], object], name: str, words: str, **rest: Any) -> None:
         parser.add_argument(flag, type=explained(read), metavar=name, help=words, **rest)
 
-    everything = ",".join(chips.names())
-    add("--for", chips.chosen, "CHIPS", f"default: {everything}", dest="chips", default=everything)
+    add(
+        "--for",
+        chips.chosen,
+        "CHIPS",
+        f"any of {', '.join(chips.names())} (default: %(default)s)",
+        dest="chips",
+        default=",".join(chips.DEFAULT),
+    )
+    add(
+        "--chips",
+        lambda x: positive("count", int(x)),
+        "N",
+        "run as the first of so many ranks, with no other process",
+        dest="ranks",
+        default=0,
+    )
     add(
         "--steps",
         lambda x: positive("count", int(x)),
@@ -72,7 +86,11 @@ def add_to(parser: argparse.ArgumentParser) -> None:
         "or after so many seconds, for each chip (default: %(default)s)",
         default=300,
     )
-    parser.add_argument("--shapes-only", action="store_true", help="allocate no large tensor")
+    either = parser.add_mutually_exclusive_group()
+    either.add_argument("--shapes-only", action="store_true", help="allocate no large tensor")
+    either.add_argument(
+        "--compile", action="store_true", help="give each graph to the chip's own compiler"
+    )
     add(
         "--tolerance",
         lambda x: positive("tolerance", float(x)),
@@ -82,6 +100,7 @@ def add_to(parser: argparse.ArgumentParser) -> None:
     )
     add("--json", destination, "F", "write the report there as JSON")
     add("--html", destination, "F", "write it there as one page")
+    add("--sarif", destination, "F", "write its findings there as SARIF, for a pull request")
     add(
         "--fail-on",
         _rank,

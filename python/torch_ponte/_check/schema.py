@@ -18,6 +18,10 @@ VERDICTS: tuple[Verdict, ...] = ("fail", "incomplete", "pass")
 NOT_FINITE = 1e30
 
 
+def finite(number: float) -> float:
+    return number if abs(number) < NOT_FINITE else NOT_FINITE
+
+
 class Finding(TypedDict):
     rank: Rank
     kind: str  # what a suppression names
@@ -41,6 +45,10 @@ class Step(TypedDict):
     fallbacks: int
     peak_bytes: int  # an estimate: the most that live tensors held
     matmul_flops: int  # an estimate: each pass over the matrix unit counts
+    # Older reports lack the rest.
+    streamed_bytes: int  # the least that must pass to or from the chip's memory
+    sent_bytes: int  # to other ranks, by a ring
+    loss: float | None  # the sum of those that backward() was called on
 
 
 class ResultDrift(TypedDict):
@@ -81,6 +89,48 @@ class Capacity(TypedDict):
     memory_bytes: int
     bfloat16_flops: int  # each second, at peak
     source: str
+    # Older reports lack the rest.
+    fewest_devices: int | None  # that fit, with the same batch on each; None if no number does
+    least_seconds: dict[str, float]  # of a step, by each of "compute", "memory" and "links"
+
+
+class Collective(TypedDict):
+    name: str
+    ranks: int  # in its group
+    calls: int
+    bytes: int  # of the whole tensors, over all the calls
+    sent_bytes: int
+
+
+class Sizing(TypedDict):
+    ranks: int
+    is_sharded: bool  # if not, `fewest_devices` above one supposes that it were
+    memory: dict[str, int]  # what the peak is made of, in bytes
+    collectives: list[Collective]  # of the last step
+
+
+class Losses(TypedDict):
+    """Of each step. A gap is the mean distance from the reference, over the reference's mean."""
+
+    chip: list[float]
+    reference: list[float]  # with none of the chip's rules
+    second_seed: list[float] | None  # likewise; None if the chip's gap was too small to need it
+    gap: float
+    seed_gap: float | None
+    limit: float
+
+
+class Graph(TypedDict):
+    file: str  # where it ends
+    line: int
+    operators: list[str]  # the first few
+    seconds: float  # to compile, on this machine
+    peak_bytes: int | None  # by the compiler, with all else that the device then held
+
+
+class Compilation(TypedDict):
+    graphs: list[Graph]  # that compiled, the slowest first
+    refused: int
 
 
 class Rule(TypedDict):
@@ -105,6 +155,10 @@ class ChipReport(TypedDict):
     # Older reports lack these two, and the document's verdict.
     incomplete: list[str]  # why it cannot pass, whatever its findings
     verdict: Verdict
+    # They lack these too. Each is None if it was not measured.
+    sizing: Sizing | None
+    losses: Losses | None
+    compilation: Compilation | None
 
 
 class Document(TypedDict):

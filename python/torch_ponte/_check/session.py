@@ -11,19 +11,19 @@ import torch
 
 from .. import _bridge, _device
 from .._caller import users_own
-from . import chips
+from . import chips, sizing
 from .drift.advice import advise
 from .drift.measurement import Measurement
 from .drift.rerun import Lane, rerunning
 from .drift.tape import Result, Tape
-from .findings import MEND, NOWHERE, finding
+from .findings import MEND, NOWHERE, finding, precedence
 from .observe.hooks import Hooks
 from .observe.observer import Observer
 from .observe.timeline import BACKWARD_PASS, OPTIMIZER_STEP, Steps
 from .report import wording
 from .report.redaction import Secrets
 from .report.verdict import NO_DRIFT
-from .schema import RANKS, ChipReport, Drift, Ending, Finding
+from .schema import ChipReport, Drift, Ending, Finding, Sizing
 from .settings import Settings
 
 # The lanes of a rerun hold about this many times what the step did.
@@ -31,9 +31,9 @@ _RERUN_MEMORY = 6
 _SECONDS_BETWEEN_REPORTS = 1
 
 _NEVER_CHECKED = [
-    "Running time, compile time and price.",
+    "Running time and price.",
     "Faults in the vendor's compiler, its fusion, and the last bits of exp, log and the like.",
-    "Collectives and custom kernels, and any code that this run did not reach.",
+    "Custom kernels, and any code that this run did not reach.",
 ]
 
 
@@ -48,7 +48,7 @@ class Session:
         """`publish` gets a report now and then, in case the process dies."""
         self.ending: Ending | None = None
         self._settings, self._chip, self._publish = settings, chips.named(settings.chip), publish
-        self._observer = Observer(self._chip, settings.shapes_only, self._publish_now)
+        self._observer = Observer(self._chip, settings, self._publish_now)
         self._published_at = 0.0
         self._drift: Drift | None = None
         self._findings: list[Finding] = []  # that no operator made
@@ -58,10 +58,15 @@ class Session:
         # A spawned worker's own command is multiprocessing's code, with nothing of the user's.
         is_spawned = "--multiprocessing-fork" in sys.orig_argv
         self._secrets.learn(sys.argv if is_spawned else sys.orig_argv[1:], os.environ)
-        if settings.shapes_only:
+        self._measures_drift = settings.has_real_numbers and settings.purpose == "emulation"
+        if not self._measures_drift:
             self._observer.taping.disable()
             self._gaps = ["Drift, NaN, float64 and bad indices, which need real numbers."]
-            self._incomplete = ["only shapes were checked"]
+            self._incomplete = [
+                "only shapes were checked"
+                if settings.shapes_only
+                else f"only one rank of {settings.ranks:,} was run"
+            ]
 
     @property
     def operators(self) -> int:
@@ -95,6 +100,11 @@ class Session:
         hooks = Hooks(self._observer, self._settings.steps, self._on_step)
         with contextlib.ExitStack() as stack:
             stack.enter_context(hooks.installed(shapes_only))
+            if self._settings.purpose != "emulation":
+                yield
+                return
+            stack.enter_context(self._observer.collectives.installed())
+            stack.enter_context(self._observer.batches.installed())
             # So that a bad index is raised at its own line.
             stack.enter_context(_device.eager_mode("debug"))
             if shapes_only:
@@ -153,7 +163,7 @@ class Session:
             fix = "Use a wider dtype where the own error is largest, or raise the tolerance."
         elif advice and advice["is_enough"]:
             suspects = advice["modules"]
-            fix = f'Compute products at "{advice["precision"]}" where the advice on drift says.'
+            fix = wording.precision_fix(advice, self._chip.software)
         return finding(
             "drift",
             measurement.site_of(suspects) or NOWHERE,
@@ -191,7 +201,7 @@ class Session:
         self._publish_now()
         taping = self._observer.taping
         taping.stop()
-        if self.ending != "interrupted" and not self._settings.shapes_only:
+        if self.ending != "interrupted" and self._measures_drift:
             no_result = ["Drift: no module, loss or function gave a floating-point result."]
             self._gaps = self._measure(taping.best) if taping.best else no_result
             if not taping.best and not self._observer.has_floats:
@@ -202,8 +212,9 @@ class Session:
     def _recompiles(self, steps: Steps) -> Iterator[Finding]:
         rule = self._chip.rule_with("compiles_each_shape")
         for x in self._observer.shapes.culprits(steps):
-            whose, counts = [self._chip.software, chips.PONTE], steps.count(x.compiles)
-            yield finding("recompile", x.latest.site, x.message(), x.fix(), whose, counts, rule)
+            # Ponte's own target pads such a size by itself.
+            whose, counts = [self._chip.software], steps.count(x.compiles)
+            yield finding("recompile", x.site, x.message(), x.fix(), whose, counts, rule)
 
     def report(self) -> ChipReport:
         """Until it has an ending, the run counts as crashed."""
@@ -214,8 +225,11 @@ class Session:
             *observer.hazards.findings(self._chip, steps),
             *self._recompiles(steps),
         ]
-        findings.sort(key=lambda x: (RANKS.index(x["rank"]), -sum(x["per_step"]), -x["warm_up"]))
-        gaps = list(self._gaps)
+        findings.sort(key=precedence)
+        memory, ranks = observer.memory, max(observer.collectives.ranks, self._settings.ranks)
+        gaps = [*self._gaps, *filter(None, [self._chip.caveat])]
+        if self._settings.shapes_only and memory.is_sharded:
+            gaps.append("The memory that it takes to build the model, before it is sharded.")
         if len(steps.steps) < 3:
             gaps.append("Recompiles and reads in later steps: the run had too few.")
         if observer.has_compiled_graphs:
@@ -231,11 +245,21 @@ class Session:
             steps=steps.steps,
             findings=findings,
             drift=self._drift,
-            capacity=self._chip.capacity(),
+            capacity=[
+                sizing.capacity(x, memory, ranks, steps.steps[-1]) for x in self._chip.models
+            ],
             rules=self._chip.rules,
             not_checked=gaps + _NEVER_CHECKED,
             incomplete=list(self._incomplete),
             verdict="incomplete",
+            sizing=Sizing(
+                ranks=ranks,
+                is_sharded=memory.is_sharded,
+                memory=sizing.parts_of_the_peak(memory),
+                collectives=observer.collectives.of_last_step(steps),
+            ),
+            losses=None,
+            compilation=None,
         )
         self._secrets.learn(sys.argv, os.environ)
         self._secrets.hide_in(report)

@@ -3,9 +3,12 @@
 import dataclasses
 import math
 import re
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 STEPS, TOLERANCE = 5, 0.01
+
+# What a run of the program is for. Only the first is observed operator by operator.
+Purpose = Literal["emulation", "reference", "second seed", "graphs"]
 
 _Number = TypeVar("_Number", int, float)
 
@@ -26,6 +29,12 @@ class Settings:
     steps: int
     tolerance: float
     shapes_only: bool
+    ranks: int = 0  # of which this process is the first and only one; zero to leave that alone
+    purpose: Purpose = "emulation"
+
+    @property
+    def has_real_numbers(self) -> bool:
+        return not self.shapes_only and self.ranks <= 1
 
     def __post_init__(self) -> None:
         positive("number of steps", self.steps)

@@ -1,9 +1,12 @@
-"""Keeping torch.compile from compiling the check itself, without loading the compiler."""
+"""Keeping the check's own work from being compiled by torch.compile, or taken for the program's."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 from torch._C._dynamo import eval_frame
+
+from .. import _bridge
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -13,3 +16,12 @@ def untraced(function: _Function) -> _Function:
     skip = eval_frame._FrameAction.SKIP
     eval_frame.set_code_exec_strategy(function.__code__, eval_frame._FrameExecStrategy(skip, skip))
     return function
+
+
+@contextlib.contextmanager
+def unobserved() -> Iterator[None]:
+    was = _bridge.set_unobserved(True)
+    try:
+        yield
+    finally:
+        _bridge.set_unobserved(was)

@@ -40,8 +40,8 @@ def eager_mode(mode: str) -> contextlib.AbstractContextManager[None]:
 
 
 def _chip_index(chip: str) -> int:
-    names = tuple(known["name"] for known in _bridge.chips())
-    return names.index(_choice("chip", chip, names))
+    names = tuple(known["name"] for known in _bridge.chips() if known["rules"])
+    return [known["name"] for known in _bridge.chips()].index(_choice("chip", chip, names))
 
 
 def emulate(chip: str) -> contextlib.AbstractContextManager[None]:

@@ -54,6 +54,10 @@ class Taping:
     def owner(self) -> str:
         return self._owners[-1] if self._owners else OUTSIDE
 
+    @property
+    def is_in_backward(self) -> bool:
+        return BACKWARD in self._owners
+
     def stop(self) -> None:
         """Keep the forward passes so far, unless an earlier tape has some."""
         tape, self.running = self.running, None

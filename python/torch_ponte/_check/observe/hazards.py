@@ -2,16 +2,18 @@
 
 import collections
 import dataclasses
+import functools
 
 from ..chips import PONTE, Chip
-from ..findings import Site, finding
+from ..findings import NO_KNOWN_FIX, Site, finding
 from ..schema import Finding, Rule
-from .substitutes import substitute_for
+from .substitutes import option_against, substitute_for
 from .timeline import Steps
 
 # Below this, a change to a float64 is in bits that few programs could rely on.
 _LEAST_RELATIVE_CHANGE = 2.0**-40
 _MANY_READS = 4
+_NAMED_READERS = 3
 
 
 @dataclasses.dataclass(frozen=True)
@@ -86,13 +88,6 @@ STRIDED_GRAPH_INPUT = Hazard(
     "A compiled graph copies an input of {size:,.0f} bytes that is not contiguous.",
     _MAKE_CONTIGUOUS,
 )
-PONTE_FALLBACK = Hazard(
-    "fallback",
-    "{what} has no lowering in Ponte, and runs on the CPU.",
-    "Write it with operators that `ponte ops` lists as native, or take it out of the step.",
-    holds_for_vendor=False,
-    holds_for_ponte=True,
-)
 HOST_READ = Hazard(
     "host-read",
     "Reading a tensor makes Python wait for the chip, and then the chip wait for Python.",
@@ -104,6 +99,31 @@ SHAPE_READ = dataclasses.replace(
     message="{what} must read a tensor to learn its result, so Python waits for the chip.",
     fix="Keep the whole tensor, and mask it with torch.where.",
 )
+_READ_IN_A_LIBRARY = dataclasses.replace(
+    HOST_READ,
+    message="{what} reads a tensor, so Python waits for the chip, and then the chip for Python.",
+    fix=NO_KNOWN_FIX,
+)
+
+
+def of_read_in(function: str) -> Hazard:
+    """For a read that one of a library's functions makes."""
+    return dataclasses.replace(
+        _READ_IN_A_LIBRARY, fix=option_against(function) or _READ_IN_A_LIBRARY.fix
+    )
+
+
+@functools.cache
+def of_refusal(reason: str) -> Hazard:
+    """For an operator that Ponte's own target for the chip would run on the CPU."""
+    fix = "Write it with operators that `ponte ops` lists as native, or take it out of the step."
+    if "f64" in reason or "float64" in reason:
+        fix = "Use float32, or set PONTE_NARROW=float64 to compute it as that."
+    elif "sort" in reason:
+        fix = "Use max or argmax if one element is enough, or take it out of the step."
+    reason = reason.replace("{", "{{").replace("}", "}}")
+    message = f"Ponte runs {{what}} on the CPU, because {reason}."
+    return Hazard("fallback", message, fix, holds_for_vendor=False, holds_for_ponte=True)
 
 
 @dataclasses.dataclass
@@ -112,6 +132,7 @@ class _Tally:
     rule: Rule | None
     is_in_module: bool
     size: float = 0
+    readers: dict[str, None] = dataclasses.field(default_factory=dict)  # of a library, in order
     by_period: collections.Counter[int] = dataclasses.field(default_factory=collections.Counter)
 
 
@@ -141,6 +162,9 @@ class HazardLog:
         is_new = key not in self._tallies
         tally = self._tallies.setdefault(key, _Tally(what, rule, is_in_module))
         tally.by_period[period] += 1
+        if hazard.message == _READ_IN_A_LIBRARY.message:
+            tally.readers[what] = None
+            tally.what = " or ".join([*tally.readers][:_NAMED_READERS])
         if size > tally.size:
             tally.what, tally.size = what, size
         return is_new

@@ -11,28 +11,21 @@ import torch
 from torch.nn import Module
 from torch.nn.modules import module as modules
 from torch.optim import Optimizer
-from torch.optim.optimizer import register_optimizer_step_post_hook
+from torch.optim.optimizer import (
+    register_optimizer_step_post_hook,
+    register_optimizer_step_pre_hook,
+)
 
-from ... import _bridge
 from ..._compiled_modules import followers
 from ..._name import DEVICE_TYPE
 from ..tensors import live_objects, tensors_in
-from ..untraced import untraced
+from ..untraced import unobserved, untraced
 from .observer import Observer
 from .timeline import BACKWARD_PASS, MODEL_CALL, OPTIMIZER_STEP
 
 # An optimizer may never be seen to step, as when a loss scaler skips it or it is compiled.
 _MOST_BACKWARD_PASSES_FOR_A_STEP = 64
 _LEAST_BORROWED_ELEMENTS = 2**18
-
-
-@contextlib.contextmanager
-def _unobserved() -> Iterator[None]:
-    was = _bridge.set_unobserved(True)
-    try:
-        yield
-    finally:
-        _bridge.set_unobserved(was)
 
 
 def _live_optimizers() -> list[Optimizer]:
@@ -65,7 +58,9 @@ class Hooks:
             is_model = self._is_model_open = next(module.parameters(), None) is not None
         if is_model and observer.borrowed:  # as they were before the program cast them
             observer.borrowed, observer.timeline.now.peak_bytes = None, 0
+            observer.memory.moments.clear()
         self._open.append(module)
+        observer.memory.enter(module, is_model)
         observer.taping.enter(module, is_model)
 
     @untraced
@@ -74,15 +69,21 @@ class Hooks:
             return
         self._open.pop()
         is_model = not self._open and self._is_model_open
-        with _unobserved():
+        with unobserved():
             self._observer.taping.leave(output, is_model)
         if is_model:
             self._observer.timeline.mark(MODEL_CALL, id(module))
             self._on_step(False)
 
     @untraced
+    def _step(self, optimizer: Optimizer, args: Any, kwargs: Any) -> None:
+        if not torch.compiler.is_compiling():
+            self._observer.memory.begin_step(optimizer, self._observer.allocated_bytes())
+
+    @untraced
     def _stepped(self, optimizer: Optimizer, args: Any, kwargs: Any) -> None:
         if not torch.compiler.is_compiling():
+            self._observer.timeline.now.streamed_bytes += self._observer.memory.end_step(optimizer)
             count = self._observer.timeline.mark(OPTIMIZER_STEP, id(optimizer))
             self._on_step(count >= self._most_steps)
 
@@ -93,15 +94,16 @@ class Hooks:
             if torch.compiler.is_compiling() or not self._is_followed():
                 return backward(tensors, *args, **kwargs)
             taping = self._observer.taping
-            with _unobserved():
+            with unobserved():
                 leaves = taping.begin_backward(tensors_in(tensors))
             self._open.append(None)
             try:
                 backward(tensors, *args, **kwargs)
             finally:
                 self._open.pop()
-                with _unobserved():
+                with unobserved():
                     taping.end_backward(leaves)
+            self._observer.note_loss(tensors_in(tensors))
             count = self._observer.timeline.mark(BACKWARD_PASS)
             is_by_hand = count == self._most_steps and not _live_optimizers()
             self._on_step(
@@ -115,7 +117,7 @@ class Hooks:
         if type(parameter) is not torch.nn.Parameter or not parameter.is_cpu:
             return
         if parameter.numel() > _LEAST_BORROWED_ELEMENTS and parameter.layout == torch.strided:
-            with _unobserved():
+            with unobserved():
                 parameter.data = torch.empty_like(parameter, device=DEVICE_TYPE)
             if self._observer.borrowed:
                 self._observer.borrowed.put(parameter, True)
@@ -126,6 +128,7 @@ class Hooks:
         with contextlib.ExitStack() as stack:
             stack.enter_context(modules.register_module_forward_pre_hook(self._enter))
             stack.enter_context(modules.register_module_forward_hook(self._leave, always_call=True))
+            stack.enter_context(register_optimizer_step_pre_hook(self._step))
             stack.enter_context(register_optimizer_step_post_hook(self._stepped))
             if shapes_only:
                 stack.enter_context(

@@ -4,30 +4,34 @@ import dataclasses
 import functools
 import sys
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
 from torch._ops import OpOverload
 
 from ... import _bridge
-from ..._caller import is_users, user_line
+from ..._caller import is_users, library_function, user_line
 from ..chips import Chip
 from ..drift.tape import BACKWARD, OUTSIDE, Call, Tape
 from ..drift.taping import Taping
 from ..findings import KINDS, Site
 from ..schema import Rule
+from ..settings import Settings
 from ..tensors import ByStorage, tensors_in
-from ..untraced import untraced
+from ..untraced import unobserved, untraced
 from . import hazards
+from .batches import BatchLog
+from .collectives import CollectiveLog
 from .hazards import Hazard, HazardLog
-from .recompiles import ShapeLog
+from .memory import MemoryLog
+from .recompiles import BATCH, ShapeLog
 from .timeline import Timeline
 
 _LEAST_COPIED_ELEMENTS = 4096
 _PRODUCTS = ("mm", "bmm", "addmm", "baddbmm", "mv", "addmv")
 _SAVING_MODULES = {"torch.serialization", "safetensors.torch"}
-# With only shapes, floats are zeros or made from zeros, and say nothing of the real ones.
+# With only shapes, or only one rank of many, floats say nothing of the real ones.
 _JUDGED_BY_FLOATS = ("float64", "nan")
 
 
@@ -83,14 +87,15 @@ class _Begun:
 
 
 class Observer:
-    def __init__(self, chip: Chip, shapes_only: bool, on_news: Callable[[], None]) -> None:
+    def __init__(self, chip: Chip, settings: Settings, on_news: Callable[[], None]) -> None:
         self.timeline, self.hazards, self.shapes = Timeline(), HazardLog(), ShapeLog()
-        self.taping = Taping()
+        self.taping, self.memory, self.batches = Taping(), MemoryLog(), BatchLog()
+        self.collectives = CollectiveLog(settings.shapes_only, self._communicates)
         self.operators = 0
         self.has_compiled_graphs = self.has_floats = False
         # Parameters that only shapes-only has put on the device, until a model is first called.
-        self.borrowed: ByStorage[bool] | None = ByStorage() if shapes_only else None
-        self._chip, self._shapes_only, self._on_news = chip, shapes_only, on_news
+        self.borrowed: ByStorage[bool] | None = ByStorage() if settings.shapes_only else None
+        self._chip, self._settings, self._on_news = chip, settings, on_news
 
     def _note(
         self,
@@ -100,7 +105,7 @@ class Observer:
         rule: Rule | None = None,
         site: Callable[[], Site] = _site,
     ) -> None:
-        is_unknown = self._shapes_only and hazard.kind in _JUDGED_BY_FLOATS
+        is_unknown = not self._settings.has_real_numbers and hazard.kind in _JUDGED_BY_FLOATS
         if size <= hazard.least_size or is_unknown:
             return
         period, is_in_module = self.timeline.position, self.taping.owner != OUTSIDE
@@ -111,9 +116,26 @@ class Observer:
     def _is_borrowed(self, tensors: list[torch.Tensor]) -> bool:
         return self.borrowed is not None and any(map(self.borrowed.get, tensors))
 
+    def allocated_bytes(self) -> int:
+        return _bridge.allocated_bytes() - self.taping.bytes
+
     def _note_memory(self) -> None:
-        now = self.timeline.now
-        now.peak_bytes = max(now.peak_bytes, _bridge.allocated_bytes() - self.taping.bytes)
+        now, total = self.timeline.now, self.allocated_bytes()
+        now.peak_bytes = max(now.peak_bytes, total)
+        self.memory.note(total, self.taping.is_in_backward)
+
+    def _communicates(self, tensors: list[torch.Tensor], sent_bytes: float) -> int:
+        self.timeline.now.sent_bytes += sent_bytes
+        self.memory.communicates(tensors)
+        if self._settings.purpose == "emulation":
+            self._note_memory()
+        return self.timeline.position
+
+    def note_loss(self, roots: Iterable[torch.Tensor]) -> None:
+        if self._settings.has_real_numbers and self._settings.purpose != "graphs":
+            with unobserved():
+                losses = [x.item() for x in roots if x.numel() == 1 and x.is_floating_point()]
+            self.timeline.now.loss = sum(losses) if losses else None
 
     def _note_copies(self, begun: _Begun, rule: Rule) -> None:
         """Only where the user can do something about it. A product takes a transpose as it is."""
@@ -125,18 +147,19 @@ class Observer:
         if size := _strided_bytes(inputs):
             self._note(hazards.STRIDED_INPUT, begun.name, size, rule)
 
-    def _note_rules(self, begun: _Begun, changes: dict[int, float], fell_back: bool) -> None:
+    def _note_rules(self, begun: _Begun, changes: dict[int, float], refusal: str) -> None:
+        """`refusal` is why Ponte's own target for the chip would run it on the CPU, if it would."""
         for index, change in changes.items():
             effect, rule = self._chip.effects[index], self._chip.rules[index]
             self.timeline.now.fallbacks += effect == "falls_back"
             if effect == "copies_strided_inputs":
                 self._note_copies(begun, rule)
             elif hazard := hazards.OF_EFFECT.get(effect):
-                if effect == "falls_back" and fell_back:
-                    hazard, fell_back = dataclasses.replace(hazard, holds_for_ponte=True), False
+                if effect == "falls_back" and refusal:
+                    hazard, refusal = dataclasses.replace(hazard, holds_for_ponte=True), ""
                 self._note(hazard, begun.name, change, rule)
-        if fell_back:
-            self._note(hazards.PONTE_FALLBACK, begun.name)
+        if refusal:
+            self._note(hazards.of_refusal(refusal), begun.name)
 
     # The bridge calls the rest.
 
@@ -158,8 +181,9 @@ class Observer:
         begun: _Begun | None,
         results: list[Any],
         changes: dict[int, float],
-        fell_back: bool,
+        refusal: str,
         reads: int,
+        fell_back: bool,
     ) -> None:
         if begun is None:
             return
@@ -167,11 +191,13 @@ class Observer:
         self.has_floats |= any(x.is_floating_point() or x.is_complex() for x in outputs)
         flops = _bridge.matmul_flops() - begun.flops_before
         now.matmul_flops += flops
+        if flops:
+            now.streamed_bytes += sum(x.nbytes for x in begun.inputs if self.memory.is_weight(x))
         if begun.tape and begun.call:
             begun.tape.end(begun.call, outputs, flops, reads > 0)
             self.taping.trim()
         self._note_memory()
-        self._note_rules(begun, changes, fell_back)
+        self._note_rules(begun, changes, refusal)
         effects = {self._chip.effects[index] for index in changes}
         if reads and not fell_back and "falls_back" not in effects:
             now.host_reads += 1
@@ -211,7 +237,8 @@ class Observer:
     def read(self, tensor: torch.Tensor) -> None:
         self.timeline.now.host_reads += 1
         if not _is_saving():
-            self._note(hazards.HOST_READ, "")
+            reader = library_function()
+            self._note(hazards.of_read_in(reader) if reader else hazards.HOST_READ, reader)
 
     @untraced
     def written(self, tensor: torch.Tensor) -> None:
@@ -222,4 +249,6 @@ class Observer:
         if self.taping.running:
             self.taping.running.forget(tensor)
         self._note_memory()
-        self.shapes.note("write", [], tensors, self.timeline.position, _site, compiles=False)
+        origin = self.batches.origin(tensor)
+        what, site = (BATCH, lambda: origin) if origin else ("write", _site)
+        self.shapes.note(what, [], tensors, self.timeline.position, site, compiles=False)

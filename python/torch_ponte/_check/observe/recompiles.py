@@ -12,15 +12,24 @@ from collections.abc import Callable, Hashable, Sequence
 
 import torch
 
+from ..._caller import library_function
 from ..findings import Site
 from ..tensors import ByStorage, describe
 from .timeline import Steps
 
 _Layout = tuple[tuple[torch.dtype, tuple[int, ...]], ...]
 
+BATCH = "batch"  # the upload of what a DataLoader made
+
 _COMPARED_LAYOUTS = 64
+_PREFETCHED_BATCHES = 2
 _SHOWN_SIZES = 6
 _NEARLY_ALWAYS = 0.7
+_TOKENS_ON_THE_CPU = "Leave the prompt on the CPU, so that generate() extends the tokens there."
+_FIXED_GENERATION = (
+    'Give generate() a cache of fixed size, with cache_implementation="static" and one max_length. '
+    + _TOKENS_ON_THE_CPU
+)
 # With no steps to set a warm-up apart, fewer sizes at one line may only be a model's layers.
 _LEAST_SIZES_WITHOUT_STEPS = 5
 
@@ -33,13 +42,24 @@ class _Call:
     site: Site
     what: str
     layout: _Layout
+    place: int  # the same for all calls that differ only in their sizes
     sources: list[int]  # the calls that made its inputs
     compiles: bool
     reads_data: bool
+    library: str  # the package that made the call, unless the user's code did
 
     @property
-    def place(self) -> Hashable:
-        return self.site, self.what, tuple((dtype, len(shape)) for dtype, shape in self.layout)
+    def extends_a_cache(self) -> bool:
+        """By one position, where a rotary embedding would join two halves."""
+        dtype, shape = self.layout[-1] if self.what == "aten::cat" else (torch.bool, ())
+        if not dtype.is_floating_point or len(shape) < 3 or len(self.layout) != 3:
+            return False
+        before = self.layout[0][1]
+        return (
+            len(before) == len(shape)
+            and sum(shape) == sum(before) + 1
+            and sum(shape[:-1]) != sum(before[:-1])
+        )
 
 
 def _follows(size: int, leader: int) -> bool:
@@ -58,48 +78,73 @@ class Culprit:
     changes: list[int] = dataclasses.field(default_factory=list)  # the call at each change
     compiles: collections.Counter[int] = dataclasses.field(default_factory=collections.Counter)
     derived: set[int] = dataclasses.field(default_factory=set)  # from its present size
+    cache: _Call | None = None  # the latest concatenation of floats that followed from it
+
+    @property
+    def site(self) -> Site:
+        return (self.cache if self.cache and self.growth() else self.latest).site
 
     def change(self, index: int, call: _Call, size: int) -> None:
         self.latest, self.derived = call, set()
         self.sizes.append(size)
         self.changes.append(index)
 
+    @property
+    def is_batch(self) -> bool:
+        return self.latest.what == BATCH
+
+    def _led_to(self, size: int, position: int) -> bool:
+        """A batch may be uploaded a few steps before it is used."""
+        first = max(position - _PREFETCHED_BATCHES * self.is_batch, 0)
+        return any(_follows(size, own) for own in self.sizes[first : position + 1])
+
     def explains(self, size: int) -> bool:
-        return size in self.derived or _follows(size, self.sizes[-1])
+        return size in self.derived or self._led_to(size, len(self.sizes) - 1)
 
     def leads(self, other: "Culprit") -> bool:
         """Whether the other's size nearly always followed from this one's at the time."""
-        now = (self.sizes[bisect.bisect(self.changes, index)] for index in other.changes)
-        followed = sum(map(_follows, other.sizes[1:], now))
+        positions = (bisect.bisect(self.changes, index) for index in other.changes)
+        followed = sum(map(self._led_to, other.sizes[1:], positions))
         return followed > _NEARLY_ALWAYS * len(other.changes)
 
-    def _growth(self) -> list[int]:
+    def growth(self) -> list[int]:
         """Its sizes, if it mostly grows by one. Other uses of its line may lie among them."""
         pairs = [(size, then) for size, then in itertools.pairwise(self.sizes) if then == size + 1]
         is_growing = len(pairs) > _NEARLY_ALWAYS * len(self.changes)
         return sorted({size for pair in pairs for size in pair}) if is_growing else []
 
     def message(self) -> str:
-        sizes = self._growth() or self.sizes
-        shown = [*map(str, sizes[:_SHOWN_SIZES]), *["..."] * (len(sizes) > _SHOWN_SIZES)]
-        return (
-            f"Dimension {self.axis} of {describe(*self.latest.layout[self.tensor])} keeps changing "
-            f"({', '.join(shown)}), and all that depends on it compiles again for each size."
-        )
+        sizes = self.growth() or self.sizes
+        shown = ", ".join([*map(str, sizes[:_SHOWN_SIZES]), *["..."] * (len(sizes) > _SHOWN_SIZES)])
+        tensor = describe(*self.latest.layout[self.tensor])
+        cause = f"Dimension {self.axis} of {tensor} keeps changing"
+        if self.growth() and self.cache:
+            cause = f"The KV cache, {describe(*self.cache.layout[-1])}, grows at each token"
+        elif self.growth():
+            cause = f"Dimension {self.axis} of {tensor} grows by one"
+        elif self.is_batch:
+            cause = f"Dimension {self.axis} of the batch, {tensor}, keeps changing"
+        return f"{cause} ({shown}), and all that depends on it compiles again for each size."
 
     def fix(self) -> str:
         if self.latest.reads_data:
             return "Its size depends on data. Keep the whole tensor, and mask it with torch.where."
-        sizes = self._growth() or self.sizes
-        width = max(8, 1 << (max(sizes) // 4 - 1).bit_length())
-        buckets = sorted({-(-max(size, 1) // width) * width for size in sizes})
-        padding = f"torch_ponte.pad_to_bucket(x, {buckets}, dim={self.axis})"
-        if self._growth():
+        if self.growth() and (self.cache or self.latest).library == "transformers":
+            return _FIXED_GENERATION if self.cache else _TOKENS_ON_THE_CPU
+        if self.growth():
             return (
-                "It grows by one. To generate, use a cache of fixed size "
-                f'(cache_implementation="static"). Otherwise pad it: {padding}.'
+                "Allocate it at its full length once, write each new position with index_copy_, "
+                "and mask the rest."
             )
-        return f"Pad it on the CPU to a few sizes, and mask the padding: {padding}."
+        sizes = self.sizes
+        width = max(8, 1 << (max(sizes) // 2 - 1).bit_length())
+        buckets = sorted({-(-max(size, 1) // width) * width for size in sizes})
+        where = "in the collate function" if self.is_batch else "on the CPU"
+        return (
+            f"Pad it {where} to a few sizes, and mask the padding: "
+            f"torch_ponte.pad_to_bucket(x, {buckets}, dim={self.axis}). The last must hold the "
+            "longest of all your data."
+        )
 
 
 def _differences(new: _Layout, old: _Layout) -> list[tuple[int, int]]:
@@ -115,9 +160,10 @@ class _Tracer:
     def __init__(self, calls: list[_Call], turns: list[int]) -> None:
         self._calls, self._turns = calls, turns
         self._has_turns = turns[-1] > 1
-        self._earlier: dict[Hashable, list[int]] = collections.defaultdict(list)
+        self._earlier: dict[int, list[int]] = collections.defaultdict(list)
         self._blamed: dict[int, Culprit] = {}
         self._culprits: dict[Hashable, Culprit] = {}
+        self._known: set[Hashable] = set()  # each size that an axis has had at a place
         for index, call in enumerate(calls):
             self._trace(index, call)
 
@@ -135,44 +181,56 @@ class _Tracer:
 
     def _culprit(self, index: int, call: _Call, earlier: list[int]) -> Culprit | None:
         inherited = self._inherited(index, earlier)
-        if not earlier or (self._has_turns and self._turn(earlier[0]) == self._turn(index)):
+        is_first_turn = earlier and self._has_turns and self._turn(earlier[0]) == self._turn(index)
+        if not earlier or (is_first_turn and call.what != BATCH):
             return inherited
         layouts = (self._calls[i].layout for i in reversed(earlier[-_COMPARED_LAYOUTS:]))
         nearest = min(layouts, key=lambda old: len(_differences(call.layout, old)))
-        changed = _differences(call.layout, nearest)
-        sizes = [call.layout[tensor][1][axis] for tensor, axis in changed]
-        for where, size in zip(changed, sizes, strict=True):
+        sizes = {(i, j): call.layout[i][1][j] for i, j in _differences(call.layout, nearest)}
+        # One of a library's lines serves many widths, and to come back to one is no change.
+        changed = [x for x, size in sizes.items() if (call.place, x, size) not in self._known]
+        for where in changed:
             if known := self._culprits.get((call.place, where)):
-                known.change(index, call, size)
+                known.change(index, call, sizes[where])
                 return known
-        blamed = inherited or self._explanation(index, sizes)
+        blamed = inherited or (
+            None if call.what == BATCH else self._explanation(index, [*sizes.values()])
+        )
         if blamed:
-            blamed.derived.update(sizes)
+            blamed.derived.update(sizes[where] for where in changed)
         elif changed:
             tensor, axis = changed[0]
             blamed = Culprit(call, tensor, axis, [nearest[tensor][1][axis]])
-            blamed.change(index, call, sizes[0])
+            blamed.change(index, call, sizes[tensor, axis])
             self._culprits[call.place, changed[0]] = blamed
         return blamed
 
     def _explanation(self, index: int, sizes: list[int]) -> Culprit | None:
         turn = self._turn(index)
-        current = (x for x in self._culprits.values() if self._turn(x.changes[-1]) == turn)
+        culprits = self._culprits.values()
+        current = (x for x in culprits if x.is_batch or self._turn(x.changes[-1]) == turn)
         return next((x for x in current if any(map(x.explains, sizes))), None)
 
     def _persists(self, culprit: Culprit) -> bool:
         if self._has_turns:
-            return len(set(map(self._turn, culprit.changes))) > 1
+            is_varied = len(set(culprit.sizes) - {1}) > 2  # a prompt and its tokens are not
+            return is_varied and len(set(map(self._turn, culprit.changes))) > 1
         return len(set(culprit.sizes)) >= _LEAST_SIZES_WITHOUT_STEPS
 
     def culprits(self) -> list[Culprit]:
         """Those that changed more than once. Each takes the blame from any that it leads, and from
-        later ones at its line."""
+        later ones of its kind at its line."""
+
+        def covers(y: Culprit, x: Culprit) -> bool:
+            is_alike = y.latest.site == x.latest.site and bool(y.growth()) == bool(x.growth())
+            return is_alike or y.leads(x)
+
         kept: list[Culprit] = []
-        for x in filter(self._persists, self._culprits.values()):
-            leader = next((y for y in kept if y.latest.site == x.latest.site or y.leads(x)), None)
-            if leader:
+        lasting = filter(self._persists, self._culprits.values())
+        for x in sorted(lasting, key=lambda x: not x.is_batch):
+            if leader := next((y for y in kept if covers(y, x)), None):
                 leader.compiles += x.compiles
+                leader.cache = leader.cache or x.cache
             else:
                 kept.append(x)
         return [x for x in kept if x.compiles.total()]
@@ -182,17 +240,22 @@ class _Tracer:
         if culprit := self._culprit(index, call, earlier):
             self._blamed[index] = culprit
             culprit.compiles[call.period] += call.compiles
+            if call.extends_a_cache:
+                culprit.cache = call
             if earlier and earlier[0] not in self._blamed:  # its first compile
                 self._blamed[earlier[0]] = culprit
                 first = self._calls[earlier[0]]
                 culprit.compiles[first.period] += first.compiles
         earlier.append(index)
+        for i, (_, shape) in enumerate(call.layout):
+            self._known.update((call.place, (i, axis), size) for axis, size in enumerate(shape))
 
 
 class ShapeLog:
     def __init__(self) -> None:
         self._seen: set[Hashable] = set()
         self._calls: list[_Call] = []
+        self._places: dict[Hashable, int] = {}
         self._makers = ByStorage[int]()
 
     def note(
@@ -215,7 +278,10 @@ class ShapeLog:
         sources = [made for x in inputs if (made := self._makers.get(x)) is not None]
         for x in outputs:
             self._makers.put(x, len(self._calls))
-        call = _Call(period, site(), what, layout, sources, compiles, reads_data)
+        library = library_function().partition(".")[0]
+        line, ranks = site(), tuple((dtype, len(shape)) for dtype, shape in layout)
+        place = self._places.setdefault((line, what, ranks), len(self._places))
+        call = _Call(period, line, what, layout, place, sources, compiles, reads_data, library)
         self._calls.append(call)
         return True
 

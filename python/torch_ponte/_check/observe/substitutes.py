@@ -1,4 +1,4 @@
-"""Other ways to write the common operators that a vendor's backend lacks."""
+"""Other ways to write the common operators that a vendor's backend lacks, and libraries' options."""
 
 from ..schema import Rule
 
@@ -36,6 +36,11 @@ _WORDS = {
     "max_pool2d_with_indices": "If the windows do not overlap, reshape and take amax.",
     "randperm": "Shuffle on the CPU, as a DataLoader does, and move each batch.",
 }
+_OPTIONS = {
+    "transformers._inner_training_loop transformers._run_epoch": (
+        "Pass logging_nan_inf_filter=False to TrainingArguments."
+    ),
+}
 
 
 def substitute_for(operator: str, rule: Rule | None) -> str | None:
@@ -45,3 +50,8 @@ def substitute_for(operator: str, rule: Rule | None) -> str | None:
     if name in EXPRESSIONS:
         return f"Write it along the lines of {EXPRESSIONS[name]}."
     return next((words for names, words in _WORDS.items() if name in names.split()), None)
+
+
+def option_against(function: str) -> str | None:
+    """How to stop one of a library's functions from reading a tensor at every step."""
+    return next((words for names, words in _OPTIONS.items() if function in names.split()), None)

@@ -7,7 +7,7 @@ import itertools
 from collections.abc import Hashable, Mapping
 
 from ..findings import Counts
-from ..schema import Step
+from ..schema import Step, finite
 
 OPTIMIZER_STEP, BACKWARD_PASS, MODEL_CALL = "optimizer step", "backward pass", "model call"
 
@@ -19,6 +19,9 @@ class Period:
     fallbacks: int = 0
     peak_bytes: int = 0
     matmul_flops: float = 0
+    streamed_bytes: int = 0
+    sent_bytes: float = 0
+    loss: float | None = None
 
 
 @dataclasses.dataclass
@@ -65,6 +68,7 @@ class Timeline:
         for end in ends:
             periods = self._periods[len(of_period) : end + 1]
             of_period += [len(steps)] * len(periods)
+            losses = [x.loss for x in periods if x.loss is not None]
             steps.append(
                 Step(
                     compiles=sum(x.compiles for x in periods),
@@ -72,6 +76,9 @@ class Timeline:
                     fallbacks=sum(x.fallbacks for x in periods),
                     peak_bytes=max(x.peak_bytes for x in periods),
                     matmul_flops=round(sum(x.matmul_flops for x in periods)),
+                    streamed_bytes=sum(x.streamed_bytes for x in periods),
+                    sent_bytes=round(sum(x.sent_bytes for x in periods)),
+                    loss=finite(sum(losses)) if losses else None,
                 )
             )
         of_period += [len(steps)] * (len(self._periods) - len(of_period))

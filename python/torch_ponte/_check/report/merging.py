@@ -1,9 +1,11 @@
 """One report from those of a program's processes."""
 
 import copy
+import statistics
 from collections.abc import Sequence
 
-from ..schema import RANKS, ChipReport, Ending, Finding
+from ..findings import precedence
+from ..schema import ChipReport, Ending, Finding
 from .verdict import peak_bytes
 
 # The ending that says most about the run comes first.
@@ -23,13 +25,18 @@ def _excess(report: ChipReport) -> float:
 
 
 def merged(reports: Sequence[ChipReport]) -> ChipReport:
-    """It has every process's findings and doubts, the worst drift, and the largest steps."""
-    workers = [x for x in reports if x["operators"]] or reports
+    """All findings and doubts, the worst drift, the largest steps and the mean loss."""
+    # A run that is not observed has steps, but counts no operators.
+    workers = [x for x in reports if x["operators"] or x["step_unit"]] or reports
     result = copy.deepcopy(max(workers, key=lambda x: (peak_bytes(x), x["operators"])))
     findings: dict[tuple[object, ...], Finding] = {}
     for report in sorted(reports, key=_excess, reverse=True):
         findings = {_identity(x): x for x in report["findings"]} | findings
-    result["findings"] = sorted(findings.values(), key=lambda x: RANKS.index(x["rank"]))
+    result["findings"] = sorted(findings.values(), key=precedence)
+    for i, step in enumerate(result["steps"]):
+        losses = (y["loss"] for x in workers for y in x["steps"][i : i + 1])
+        known = [x for x in losses if x is not None]
+        step["loss"] = statistics.fmean(known) if known else None
     result["drift"] = max(workers, key=_excess)["drift"]
     result["ending"] = min((x["ending"] for x in workers), key=_ENDINGS.index)
     result["incomplete"] = list(dict.fromkeys(x for y in workers for x in y["incomplete"]))

@@ -7,7 +7,7 @@ from importlib import resources
 import jinja2
 
 from ..schema import Document
-from . import charts, wording
+from . import charts, priorities, sections, wording
 
 
 def render(document: Document) -> str:
@@ -21,6 +21,8 @@ def render(document: Document) -> str:
         # The page's policy allows the style sheet with this hash, and nothing else.
         style_hash=base64.b64encode(hashlib.sha256(style.encode()).digest()).decode(),
         charts=charts,
+        priorities=priorities,
+        sections=sections,
         wording=wording,
     )
 

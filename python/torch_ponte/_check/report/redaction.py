@@ -139,6 +139,8 @@ class Secrets:
                 found[key] = hide(found[key])
         for reasons in (chip["not_checked"], chip["incomplete"]):
             reasons[:] = map(hide, reasons)
+        for graph in chip["compilation"]["graphs"] if chip["compilation"] else ():
+            graph["file"] = hide(graph["file"])
         if drift := chip["drift"]:
             for module in drift["modules"]:
                 module["name"], module["type"] = hide(module["name"]), hide(module["type"])

@@ -1,4 +1,4 @@
-"""The finished report: suppressions, the verdict, and its three forms."""
+"""The finished report: suppressions, the verdict, and its forms."""
 
 import html
 import importlib.metadata
@@ -13,7 +13,7 @@ from rich.console import Console
 from ..findings import NEVER_SUPPRESSED, NOWHERE, finding
 from ..schema import FORMAT, VERSION, ChipReport, Document, Finding, Rank, Verdict
 from ..settings import words_in
-from . import page, terminal
+from . import page, sarif, terminal
 from .verdict import DEFAULT_RANK, judge
 
 _COMMENT = re.compile(r"#\s*ponte:\s*ignore\s*(?:\[([^\]]*)\])?", re.IGNORECASE)
@@ -81,6 +81,10 @@ class Report:
     def html(self) -> str:
         """One page that needs no other file."""
         return page.render(self.data)
+
+    def sarif(self) -> str:
+        """The findings, for a service that shows them on a pull request."""
+        return json.dumps(sarif.log_of(self.data), indent=1) + "\n"
 
     def __repr__(self) -> str:
         text = io.StringIO()

@@ -9,6 +9,8 @@ from rich.text import Text
 
 from ..schema import ChipReport, Document, Drift, Finding
 from . import wording
+from .priorities import first_tasks
+from .sections import Section, sections_of
 
 _LONGEST_LIST = 10
 _LONGEST_CODE = 200
@@ -49,10 +51,16 @@ def _report(document: Document) -> _Blocks:
     if document["shapes_only"]:
         yield Text(wording.SHAPES_ONLY)
     for chip in document["chips"]:
-        for section in (_run, _findings, _drift, _capacity, _not_checked):
-            if blocks := list(section(chip)):
+        opening = (part(chip) for part in (_run, _findings, _drift))
+        for section in (*opening, *map(_section, sections_of(chip)), _not_checked(chip)):
+            if blocks := list(section):
                 yield _BLANK
                 yield from blocks
+    if tasks := first_tasks(document):
+        yield _BLANK
+        yield _heading("First things to do")
+        fixes = (f"{x.place}{': ' * bool(x.place)}{x.fix} ({x.chips})" for x in tasks)
+        yield _indented(_labelled([(f"{i}.", fix) for i, fix in enumerate(fixes, 1)], gap=1))
     yield _BLANK
 
 
@@ -148,18 +156,15 @@ def _remedy(remedy: wording.Remedy) -> _Blocks:
     yield _indented(_remark(remedy.outcome))
 
 
-def _capacity(chip: ChipReport) -> _Blocks:
-    estimates = wording.estimates(chip)
-    if not estimates:
-        return
-    yield _heading("Memory and work", wording.estimates_scope(chip))
-    yield _indented(Text(" ".join(f"{label}: {figure}." for label, figure in estimates)))
-    if chip["capacity"]:
-        table = _table("Chip", ">Published memory", ">Peak bfloat16 rate", "Fits")
-        for each in chip["capacity"]:
-            memory, rate = wording.size(each["memory_bytes"]), wording.work(each["bfloat16_flops"])
-            fit = _remark(wording.fit(each, chip))
-            table.add_row(Text(each["name"]), Text(memory), Text(f"{rate}/s"), fit)
+def _section(section: Section) -> _Blocks:
+    yield _heading(section.title, section.note)
+    for part in section.parts:
+        if isinstance(part, str):
+            yield _indented(Text(part))
+            continue
+        table = _table(*part.headers)
+        for row in part.rows:
+            table.add_row(*(Text(x) if isinstance(x, str) else _remark(x) for x in row))
         yield _indented(table)
 
 

@@ -18,6 +18,11 @@ def peak_bytes(chip: ChipReport) -> int:
     return max((step["peak_bytes"] for step in chip["steps"]), default=0)
 
 
+def fits_none(chip: ChipReport) -> bool:
+    sizes = [x["memory_bytes"] for x in chip["capacity"]]
+    return bool(sizes) and max(sizes) < peak_bytes(chip)
+
+
 def has_unreported_drift(chip: ChipReport) -> bool:
     """Over its limit with no finding, as in a report from before there were verdicts."""
     is_found = any(found["kind"] == "drift" for found in chip["findings"])
@@ -31,7 +36,7 @@ def _doubts(chip: ChipReport) -> list[str]:
     if chip["ending"] in CUT_SHORT:
         return [f"the program {CUT_SHORT[chip['ending']]}"]
     doubts = list(chip.get("incomplete", [NO_DRIFT] if chip["drift"] is None else []))
-    if chip["capacity"] and all(x["memory_bytes"] < peak_bytes(chip) for x in chip["capacity"]):
+    if fits_none(chip):
         doubts.append("it may not fit in memory")
     return list(dict.fromkeys(doubts))
 

@@ -9,18 +9,18 @@ from ..schema import (
     NOT_FINITE,
     RANKS,
     Advice,
-    Capacity,
     ChipReport,
     Document,
     Drift,
     Finding,
+    Graph,
     ModuleDrift,
     Rank,
     ResultDrift,
     Step,
     Verdict,
 )
-from .verdict import CUT_SHORT, has_unreported_drift, is_over, judge, peak_bytes
+from .verdict import CUT_SHORT, has_unreported_drift, is_over, judge
 
 # How good a piece of news is, which decides its colour.
 Tone = Literal["good", "warning", "bad"]
@@ -63,7 +63,7 @@ def printable(text: str) -> str:
 def readable(document: Document, encoding: str = "utf-8") -> Document:
     """A copy with short paths, whose every string is printable in that encoding.
 
-    An older report, which has no verdict, gets one."""
+    An older report gets a verdict, and the sections that it lacks are empty."""
 
     def copy(value: Any, key: str = "") -> Any:
         if isinstance(value, dict):
@@ -73,7 +73,7 @@ def readable(document: Document, encoding: str = "utf-8") -> Document:
         if not isinstance(value, str):
             return value
         if key == "file":
-            value = _short_path(value)
+            value = short_path(value)
         elif key == "code":
             value = value.strip()
         return printable(value).encode(encoding, "backslashreplace").decode(encoding)
@@ -81,10 +81,14 @@ def readable(document: Document, encoding: str = "utf-8") -> Document:
     result = cast(Document, copy(document))
     if "verdict" not in result:
         judge(result)
+    for chip in result["chips"]:
+        chip.setdefault("sizing", None)
+        chip.setdefault("losses", None)
+        chip.setdefault("compilation", None)
     return result
 
 
-def _short_path(file: str) -> str:
+def short_path(file: str) -> str:
     try:
         return str(PurePath(file).relative_to(os.getcwd()))
     except (ValueError, OSError):  # it is elsewhere, or the program removed the working directory
@@ -121,6 +125,10 @@ def size(count: int) -> str:
 
 def work(flops: int) -> str:
     return _scaled(flops, 1000, [f"{prefix}FLOP" for prefix in ("", *"kMGTPE")])
+
+
+def duration(seconds: float) -> str:
+    return _scaled(seconds * 1e9, 1000, ("ns", "us", "ms", "s"))
 
 
 def _scaled(value: float, base: int, units: Sequence[str]) -> str:
@@ -202,7 +210,7 @@ def suppressed(chip: ChipReport) -> list[Finding]:
     return [finding for finding in chip["findings"] if finding["is_suppressed"]]
 
 
-def location(finding: Finding) -> str:
+def location(finding: Finding | Graph) -> str:
     if not finding["file"]:
         return "(no source line)"
     return f"{finding['file']}:{finding['line']}" if finding["line"] else finding["file"]
@@ -278,17 +286,33 @@ def no_remedy(drift: Drift) -> str | None:
     return None
 
 
+def _raising(advice: Advice, software: str) -> tuple[list[str], list[str]]:
+    """The code that raises the precision, and the modules that it goes around, unless it is all."""
+    level, needed = advice["precision"], len(advice["modules"])
+    if 2 * needed > advice["candidates"] or not needed:
+        return [f'torch.set_float32_matmul_precision("{level}")'], []
+    code = [f'with torch.ponte.precision("{level}"):']
+    if software.startswith("TorchTPU"):
+        theirs = f"with torch.tpu.precision(torch.tpu.Precision.{level.upper()}):"
+        code = [f"{code[0]}  # on Ponte", f"{theirs}  # on TorchTPU"]
+    return code, advice["modules"]
+
+
+def precision_fix(advice: Advice, software: str) -> str:
+    code, modules = _raising(advice, software)
+    if not modules:
+        return f"Call {code[0]} at the start."
+    names = [*map(module_name, modules[:_WORST_MODULES])]
+    names += [f"{len(modules) - len(names):,} more"] * (len(modules) > len(names))
+    return f"Run {listed(names)} {code[-1].partition(':')[0]}."
+
+
 def remedy(advice: Advice, chip: ChipReport) -> Remedy:
-    level, needed, candidates = advice["precision"], len(advice["modules"]), advice["candidates"]
-    if 2 * needed > candidates or not needed:
-        action = "Run all of the program's matmuls at a higher precision:"
-        code, modules = [f'torch.set_float32_matmul_precision("{level}")'], []
-    else:
+    needed, candidates = len(advice["modules"]), advice["candidates"]
+    code, modules = _raising(advice, chip["software"])
+    action = "Run all of the program's matmuls at a higher precision:"
+    if modules:
         action = f"Run the matmuls in {'this' if needed == 1 else 'these'} at a higher precision:"
-        code, modules = [f'with torch.ponte.precision("{level}"):'], advice["modules"]
-        if chip["software"].startswith("TorchTPU"):
-            code.append(f"with torch.tpu.precision(torch.tpu.Precision.{level.upper()}):")
-            code = [f"{code[0]}  # on Ponte", f"{code[1]}  # on TorchTPU"]
     runs = counted(advice["runs"], "run")
     share = f"{needed:,} of the {counted(candidates, 'place')} with matmuls"
     errors = ", ".join(f"{name} {error(value)}" for name, value in advice["errors"].items())
@@ -300,35 +324,6 @@ def remedy(advice: Advice, chip: ChipReport) -> Remedy:
         search = f"It was raised in {share}, after a search of {runs}."
         outcome = Remark(f"That is not enough. A run that did so was still over: {errors}.", "bad")
     return Remedy(action, code, modules, search, outcome)
-
-
-# Memory and work
-
-
-def estimates(chip: ChipReport) -> list[tuple[str, str]]:
-    if not chip["steps"] or chip["ending"] == "idle":
-        return []
-    steps = chip["steps"][1:] or chip["steps"]
-    memory = size(max(step["peak_bytes"] for step in steps))
-    if memory != size(peak_bytes(chip)):
-        memory += f" ({size(peak_bytes(chip))} in warm-up)"
-    flops = [step["matmul_flops"] for step in steps]
-    least, most = work(min(flops)), work(max(flops))
-    matmuls = most if least == most else f"{least} to {most}"
-    return [("Peak memory", memory), ("Matmul work", matmuls)]
-
-
-def estimates_scope(chip: ChipReport) -> str:
-    if chip["step_unit"] is None:
-        return "estimates for the whole run"
-    return f"estimates for {'a steady' if len(chip['steps']) > 1 else 'the warm-up'} step"
-
-
-def fit(capacity: Capacity, chip: ChipReport) -> Remark:
-    share = peak_bytes(chip) / capacity["memory_bytes"]
-    if share > 1:
-        return Remark(f"no, {size(peak_bytes(chip) - capacity['memory_bytes'])} over", "bad")
-    return Remark("yes, under 1% used" if share < 0.01 else f"yes, {share:.0%} used", "good")
 
 
 # The verdict

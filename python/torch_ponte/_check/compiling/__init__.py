@@ -1,0 +1,1 @@
+"""`ponte check --compile`: a program's graphs, and what the chip's own compiler makes of them."""
