@@ -11,7 +11,7 @@ INSTALLED := build/installed
 TORCH_VERSIONS := 2.11 2.12 2.13 2.14 2.15 2.16
 NEWEST_TORCH := $(lastword $(TORCH_VERSIONS))
 
-.PHONY: demo test test-core test-host test-xla-cpu test-slow test-padding test-strict-neuron test-strict-tpu test-compile-chips test-collectives test-torchtitan conformance bench bench-products bench-scaling bench-distributed bench-emulation \
+.PHONY: demo test test-core test-host test-xla-cpu test-slow test-padding test-strict-neuron test-strict-tpu test-compile-chips test-check-chips test-collectives test-torchtitan conformance bench bench-products bench-scaling bench-distributed bench-emulation \
 	bench-importing bench-replay bench-layers bench-operators bench-padding bench-perplexity fuzz fuzz-sanitized fuzz-compiled fuzz-parsers soak test-kills test-install \
 	test-allocations test-arm wheel test-versions test-libraries test-architectures lint format clean
 
@@ -99,12 +99,15 @@ test-architectures: newest-libraries
 # where it stopped. CHIPS=h100 chooses a chip, and ARGS="everyday 'linalg.*'" or ARGS="--sample 20" a part.
 CHIPS ?= h100 tpu
 test-compile-chips: $(INSTALLED) $(CHIPS:%=build/chips/%/installed)
-	cmake -S . -B build/core -G Ninja -DPONTE_WERROR=ON
-	cmake --build build/core --target compile_ahead
 	status=0; for chip in $(CHIPS); do \
-		PYTHONPATH=tests:tests/models:tests/pjrt $(BIN)/python -m chips $$chip build/chips/$$chip \
-			build/core/tests/core/compile_ahead $(ARGS) || status=1; \
+		PYTHONPATH=tests:tests/models:tests/pjrt $(BIN)/python -m chips $$chip build/chips/$$chip $(ARGS) \
+			|| status=1; \
 	done; exit $$status
+
+# `ponte check --compile` with the H100's real compiler, and the 70-billion-parameter Llama.
+test-check-chips: $(INSTALLED) build/chips/h100/installed
+	H100_PACKAGES=$(abspath build/chips/h100/packages) PONTE_TARGET=host $(BIN)/python -m pytest -s \
+		tests/check/test_real_chips.py
 
 # These are large, and stay out of .venv, where JAX and PONTE_TARGET=auto would find them.
 INSTALL_APART = $(PIP) install --quiet --no-deps --upgrade --target $(@D)/packages

@@ -77,7 +77,7 @@ int64_t allocated_bytes() {
 
 void set_observer(const py::object &told, int chip) {
     observer() = told.is_none() ? py::object() : told;
-    chip_being_checked = told.is_none() ? nullptr : pn_chip_at(chip);
+    chip_being_checked = pn_chip_at(chip);
 }
 
 } // namespace

@@ -30,7 +30,7 @@ def finding(**changes):
 
 
 def step(**changes):
-    counts = {"compiles": 0, "host_reads": 1, "fallbacks": 0}
+    counts = {"compiles": 0, "host_reads": 1, "fallbacks": 0, "loss": None}
     return {**counts, "peak_bytes": 18 * GIB, "matmul_flops": 41 * 10**11, **changes}
 
 
@@ -165,6 +165,22 @@ def troubled_chip(**changes):
         rules=rules,
     )
     return {**chip, **changes}
+
+
+def sized_chip():
+    """It has every section that older reports lack, and fits no device."""
+    chip = troubled_chip(steps=[step(peak_bytes=200 * GIB)] * 3)
+    for each, fewest in zip(chip["capacity"], (None, 19), strict=False):
+        each |= {"fewest_devices": fewest, "least_seconds": {"compute": 0.2, "links": 1.5}}
+    chip["capacity"] = chip["capacity"][:2]
+    moved = {"name": "all_gather", "ranks": 8, "calls": 65, "bytes": 8 * GIB, "sent_bytes": 7 * GIB}
+    memory = {"parameters": 150 * GIB, "activations": 50 * GIB}
+    chip["sizing"] = {"ranks": 8, "is_sharded": True, "memory": memory, "collectives": [moved]}
+    curves = {name: [3.0, 2.5, 2.25] for name in ("chip", "reference", "second_seed")}
+    chip["losses"] = {**curves, "gap": 0.002, "seed_gap": 0.03, "limit": 0.03}
+    graph = {"file": "train.py", "line": 9, "operators": ["aten::mm"], "seconds": 2.5}
+    chip["compilation"] = {"graphs": [{**graph, "peak_bytes": 190 * GIB}], "refused": 0}
+    return chip
 
 
 def document(*chips, **changes):

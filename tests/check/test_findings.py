@@ -39,8 +39,10 @@ def test_narrowing_is_judged_by_value():
         (x.double() * 0.5).float()
         torch.full((2,), 0.1, device="ponte").double() + 0
 
-    assert found(checked(program, 1000)) == set()
+    on_ponte = ("fallback", "torch.ones_like(x.double())")  # which has no float64 there at all
+    assert found(checked(program, 1000)) == {on_ponte}
     assert found(checked(program, 2**31 + 1)) == {
+        on_ponte,
         ("int64", 'x.gather(0, torch.arange(3, device="ponte"))'),
         ("float64", "(x.double() * 0.5).float()"),
     }
@@ -73,7 +75,7 @@ def test_a_finding_says_whose_software_it_is_for():
 
     assert whose("tpu") == {"torch.linalg.qr(x)": ["Ponte's PJRT target"]}
     assert whose("trainium") == {
-        "x.sort()": ["TorchNeuron 2.33"],
+        "x.sort()": ["TorchNeuron 2.33", "Ponte's PJRT target"],
         "torch.linalg.qr(x)": ["TorchNeuron 2.33", "Ponte's PJRT target"],
     }
 
@@ -84,7 +86,9 @@ def test_a_substitute_gives_the_same_numbers_and_no_finding(name):
     if name == "multinomial":
         x = torch.tensor([[0.1, 0.6, 0.3]], device="ponte").expand(4000, 3).contiguous()
     substitute = eval(f"lambda: {substitutes.EXPRESSIONS[name]}", {**globals(), "x": x, "y": y})
-    assert all(not chip["findings"] for chip in torch_ponte.check(substitute).data["chips"])
+    findings = [x for chip in torch_ponte.check(substitute).data["chips"] for x in chip["findings"]]
+    # The advice says that this one is only for the vendor's backend.
+    assert [x["applies_to"] for x in findings] == [["Ponte's PJRT target"]] * (name == "sort")
     if name in ("bernoulli", "exponential", "multinomial"):
         expected = {"bernoulli": 0.5, "exponential": 1, "multinomial": 1.2}[name]
         assert substitute().float().mean().item() == pytest.approx(expected, abs=0.05)

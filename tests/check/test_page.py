@@ -180,7 +180,9 @@ def test_it_shows_inside_a_notebook_frame(browser):
 def test_nothing_is_capped_or_left_out():
     findings = [sample.finding(line=line, is_suppressed=line > 30) for line in range(1, 33)]
     source = page.render(sample.document(sample.troubled_chip(findings=findings)))
-    assert re.findall(r"train\.py:(\d+)", source) == [str(line) for line in range(1, 33)]
+    assert re.findall(r"train\.py:(\d+)", source) == [
+        str(line) for line in (1, 2, 3, *range(1, 33))
+    ]
     assert all(module["name"] in source for module in sample.modules(24))
     for text in ("2 findings suppressed", ">inferred<", ">documented<", "the fewest found in 9"):
         assert text in source
@@ -214,3 +216,26 @@ def test_one_late_compile_shows_among_a_thousand_steps():
     pairs = zip(chart.bars, chart.columns, strict=True)
     shown = [column.tooltip for bar, column in pairs if bar.height >= 3]
     assert shown == ["Warm-up: 900 compiles", "Steps 692 to 701: 1 compile in all"]
+
+
+@pytest.mark.parametrize("width", [360, 1100])
+def test_it_opens_with_the_verdict_and_three_things_to_do(browser, width):
+    browser.open(page.render(sample.document(sample.sized_chip())), width)
+    fails, room, wrong = browser.each(".tasks li", "x.innerText")
+    assert sample.troubled_chip()["findings"][0]["fix"] in fails
+    assert "Run it on at least 19 devices" in room
+    assert "train.py:" in wrong
+    assert browser.evaluate("document.querySelector('.tasks').getBoundingClientRect().bottom") < 800
+    assert browser.evaluate("document.documentElement.scrollWidth") <= width
+    text = " ".join(browser.evaluate("document.body.innerText").split())
+    assert text.index("Verdict: fail") < text.index("First things to do")
+    for figures in ("19 1.5 s (links)", "all_gather 8 65 8 GiB 7 GiB", "peak memory is 190 GiB"):
+        assert figures in text
+    assert "A second seed's are 3.0e-2" in text
+
+
+def test_text_in_the_newer_sections_stays_text(browser):
+    browser.open(page.render(sample.with_text(sample.document(sample.sized_chip()), HOSTILE)))
+    assert browser.evaluate("window.ran") is None
+    assert browser.each("img, script, link", "x.tagName") == []
+    assert all(HOSTILE in x for x in browser.each(".tasks li", "x.textContent"))

@@ -140,7 +140,7 @@ def test_counts_set_the_warm_up_apart(unit, counts, expected):
 def test_long_lists_are_capped_and_suppressed_findings_only_counted():
     findings = [sample.finding(line=line, is_suppressed=line < 3) for line in range(1, 26)]
     text = words(sample.clean_chip(findings=findings))
-    assert re.findall(r"train\.py:(\d+)", text) == [str(line) for line in range(3, 13)]
+    assert re.findall(r"train\.py:(\d+)", text) == [str(line) for line in (*range(3, 13), 3, 4, 5)]
     assert "and 13 more in the JSON and HTML reports 2 findings suppressed." in text
     assert text.endswith("pass. On Trainium, 23 slowdowns.")
 

@@ -35,9 +35,6 @@ foreach(source ${fuzzers})
   target_link_libraries(${name} PRIVATE ponte_core ponte_c_settings)
 endforeach()
 
-add_executable(compile_ahead ../pjrt/compile_ahead.c)
-target_link_libraries(compile_ahead PRIVATE ponte_core ponte_c_settings)
-
 # Python compiles these as it runs. This copy keeps them under the warnings and the linter.
 file(GLOB bodies CONFIGURE_DEPENDS ../../examples/*.c)
 add_library(bodies OBJECT ${bodies})
@@ -51,7 +48,7 @@ target_link_libraries(wrong_plugin PRIVATE ponte_c_settings ${CMAKE_DL_LIBS})
 
 # The same goes for the strict plugins.
 if(PJRT_HEADERS)
-  file(GLOB strict_sources CONFIGURE_DEPENDS ../pjrt/strict/*.c)
+  file(GLOB strict_sources CONFIGURE_DEPENDS ../pjrt/strict/*.c ../check/fake_compiler.c)
   add_library(strict OBJECT ${strict_sources})
   target_include_directories(strict SYSTEM PRIVATE ${PJRT_HEADERS})
   target_compile_definitions(strict PRIVATE _GNU_SOURCE

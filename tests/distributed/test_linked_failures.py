@@ -81,7 +81,7 @@ def test_a_rank_that_runs_out_of_memory(ballast):
         dist.reduce(given, 0)
         torch.ponte.synchronize()
 
-    theirs = pytest.raises(RuntimeError, match="failed on rank 1 of its group: .*out of memory")
+    theirs = pytest.raises(RuntimeError, match=r"failed on rank 1 of its group: .*out of memory")
     with pytest.raises(torch.OutOfMemoryError) if rank else theirs:
         reduce()
     assert x[-1].item() == 1

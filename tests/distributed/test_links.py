@@ -1,4 +1,4 @@
-"""Every collective as a program on the plugin's devices, against what Gloo makes of the same call."""
+"""Every collective as a program on the plugin's devices, against Gloo's result."""
 
 import os
 import re

@@ -243,3 +243,28 @@ def test_a_sharded_checkpoint_opens_whole(tmp_path):
         state = new_model().to(device).state_dict()
         dcp.load(state, checkpoint_id=tmp_path / name)
         same(list(state.values()), [x.cpu() for x in expected], rtol=0, atol=0)
+
+
+@on_ranks(2)
+def test_attention_of_sharded_tensors():
+    mesh, attend = init_device_mesh("ponte", (2,)), nn.functional.scaled_dot_product_attention
+    cases = [(1, 4, None), (0, 4, None), (1, 2, (5, 5)), (1, 4, (2, 4, 5, 5)), (1, 1, (2, 1, 5, 5))]
+    for axis, key_heads, mask_shape in cases:
+        inputs = [
+            torch.randn(2, heads, 5, 8).requires_grad_() for heads in (4, key_heads, key_heads)
+        ]
+        mask = mask_shape and torch.randn(mask_shape)
+        options = {"is_causal": mask is None, "enable_gqa": True}
+        expected = attend(*inputs, mask, **options)
+        places = [[Shard(axis) if x.shape[axis] > 1 else Replicate()] for x in inputs]
+        shards = [
+            distribute_tensor(x.detach().to("ponte"), mesh, y)
+            for x, y in zip(inputs, places, strict=True)
+        ]
+        place = Shard(1) if mask_shape == (2, 4, 5, 5) else Replicate()
+        mask = mask_shape and distribute_tensor(mask.to("ponte"), mesh, [place])
+        result = attend(*(x.requires_grad_() for x in shards), mask, **options)
+        assert key_heads == 1 or result.placements == (Shard(axis),)
+        same(whole(result), expected)
+        gradients = torch.autograd.grad(result.square().sum(), shards)
+        same([*map(whole, gradients)], torch.autograd.grad(expected.square().sum(), inputs))

@@ -217,11 +217,10 @@ def test_transformers(name):
     compare(kind.from_config(config), make_inputs())
 
 
-@pytest.mark.parametrize("name", cases(["diffusion-UNet2DConditionModel"]))
-def test_diffusers(name):
+def diffusion_model(kind):
     import diffusers  # slow, so not for the runs that skip this
 
-    model = getattr(diffusers, name.partition("-")[2])(
+    model = getattr(diffusers, kind)(
         block_out_channels=(16, 32),
         down_block_types=("CrossAttnDownBlock2D", "DownBlock2D"),
         up_block_types=("UpBlock2D", "CrossAttnUpBlock2D"),
@@ -231,4 +230,9 @@ def test_diffusers(name):
         attention_head_dim=4,
     )
     inputs = {"sample": torch.randn(2, 4, 8, 8), "timestep": torch.tensor([3, 40])}
-    compare(model, inputs | {"encoder_hidden_states": torch.randn(2, 5, 16)})
+    return model, inputs | {"encoder_hidden_states": torch.randn(2, 5, 16)}
+
+
+@pytest.mark.parametrize("name", cases(["diffusion-UNet2DConditionModel"]))
+def test_diffusers(name):
+    compare(*diffusion_model(name.partition("-")[2]))

@@ -62,3 +62,7 @@ def named(name: str) -> Chip:
     ]
     effects, models = [x["effect"] for x in data["rules"]], [Model(**x) for x in data["models"]]
     return Chip(index, data["name"], data["software"], rules, effects, models, data["caveat"])
+
+
+def without_rules() -> Chip:
+    return next(chip for chip in map(named, names()) if not chip.rules)

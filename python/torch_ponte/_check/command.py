@@ -16,7 +16,7 @@ from .compiling.compiler import Compiler, Unavailable
 from .compiling.graphs import written_in
 from .compiling.outcomes import compile_into
 from .drift import losses
-from .findings import NOWHERE, finding, precedence
+from .findings import finding, precedence
 from .report import terminal, wording
 from .report.redaction import Secrets, command_line
 from .report.report import Report
@@ -61,7 +61,8 @@ class _Check:
             fix = "Look at the modules with the largest own error."
             if chips.named(settings.chip).rule_with("splits_products"):
                 fix = 'Call torch.set_float32_matmul_precision("highest") at the start.'
-            report["findings"].append(finding("drift", NOWHERE, message, fix, [report["software"]]))
+            site = report["steps"][-1]["loss_file"], report["steps"][-1]["loss_line"]
+            report["findings"].append(finding("drift", site, message, fix, [report["software"]]))
 
     def _compile(self, report: ChipReport, settings: Settings) -> None:
         with contextlib.closing(Compiler(chips.named(settings.chip).index)) as compiler:

@@ -2,8 +2,10 @@
 
 import dataclasses
 import linecache
+import re
 
 from .schema import RANKS, Finding, Rank, Rule
+from .settings import words_in
 
 Site = tuple[str, int]  # a file and a line
 
@@ -32,6 +34,7 @@ NO_KNOWN_FIX = "It is the library's own code, and Ponte knows of no option that 
 # Only their order of size matters: they rank a program's slowdowns, and are never shown.
 _TYPICAL_SECONDS = {"recompile": 1, "fallback": 2e-3, "host-read": 5e-4, "copy": 5e-5}
 _STEPS_OF_A_RUN = 1000
+_COMMENT = re.compile(r"#\s*ponte:\s*ignore\s*(?:\[([^\]]*)\])?", re.IGNORECASE)
 
 
 @dataclasses.dataclass
@@ -65,6 +68,7 @@ def finding(
         per_step=counts.per_step,
         afterwards=counts.afterwards,
         is_suppressed=False,
+        also_at=[],
     )
 
 
@@ -75,3 +79,9 @@ def precedence(found: Finding) -> tuple[int, float]:
         found["warm_up"] + found["afterwards"] + _STEPS_OF_A_RUN * sum(later) / (len(later) or 1)
     )
     return RANKS.index(found["rank"]), -count * _TYPICAL_SECONDS.get(found["kind"], 0)
+
+
+def is_ignored_by(code: str, kind: str) -> bool:
+    """Whether a comment in that line suppresses that kind."""
+    comment = _COMMENT.search(code)
+    return comment is not None and (comment[1] is None or kind in words_in(comment[1]))

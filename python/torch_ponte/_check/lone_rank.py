@@ -40,6 +40,13 @@ def fake_group(rank: int, size: int) -> Any:
     return group
 
 
+def finished_work(results: list[torch.Tensor]) -> Any:
+    """In place of a fake group's, whose future lacks the tensors that DDP takes from it."""
+    future = torch.futures.Future[list[torch.Tensor]]()
+    future.set_result(results)
+    return torch._C._distributed_c10d._create_work_from_future(future)
+
+
 def fake_every_group(ranks: int) -> None:
     """Whichever backend the program names, since a real one would wait for the other ranks."""
     c10d: Any = dist.distributed_c10d

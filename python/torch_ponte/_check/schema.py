@@ -22,6 +22,11 @@ def finite(number: float) -> float:
     return number if abs(number) < NOT_FINITE else NOT_FINITE
 
 
+class Line(TypedDict):
+    file: str
+    line: int
+
+
 class Finding(TypedDict):
     rank: Rank
     kind: str  # what a suppression names
@@ -37,6 +42,7 @@ class Finding(TypedDict):
     per_step: list[int]
     afterwards: int
     is_suppressed: bool
+    also_at: list[Line]  # others with the same cause. Older reports lack it
 
 
 class Step(TypedDict):
@@ -49,6 +55,8 @@ class Step(TypedDict):
     streamed_bytes: int  # the least that must pass to or from the chip's memory
     sent_bytes: int  # to other ranks, by a ring
     loss: float | None  # the sum of those that backward() was called on
+    loss_file: str  # of the last such call
+    loss_line: int
 
 
 class ResultDrift(TypedDict):

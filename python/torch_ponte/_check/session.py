@@ -100,10 +100,14 @@ class Session:
         hooks = Hooks(self._observer, self._settings.steps, self._on_step)
         with contextlib.ExitStack() as stack:
             stack.enter_context(hooks.installed(shapes_only))
+            stack.enter_context(self._observer.collectives.installed())
+            stack.callback(_bridge.set_observer, None, _bridge.NO_CHIP)
+            if self._settings.purpose in ("reference", "second seed"):
+                # An emulation takes other paths, which draw other random numbers.
+                _bridge.set_observer(None, chips.without_rules().index)
             if self._settings.purpose != "emulation":
                 yield
                 return
-            stack.enter_context(self._observer.collectives.installed())
             stack.enter_context(self._observer.batches.installed())
             # So that a bad index is raised at its own line.
             stack.enter_context(_device.eager_mode("debug"))
@@ -111,7 +115,6 @@ class Session:
                 _bridge.set_shapes_only(True)
                 stack.callback(_bridge.set_shapes_only, False)
             _bridge.set_observer(self._observer, self._chip.index)
-            stack.callback(_bridge.set_observer, None, _bridge.NO_CHIP)
             yield
 
     def returned(self, value: object) -> None:

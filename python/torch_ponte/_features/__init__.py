@@ -24,6 +24,7 @@ def _install_for_device_tensors() -> None:
         fork_rng,
         jagged,
         printing,
+        sharded_attention,
         varlen_attention,
     )
 
@@ -34,3 +35,4 @@ def _install_for_device_tensors() -> None:
     when_imported("torch.nn.modules.linear_cross_entropy_options", chunked_loss.install)
     when_imported("torch.nested._internal.ops", jagged.install)
     when_imported("torch.nn.attention.varlen", varlen_attention.install)
+    when_imported("torch.distributed.tensor", sharded_attention.install)

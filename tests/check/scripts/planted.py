@@ -34,7 +34,7 @@ for step in range(1000):
     hashes.sum()  # int64: trainium
     (hashes + 1) // 2**20 + tokens.sum()
     torch.dot(counts, torch.ones_like(counts))  # integer-sum: trainium
-    clock + 1  # float64: trainium
+    clock + 1  # float64: trainium, fallback: trainium
     likelihood * likelihood  # float64: tpu trainium
     scores.clamp(min=0)  # nan: trainium
     table.clamp(min=0).max()

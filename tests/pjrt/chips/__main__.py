@@ -15,7 +15,12 @@ from pathlib import Path
 
 import strict
 
-from .compilers import CHIPS, COMPILED, Compiler
+COMPILED = "compiled"
+# Each one's strict plugin, and its real one below the folder that its packages are installed in.
+CHIPS = {
+    "h100": ("cuda", "jax_plugins/xla_cuda13/xla_cuda_plugin.so"),
+    "tpu": ("tpu", "libtpu/libtpu.so"),
+}
 
 
 def _parse():
@@ -23,7 +28,6 @@ def _parse():
     add = parser.add_argument
     add("chip", choices=CHIPS)
     add("folder", type=Path, help="the chip's plugin is installed in its `packages`")
-    add("compile_ahead", help="the path of that program")
     add(
         "names", nargs="*", help="entries, models or globs: sort 'nn.*' 'text-*' 'ranks-*' everyday"
     )
@@ -70,6 +74,16 @@ def _record(parser, options, graphs):
     return is_complete
 
 
+def _real_compiler(chip, folder):
+    from torch_ponte._check import chips
+    from torch_ponte._check.compiling.compiler import Compiler
+
+    launcher = ["env", f"PYTHONPATH={folder / 'packages'}"]
+    if chip == "tpu":
+        launcher[:0] = [Path(__file__).parents[1] / "isolate_libtpu.sh", folder / "logs"]
+    return Compiler(chips.named(chip).index, launcher)
+
+
 def _compile(compiler, graphs, verdicts):
     """Returns the verdict on each graph. A file's name is the hash of its module and options."""
     modules = {path.stem: path for path in sorted(graphs.glob("*/*.mlir"))}
@@ -78,27 +92,29 @@ def _compile(compiler, graphs, verdicts):
         if not (verdicts / name).exists():
             if sys.stderr.isatty():
                 print(f"compiling {i + 1} of {len(modules)}", end="\r", file=sys.stderr)
-            (verdicts / name).write_text(compiler.verdict_on(module))
+            (verdicts / name).write_text(
+                " ".join(compiler.compile(module).error.split()) or COMPILED
+            )
     compiler.close()
     return {module: (verdicts / name).read_text() for name, module in modules.items()}
 
 
 def main():
     parser, options = _parse()
-    chip, folder = CHIPS[options.chip], options.folder.absolute()
-    plugin = folder / "packages" / chip.plugin
+    (vendor, library), folder = CHIPS[options.chip], options.folder.absolute()
+    plugin = folder / "packages" / library
     if not plugin.exists():
         print(f"{options.chip}: SKIPPED, because there is no {plugin}")
         return 0
     graphs = folder / "graphs" / _digest_of_ponte()
     with tempfile.TemporaryDirectory() as scratch:
-        recorder = strict.build(chip.vendor, scratch)
+        recorder = strict.build(vendor, scratch)
         os.environ.update(
             PONTE_TARGET=str(recorder), PONTE_CACHE_DIR=scratch, PONTE_FALLBACK="allow"
         )
         is_complete = _record(parser, options, graphs)
 
-    compiler = Compiler(chip, options.compile_ahead, folder / "packages", folder)
+    compiler = _real_compiler(options.chip, folder)
     verdicts = _compile(compiler, graphs, folder / "verdicts" / str(plugin.stat().st_size))
     for module, verdict in verdicts.items():
         if verdict != COMPILED:

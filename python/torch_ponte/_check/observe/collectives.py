@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import torch
 import torch.distributed as dist
 
-from ..lone_rank import fake_group
+from ..lone_rank import fake_group, finished_work
 from ..schema import Collective
 from ..tensors import tensors_in
 from ..untraced import unobserved, untraced
@@ -82,9 +82,12 @@ class CollectiveLog:
         if self._shapes_only and max(x.numel() for x in tensors) > _MOST_REAL_ELEMENTS:
             group = fake_group(group.rank(), group.size())
             args = (*args[:place], group.boxed(), *args[place + 1 :])
-        is_fake = group._get_backend(tensors[0].device).name() == "fake"
-        with unobserved() if is_fake else contextlib.nullcontext():
+        if group._get_backend(tensors[0].device).name() != "fake":
             return op.redispatch(keys, *args, **kwargs)
+        with unobserved():
+            result = op.redispatch(keys, *args, **kwargs)
+        work = finished_work(list(tensors_in(args[0]))).boxed()
+        return (result[0], work) if isinstance(result, tuple) else work
 
     @contextlib.contextmanager
     def installed(self) -> Iterator[None]:

@@ -3,11 +3,13 @@
 import collections
 import dataclasses
 import functools
+import linecache
+from collections.abc import Hashable
 
 from ..chips import PONTE, Chip
-from ..findings import NO_KNOWN_FIX, Site, finding
-from ..schema import Finding, Rule
-from .substitutes import option_against, substitute_for
+from ..findings import NO_KNOWN_FIX, Site, finding, is_ignored_by
+from ..schema import Finding, Line, Rule
+from .substitutes import forward_name, option_against, substitute_for
 from .timeline import Steps
 
 # Below this, a change to a float64 is in bits that few programs could rely on.
@@ -68,7 +70,7 @@ OF_EFFECT = {
     "drops_nan": Hazard(
         "nan",
         "{what} turned a NaN into a number. {statement}",
-        "Test with isnan before it, or keep the NaN with torch.where(x.isnan(), x, result).",
+        "Test with isnan, replace each NaN before it, and put them back with torch.where.",
         0,
     ),
     "skips_checks": Hazard(
@@ -113,39 +115,62 @@ def of_read_in(function: str) -> Hazard:
     )
 
 
+# A program's float64 is one cause, however many lines compute with it.
+_NO_FLOAT64 = Hazard(
+    "fallback",
+    "The chip has no float64, so Ponte runs {what} and any other operator on one on the CPU.",
+    "Use float32, or set PONTE_NARROW=float64 to compute it as that.",
+    holds_for_vendor=False,
+    holds_for_ponte=True,
+)
+_WITHOUT_SORTING = "Use max or argmax if one element is enough, or take it out of the step."
+
+
 @functools.cache
 def of_refusal(reason: str) -> Hazard:
     """For an operator that Ponte's own target for the chip would run on the CPU."""
-    fix = "Write it with operators that `ponte ops` lists as native, or take it out of the step."
     if "f64" in reason or "float64" in reason:
-        fix = "Use float32, or set PONTE_NARROW=float64 to compute it as that."
-    elif "sort" in reason:
-        fix = "Use max or argmax if one element is enough, or take it out of the step."
+        return _NO_FLOAT64
+    fix = "Write it with operators that `ponte ops` lists as native, or take it out of the step."
     reason = reason.replace("{", "{{").replace("}", "}}")
     message = f"Ponte runs {{what}} on the CPU, because {reason}."
-    return Hazard("fallback", message, fix, holds_for_vendor=False, holds_for_ponte=True)
+    fix = _WITHOUT_SORTING if "sort" in reason else fix
+    return dataclasses.replace(_NO_FLOAT64, message=message, fix=fix)
+
+
+def on_both(vendors: Hazard, pontes: Hazard) -> Hazard | None:
+    """One for an operator that falls back on both backends, unless Ponte's cause is another."""
+    if pontes is _NO_FLOAT64:
+        return None
+    fix = pontes.fix if pontes.fix == _WITHOUT_SORTING else vendors.fix
+    return dataclasses.replace(vendors, fix=fix, holds_for_ponte=True)
 
 
 @dataclasses.dataclass
 class _Tally:
+    hazard: Hazard
     what: str
     rule: Rule | None
     is_in_module: bool
     size: float = 0
+    sites: dict[Site, None] = dataclasses.field(default_factory=dict)  # in order
     readers: dict[str, None] = dataclasses.field(default_factory=dict)  # of a library, in order
     by_period: collections.Counter[int] = dataclasses.field(default_factory=collections.Counter)
 
 
 def _matters(kind: str, tally: _Tally, steps: Steps) -> bool:
     """A read or a copy costs little unless it goes on, or is in the middle of a model."""
-    if kind not in ("host-read", "copy") or len(tally.by_period) > 1 or tally.is_in_module:
+    if kind not in ("host-read", "copy") or len(tally.by_period) > 1:
         return True
-    return steps.unit is None and (kind == "copy" or tally.by_period.total() >= _MANY_READS)
+    if tally.is_in_module:
+        return len(steps.steps) < 3  # or it would have come again
+    is_unasked_copy = kind == "copy" and tally.what != "aten::clone"
+    return steps.unit is None and (is_unasked_copy or tally.by_period.total() >= _MANY_READS)
 
 
 class HazardLog:
     def __init__(self) -> None:
-        self._tallies: dict[tuple[Hazard, Site, str], _Tally] = {}
+        self._tallies: dict[Hashable, _Tally] = {}
 
     def note(
         self,
@@ -157,10 +182,14 @@ class HazardLog:
         rule: Rule | None,
         is_in_module: bool,
     ) -> bool:
-        """Whether it is new. A line has one of each hazard, but for missing operators."""
-        key = hazard, site, what if hazard.kind in ("unsupported", "fallback") else ""
+        """Whether it is new. A missing operator is one cause wherever it is, with its gradient."""
+        key: Hashable = hazard, site
+        if hazard.kind in ("unsupported", "fallback"):
+            operator = "" if hazard is _NO_FLOAT64 else forward_name(what)
+            key = hazard, operator, is_ignored_by(linecache.getline(*site), hazard.kind)
         is_new = key not in self._tallies
-        tally = self._tallies.setdefault(key, _Tally(what, rule, is_in_module))
+        tally = self._tallies.setdefault(key, _Tally(hazard, what, rule, is_in_module))
+        tally.sites[site] = None
         tally.by_period[period] += 1
         if hazard.message == _READ_IN_A_LIBRARY.message:
             tally.readers[what] = None
@@ -171,14 +200,18 @@ class HazardLog:
 
     def findings(self, chip: Chip, steps: Steps) -> list[Finding]:
         found = []
-        for (hazard, site, _), tally in self._tallies.items():
+        for tally in self._tallies.values():
+            hazard, (site, *others) = tally.hazard, tally.sites
             if not _matters(hazard.kind, tally, steps):
                 continue
             counts, fix = steps.count(tally.by_period), hazard.fix
-            if hazard.holds_for_vendor and hazard.kind in ("unsupported", "fallback"):
-                fix = substitute_for(tally.what, tally.rule) or fix
+            is_missing = hazard.holds_for_vendor and hazard.kind in ("unsupported", "fallback")
+            if is_missing and (substitute := substitute_for(tally.what, tally.rule)):
+                # A substitute for sorting sorts too, where Ponte's target cannot.
+                fix = substitute + f" For {PONTE}: {fix}" * (fix == _WITHOUT_SORTING)
             statement = tally.rule["statement"] if tally.rule else ""
             message = hazard.message.format(what=tally.what, size=tally.size, statement=statement)
             whose = [chip.software] * hazard.holds_for_vendor + [PONTE] * hazard.holds_for_ponte
             found.append(finding(hazard.kind, site, message, fix, whose, counts, tally.rule))
+            found[-1]["also_at"] = [Line(file=file, line=line) for file, line in others]
         return found

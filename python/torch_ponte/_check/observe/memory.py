@@ -16,7 +16,8 @@ from ..tensors import is_ours
 PARAMETERS, GRADIENTS, OPTIMIZER = "parameters", "gradients", "optimizer state"
 GATHERED, COMMUNICATION = "gathered parameters", "communication buffers"
 ACTIVATIONS, TEMPORARIES = "activations", "the optimizer's temporaries"
-STATE = (PARAMETERS, GRADIENTS, OPTIMIZER, TEMPORARIES)
+UNKNOWN = "tensors from before any model or optimizer ran"
+STATE = (PARAMETERS, GRADIENTS, OPTIMIZER, TEMPORARIES, UNKNOWN)
 
 # Finding the parts walks every parameter, so it waits until the peak has grown by this much.
 _GROWTH = 1.02
@@ -116,7 +117,7 @@ class MemoryLog:
             moment.parts[TEMPORARIES] += temporaries
             moment.sharded_bytes += temporaries * self.is_sharded
             rest -= temporaries
-        moment.parts[ACTIVATIONS] += rest
+        moment.parts[ACTIVATIONS if self._parameters else UNKNOWN] += rest
 
     def _keep(self, phase: str, moment: Moment) -> None:
         if phase not in self.moments or moment.parts.total() >= self.moments[phase].parts.total():
@@ -125,6 +126,7 @@ class MemoryLog:
     def note(self, total: int, is_in_backward: bool) -> None:
         is_stepping = self._activations_at_step is not None
         phase = "step" if is_stepping else "backward" if is_in_backward else "forward"
+        phase = phase if self._parameters else "start"
         fullest = self.moments.get(phase)
         if not fullest or total > _GROWTH * fullest.walked_at:
             self.moments[phase] = self._walk(total)

@@ -26,6 +26,7 @@ from .collectives import CollectiveLog
 from .hazards import Hazard, HazardLog
 from .memory import MemoryLog
 from .recompiles import BATCH, ShapeLog
+from .substitutes import forward_name
 from .timeline import Timeline
 
 _LEAST_COPIED_ELEMENTS = 4096
@@ -92,6 +93,7 @@ class Observer:
         self.taping, self.memory, self.batches = Taping(), MemoryLog(), BatchLog()
         self.collectives = CollectiveLog(settings.shapes_only, self._communicates)
         self.operators = 0
+        self._forward_sites: dict[str, Site] = {}  # where a missing gradient can be mended
         self.has_compiled_graphs = self.has_floats = False
         # Parameters that only shapes-only has put on the device, until a model is first called.
         self.borrowed: ByStorage[bool] | None = ByStorage() if settings.shapes_only else None
@@ -135,11 +137,13 @@ class Observer:
         if self._settings.has_real_numbers and self._settings.purpose != "graphs":
             with unobserved():
                 losses = [x.item() for x in roots if x.numel() == 1 and x.is_floating_point()]
-            self.timeline.now.loss = sum(losses) if losses else None
+            if losses:
+                self.timeline.now.loss, self.timeline.now.loss_site = sum(losses), user_line()
 
     def _note_copies(self, begun: _Begun, rule: Rule) -> None:
         """Only where the user can do something about it. A product takes a transpose as it is."""
-        if not begun.is_called_directly or self.taping.owner == BACKWARD:
+        is_attention = "attention" in begun.name  # whose heads are always transposed
+        if not begun.is_called_directly or is_attention or self.taping.owner == BACKWARD:
             return
         inputs = begun.inputs
         if begun.name.removeprefix("aten::") in _PRODUCTS:
@@ -149,17 +153,25 @@ class Observer:
 
     def _note_rules(self, begun: _Begun, changes: dict[int, float], refusal: str) -> None:
         """`refusal` is why Ponte's own target for the chip would run it on the CPU, if it would."""
+        line = (
+            self._forward_sites.get(forward_name(begun.name))
+            if self.taping.is_in_backward
+            else None
+        )
+        site = (lambda: line) if line else _site
+        pontes = hazards.of_refusal(refusal) if refusal else None
         for index, change in changes.items():
             effect, rule = self._chip.effects[index], self._chip.rules[index]
             self.timeline.now.fallbacks += effect == "falls_back"
             if effect == "copies_strided_inputs":
                 self._note_copies(begun, rule)
             elif hazard := hazards.OF_EFFECT.get(effect):
-                if effect == "falls_back" and refusal:
-                    hazard, refusal = dataclasses.replace(hazard, holds_for_ponte=True), ""
-                self._note(hazard, begun.name, change, rule)
-        if refusal:
-            self._note(hazards.of_refusal(refusal), begun.name)
+                if effect == "falls_back" and pontes and (both := hazards.on_both(hazard, pontes)):
+                    hazard, pontes = both, None
+                is_missing = effect in ("raises", "falls_back")
+                self._note(hazard, begun.name, change, rule, site if is_missing else _site)
+        if pontes:
+            self._note(pontes, begun.name, site=site)
 
     # The bridge calls the rest.
 
@@ -197,6 +209,10 @@ class Observer:
             begun.tape.end(begun.call, outputs, flops, reads > 0)
             self.taping.trim()
         self._note_memory()
+        if (
+            name := forward_name(begun.name)
+        ) not in self._forward_sites and not self.taping.is_in_backward:
+            self._forward_sites[name] = _site()
         self._note_rules(begun, changes, refusal)
         effects = {self._chip.effects[index] for index in changes}
         if reads and not fell_back and "falls_back" not in effects:

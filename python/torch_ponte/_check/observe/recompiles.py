@@ -24,6 +24,7 @@ BATCH = "batch"  # the upload of what a DataLoader made
 _COMPARED_LAYOUTS = 64
 _PREFETCHED_BATCHES = 2
 _SHOWN_SIZES = 6
+_MOST_BUCKETS, _LEAST_BUCKET = 4, 8  # that the advice proposes, and so are no finding
 _NEARLY_ALWAYS = 0.7
 _TOKENS_ON_THE_CPU = "Leave the prompt on the CPU, so that generate() extends the tokens there."
 _FIXED_GENERATION = (
@@ -137,7 +138,7 @@ class Culprit:
                 "and mask the rest."
             )
         sizes = self.sizes
-        width = max(8, 1 << (max(sizes) // 2 - 1).bit_length())
+        width = max(_LEAST_BUCKET, 1 << (-(-max(sizes) // _MOST_BUCKETS) - 1).bit_length())
         buckets = sorted({-(-max(size, 1) // width) * width for size in sizes})
         where = "in the collate function" if self.is_batch else "on the CPU"
         return (
@@ -212,9 +213,11 @@ class _Tracer:
         return next((x for x in current if any(map(x.explains, sizes))), None)
 
     def _persists(self, culprit: Culprit) -> bool:
+        sizes = set(culprit.sizes) - {1}  # a prompt and its tokens are no variety
+        if len(sizes) <= _MOST_BUCKETS and not any(size % _LEAST_BUCKET for size in sizes):
+            return False
         if self._has_turns:
-            is_varied = len(set(culprit.sizes) - {1}) > 2  # a prompt and its tokens are not
-            return is_varied and len(set(map(self._turn, culprit.changes))) > 1
+            return len(sizes) > 2 and len(set(map(self._turn, culprit.changes))) > 1
         return len(set(culprit.sizes)) >= _LEAST_SIZES_WITHOUT_STEPS
 
     def culprits(self) -> list[Culprit]:

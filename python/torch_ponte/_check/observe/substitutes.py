@@ -1,4 +1,4 @@
-"""Other ways to write the common operators that a vendor's backend lacks, and libraries' options."""
+"""Other ways to write the operators that a vendor's backend lacks, and libraries' options."""
 
 from ..schema import Rule
 
@@ -33,7 +33,9 @@ _WORDS = {
     "huber_loss smooth_l1_loss": "Write its two branches with torch.where.",
     "kthvalue median": "Take the last of x.topk(k, largest=False).",
     "leaky_relu": "Write it as torch.where(x > 0, x, slope * x).",
-    "max_pool2d_with_indices": "If the windows do not overlap, reshape and take amax.",
+    "max_pool2d_with_indices": (
+        "Pad with -inf, stack one strided slice for each position in a window, and take amax."
+    ),
     "randperm": "Shuffle on the CPU, as a DataLoader does, and move each batch.",
 }
 _OPTIONS = {
@@ -43,10 +45,15 @@ _OPTIONS = {
 }
 
 
+def forward_name(operator: str) -> str:
+    """The same for its in-place form and its gradient."""
+    return operator.removeprefix("aten::").removesuffix("_").removesuffix("_backward")
+
+
 def substitute_for(operator: str, rule: Rule | None) -> str | None:
     if rule and rule["name"] == "complex128":
         return "Use complex64, or do this part on the CPU."
-    name = operator.removeprefix("aten::").removesuffix("_").removesuffix("_backward")
+    name = forward_name(operator)
     if name in EXPRESSIONS:
         return f"Write it along the lines of {EXPRESSIONS[name]}."
     return next((words for names, words in _WORDS.items() if name in names.split()), None)

@@ -6,7 +6,7 @@ import dataclasses
 import itertools
 from collections.abc import Hashable, Mapping
 
-from ..findings import Counts
+from ..findings import NOWHERE, Counts, Site
 from ..schema import Step, finite
 
 OPTIMIZER_STEP, BACKWARD_PASS, MODEL_CALL = "optimizer step", "backward pass", "model call"
@@ -22,6 +22,7 @@ class Period:
     streamed_bytes: int = 0
     sent_bytes: float = 0
     loss: float | None = None
+    loss_site: Site | None = None
 
 
 @dataclasses.dataclass
@@ -69,6 +70,7 @@ class Timeline:
             periods = self._periods[len(of_period) : end + 1]
             of_period += [len(steps)] * len(periods)
             losses = [x.loss for x in periods if x.loss is not None]
+            site = next((x.loss_site for x in reversed(periods) if x.loss_site), NOWHERE)
             steps.append(
                 Step(
                     compiles=sum(x.compiles for x in periods),
@@ -79,6 +81,8 @@ class Timeline:
                     streamed_bytes=sum(x.streamed_bytes for x in periods),
                     sent_bytes=round(sum(x.sent_bytes for x in periods)),
                     loss=finite(sum(losses)) if losses else None,
+                    loss_file=site[0],
+                    loss_line=site[1],
                 )
             )
         of_period += [len(steps)] * (len(self._periods) - len(of_period))

@@ -137,8 +137,12 @@ class Secrets:
         for found in chip["findings"]:
             for key in ("file", "code", "message", "fix"):
                 found[key] = hide(found[key])
+            for other in found["also_at"]:
+                other["file"] = hide(other["file"])
         for reasons in (chip["not_checked"], chip["incomplete"]):
             reasons[:] = map(hide, reasons)
+        for step in chip["steps"]:
+            step["loss_file"] = hide(step["loss_file"])
         for graph in chip["compilation"]["graphs"] if chip["compilation"] else ():
             graph["file"] = hide(graph["file"])
         if drift := chip["drift"]:

@@ -4,26 +4,19 @@ import html
 import importlib.metadata
 import io
 import json
-import re
 from collections.abc import Collection
 
 import torch
 from rich.console import Console
 
-from ..findings import NEVER_SUPPRESSED, NOWHERE, finding
+from ..findings import NEVER_SUPPRESSED, NOWHERE, finding, is_ignored_by
 from ..schema import FORMAT, VERSION, ChipReport, Document, Finding, Rank, Verdict
-from ..settings import words_in
 from . import page, sarif, terminal
 from .verdict import DEFAULT_RANK, judge
 
-_COMMENT = re.compile(r"#\s*ponte:\s*ignore\s*(?:\[([^\]]*)\])?", re.IGNORECASE)
-
 
 def _is_suppressed(found: Finding, ignored: Collection[str]) -> bool:
-    comment = _COMMENT.search(found["code"])
-    is_by_comment = comment is not None and (
-        comment[1] is None or found["kind"] in words_in(comment[1])
-    )
+    is_by_comment = is_ignored_by(found["code"], found["kind"])
     return found["kind"] not in NEVER_SUPPRESSED and (is_by_comment or found["kind"] in ignored)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from urllib.parse import quote
 
 from ..findings import KINDS
-from ..schema import Document, Finding
+from ..schema import Document, Finding, Line
 from . import wording
 from .priorities import causes
 
@@ -18,7 +18,7 @@ def _plain(text: str) -> str:
     return re.sub(r"([][\\])", r"\\\1", wording.printable(text))
 
 
-def _locations(found: Finding) -> list[dict[str, Any]]:
+def _locations(found: Finding | Line) -> list[dict[str, Any]]:
     if not found["line"]:
         return []
     path = Path(wording.short_path(found["file"]))
@@ -36,6 +36,7 @@ def log_of(document: Document) -> dict[str, Any]:
                 "text": _plain(f"On {wording.listed(chips)}: {found['message']} {found['fix']}")
             },
             "locations": _locations(found),
+            "relatedLocations": [x for line in found["also_at"] for x in _locations(line)],
         }
         for found, chips in causes(document)
     ]

@@ -79,16 +79,15 @@ def _need(capacity: Capacity, sizing: Sizing) -> list[str | Remark]:
 
 def _capacity(chip: ChipReport) -> Iterator[str | Table]:
     sizing = chip["sizing"]
-    headers = ["Device", ">Memory", "Fits"]
-    headers += [">Fewest", ">Step, at best"] if sizing else [">Peak bfloat16 rate"]
-    yield Table(
-        headers,
-        [
-            [x["name"], size(x["memory_bytes"]), _fit(x, chip)]
-            + (_need(x, sizing) if sizing else [f"{work(x['bfloat16_flops'])}/s"])
-            for x in chip["capacity"]
-        ],
-    )
+    headers = ["Device", ">Memory", ">Peak bfloat16", "Fits"]
+    rows: list[list[str | Remark]] = [
+        [x["name"], size(x["memory_bytes"]), f"{work(x['bfloat16_flops'])}/s", _fit(x, chip)]
+        for x in chip["capacity"]
+    ]
+    if sizing:
+        headers += [">Fewest", ">Step, at best"]
+        rows = [row + _need(x, sizing) for row, x in zip(rows, chip["capacity"], strict=True)]
+    yield Table(headers, rows)
     if sizing:
         yield (
             "The fewest devices keep this batch on each. The time is a lower bound, from the "

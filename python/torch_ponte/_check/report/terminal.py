@@ -59,8 +59,11 @@ def _report(document: Document) -> _Blocks:
     if tasks := first_tasks(document):
         yield _BLANK
         yield _heading("First things to do")
-        fixes = (f"{x.place}{': ' * bool(x.place)}{x.fix} ({x.chips})" for x in tasks)
-        yield _indented(_labelled([(f"{i}.", fix) for i, fix in enumerate(fixes, 1)], gap=1))
+        rows = []
+        for number, task in enumerate(tasks, 1):
+            place = f"{task.place}, on" if task.place else "On"
+            rows += [(f"{number}.", f"{place} {task.chips}: {task.problem}"), ("", task.fix)]
+        yield _indented(_labelled(rows, gap=1))
     yield _BLANK
 
 

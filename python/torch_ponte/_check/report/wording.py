@@ -14,6 +14,7 @@ from ..schema import (
     Drift,
     Finding,
     Graph,
+    Line,
     ModuleDrift,
     Rank,
     ResultDrift,
@@ -38,6 +39,7 @@ _RANK_NOUNS: dict[Rank, str] = {
 }
 _TINY_ERROR = 1e-4  # well under one rounding to bfloat16, which is about 2e-3
 _WORST_MODULES = 5
+_OTHER_LINES = 4
 
 
 class Remark(NamedTuple):
@@ -210,7 +212,7 @@ def suppressed(chip: ChipReport) -> list[Finding]:
     return [finding for finding in chip["findings"] if finding["is_suppressed"]]
 
 
-def location(finding: Finding | Graph) -> str:
+def location(finding: Finding | Graph | Line) -> str:
     if not finding["file"]:
         return "(no source line)"
     return f"{finding['file']}:{finding['line']}" if finding["line"] else finding["file"]
@@ -221,7 +223,14 @@ def details(finding: Finding, chip: ChipReport) -> list[tuple[str, str]]:
     affects = listed(finding["applies_to"])
     if any(rule["name"] == finding["rule"] and not rule["is_documented"] for rule in chip["rules"]):
         affects += " (inferred, not documented)"
-    rows = [("Seen", frequency(finding, chip)), ("Affects", affects), ("Fix", finding["fix"])]
+    others = [*map(location, finding.get("also_at", []))]
+    others[_OTHER_LINES:] = [f"{len(others) - _OTHER_LINES:,} more"] * (len(others) > _OTHER_LINES)
+    rows = [
+        ("Also at", listed(others)),
+        ("Seen", frequency(finding, chip)),
+        ("Affects", affects),
+        ("Fix", finding["fix"]),
+    ]
     return [(label, text) for label, text in rows if text]
 
 
