@@ -12,6 +12,8 @@ def _folders(*paths: str) -> tuple[str, ...]:
 
 
 _OURS = _folders(os.path.dirname(torch.__file__), os.path.dirname(__file__))
+# These do only what their caller asks of a tensor.
+_TENSOR_METHODS = (_OURS[1], *(_OURS[0] + x for x in ("_tensor", "overrides", "utils/_device")))
 _INSTALLED = _OURS + _folders(*map(sysconfig.get_path, ("stdlib", "purelib", "platlib")))
 
 
@@ -40,10 +42,10 @@ def user_line(outside: str | None = None) -> tuple[str, int]:
     return users_own(lines) or ("<unknown>", 0)
 
 
-def library_function() -> str:
-    """Such as "transformers.generate", if a library and not the user's code has called PyTorch."""
-    frame = inspect.currentframe()
-    while frame is not None and frame.f_code.co_filename.startswith(_OURS):
+def library_function(counts_torch: bool) -> str:
+    """Such as "transformers.generate", if a library and not the user's code is asking for work."""
+    frame, skipped = inspect.currentframe(), _TENSOR_METHODS if counts_torch else _OURS
+    while frame is not None and frame.f_code.co_filename.startswith(skipped):
         frame = frame.f_back
     if frame is None or is_users(frame.f_code.co_filename):
         return ""

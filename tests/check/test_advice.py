@@ -242,6 +242,34 @@ def test_a_cache_of_ones_own_is_found_at_its_line():
     assert not of_kind("recompile", decode, False)
 
 
+def test_growing_tokens_are_found_where_they_grow_and_reading_the_result_is_no_finding():
+    def sample():
+        model = nn.Embedding(20, 8).to("ponte")
+        for _ in range(2):
+            tokens = ones(1, 3, dtype=torch.long)
+            for _ in range(12):
+                best = model(torch.arange(tokens.size(1), device="ponte"))[-1].argmax()
+                tokens = torch.cat((tokens, best.view(1, 1)), 1)
+            tokens.tolist()
+
+    [found] = checked(sample, chip="tpu")["findings"]
+    assert found["code"].startswith("tokens = torch.cat")
+
+
+def test_pytorchs_own_read_of_a_causal_mask():
+    layer = nn.TransformerEncoderLayer(8, 2, 8, batch_first=True)
+    encoder = nn.TransformerEncoder(layer, 1).to("ponte")
+    mask = nn.Transformer.generate_square_subsequent_mask(4, "ponte")
+
+    def run(options):
+        for _ in range(3):
+            encoder(ones(1, 4, 8), mask, **options)
+
+    [found] = of_kind("host-read", run, {})
+    assert "Pass is_causal" in found["fix"]
+    assert not of_kind("host-read", run, {"is_causal": True})
+
+
 class Cancelling(nn.Module):
     def __init__(self):
         super().__init__()

@@ -170,3 +170,39 @@ def test_a_function_with_no_modules_is_judged_by_what_it_returns():
     x = torch.randn(64, 64, device="ponte")
     (result,) = checked(torch.mm, x, x.T)["drift"]["results"]
     assert 5e-4 < result["error"] < 5e-3
+
+
+def test_any_kind_of_step_is_measured():
+    """Factories, tied weights, dropout, autocast, checkpoints, accumulation and two optimizers."""
+    from torch.utils.checkpoint import checkpoint
+
+    class Tied(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.embed, self.head = nn.Embedding(16, 32), nn.Linear(32, 16, bias=False)
+            self.block = nn.Sequential(nn.Linear(32, 32), nn.Dropout(), nn.GELU())
+            self.head.weight = self.embed.weight
+
+        def forward(self, tokens):
+            x = self.embed(tokens) + torch.randn(8, 32, device="ponte")
+            x = checkpoint(self.block, x, use_reentrant=False)
+            return self.head(checkpoint(self.block, x, use_reentrant=True))
+
+    def train(autocasts):
+        model = Tied().to("ponte")
+        optimizers = [torch.optim.AdamW(x.parameters()) for x in (model.embed, model.block)]
+        for batch in range(99):
+            with torch.autocast("ponte", torch.bfloat16, autocasts):
+                tokens = torch.arange(8, device="ponte")
+                loss = nn.functional.cross_entropy(model(tokens), tokens)
+            loss.backward()
+            for optimizer in optimizers * (batch % 2):
+                optimizer.step()
+                optimizer.zero_grad()
+
+    for autocasts, least, most in ((False, 0, 1e-5), (True, 1e-4, 5e-2)):
+        [chip] = torch_ponte.check(train, autocasts, chips="trainium").data["chips"]
+        errors = {x["name"]: x["error"] for x in chip["drift"]["results"]}
+        assert (chip["incomplete"], len(chip["steps"])) == ([], 5)
+        assert least < errors["gradients"] < most
+        assert least < errors["output"] < most

@@ -1,7 +1,7 @@
 """Running a test on several ranks that are threads of one process, each with a device of its own.
 
 XLA's CPU plugin runs collectives only among the devices of one client. So this is how the real
-programs are run with no chip. Only PyTorch's thread-local world is borrowed: the backend is Ponte's.
+programs are run with no chip. PyTorch lends only its thread-local world: the backend is Ponte's.
 """
 
 import datetime

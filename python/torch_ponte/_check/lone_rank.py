@@ -44,7 +44,7 @@ def finished_work(results: list[torch.Tensor]) -> Any:
     """In place of a fake group's, whose future lacks the tensors that DDP takes from it."""
     future = torch.futures.Future[list[torch.Tensor]]()
     future.set_result(results)
-    return torch._C._distributed_c10d._create_work_from_future(future)
+    return torch._C._distributed_c10d._create_work_from_future(future)  # type: ignore[attr-defined]
 
 
 def fake_every_group(ranks: int) -> None:
@@ -55,16 +55,17 @@ def fake_every_group(ranks: int) -> None:
     def new_fake_group(
         size: Any, rank: Any, members: Any, _: Any, *args: Any, **kwargs: Any
     ) -> Any:
+        # Each time, since importing PyTorch's own fake group registers it without this device.
+        dist.Backend.register_backend(
+            "fake",
+            lambda options, _: _fake_backend(options.group_rank, options.group_size),
+            extended_api=True,
+            devices=["cpu", DEVICE_TYPE],
+        )
         kwargs.pop("backend_options", None)
         return new_group(size, rank, members, dist.Backend("fake"), *args, **kwargs)
 
     def meet_nobody(_: str, rank: int = -1, size: int = -1, **__: Any) -> Iterator[Any]:
         yield dist.HashStore(), max(rank, 0), size if size > 0 else ranks
 
-    dist.Backend.register_backend(
-        "fake",
-        lambda options, _: _fake_backend(options.group_rank, options.group_size),
-        extended_api=True,
-        devices=["cpu", DEVICE_TYPE],
-    )
     c10d._new_process_group_helper, c10d.rendezvous = new_fake_group, meet_nobody

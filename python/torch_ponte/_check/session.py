@@ -217,7 +217,7 @@ class Session:
         for x in self._observer.shapes.culprits(steps):
             # Ponte's own target pads such a size by itself.
             whose, counts = [self._chip.software], steps.count(x.compiles)
-            yield finding("recompile", x.site, x.message(), x.fix(), whose, counts, rule)
+            yield finding("recompile", x.origin.site, x.message(), x.fix(), whose, counts, rule)
 
     def report(self) -> ChipReport:
         """Until it has an ending, the run counts as crashed."""

@@ -74,12 +74,12 @@ def _is_linked_collective(node: Node) -> bool:
         source = node.all_input_nodes[0]
         is_one_of_several = source.target is operator.getitem
         return _is_linked_collective(source.all_input_nodes[0] if is_one_of_several else source)
-    group = node.args[-1]
+    group: Any = node.args[-1]
     if isinstance(group, Node):
         group = next(_values(group))
         group = getattr(group, "real_obj", group)
     if isinstance(group, str):
-        group = torch._C._distributed_c10d._resolve_process_group(group)
+        group = torch._C._distributed_c10d._resolve_process_group(group)  # type: ignore[arg-type]
     is_group = isinstance(group, torch.distributed.ProcessGroup)
     return (
         name_of(node.target).startswith(_RECORDED_COLLECTIVES)

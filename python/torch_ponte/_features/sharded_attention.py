@@ -1,4 +1,4 @@
-"""Attention of DTensors. PyTorch knows how to shard each GPU's kernel, but not the one used here."""
+"""Attention of DTensors. PyTorch can shard each GPU's kernel, but not the one used here."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ import torch
 
 
 def _strategies(results: int, args: Any, mask: Any) -> list[tuple[list[Any], list[Any]]]:
-    """Every tensor has its batch along axis 0 and its heads along axis 1, unless it is broadcast."""
+    """Every tensor has its batch along axis 0 and its heads along axis 1. A mask broadcasts."""
     from torch.distributed.tensor import Replicate, Shard
 
     tensors = [x for x in args if hasattr(x, "mesh")]

@@ -91,7 +91,7 @@ class CollectiveLog:
 
     @contextlib.contextmanager
     def installed(self) -> Iterator[None]:
-        library = torch.library.Library("c10d", "IMPL")
+        library: Any = torch.library.Library("c10d", "IMPL")  # type: ignore[no-untyped-call]
         for names, kind in _KINDS.items() if dist.is_available() else ():
             for name in names.split():
                 op = getattr(torch.ops.c10d, name).default
@@ -100,7 +100,7 @@ class CollectiveLog:
         try:
             yield
         finally:
-            library._destroy()  # type: ignore[no-untyped-call]
+            library._destroy()
 
     def of_last_step(self, steps: Steps) -> list[Collective]:
         groups = collections.defaultdict(list)

@@ -15,6 +15,7 @@ from .timeline import Steps
 # Below this, a change to a float64 is in bits that few programs could rely on.
 _LEAST_RELATIVE_CHANGE = 2.0**-40
 _MANY_READS = 4
+_SELDOM = 8  # once in so many steps
 _NAMED_READERS = 3
 
 
@@ -160,8 +161,12 @@ class _Tally:
 
 def _matters(kind: str, tally: _Tally, steps: Steps) -> bool:
     """A read or a copy costs little unless it goes on, or is in the middle of a model."""
-    if kind not in ("host-read", "copy") or len(tally.by_period) > 1:
+    if kind not in ("host-read", "copy"):
         return True
+    if len(tally.by_period) > 1:
+        later = steps.count(tally.by_period).per_step
+        is_in_many_steps = _SELDOM * sum(map(bool, later)) > len(later)
+        return is_in_many_steps or _SELDOM * len(tally.by_period) > len(steps.of_period)
     if tally.is_in_module:
         return len(steps.steps) < 3  # or it would have come again
     is_unasked_copy = kind == "copy" and tally.what != "aten::clone"
@@ -207,8 +212,8 @@ class HazardLog:
             counts, fix = steps.count(tally.by_period), hazard.fix
             is_missing = hazard.holds_for_vendor and hazard.kind in ("unsupported", "fallback")
             if is_missing and (substitute := substitute_for(tally.what, tally.rule)):
-                # A substitute for sorting sorts too, where Ponte's target cannot.
-                fix = substitute + f" For {PONTE}: {fix}" * (fix == _WITHOUT_SORTING)
+                still_sorts = fix == _WITHOUT_SORTING and "topk" in substitute
+                fix = substitute + f" For {PONTE}: {fix}" * still_sorts
             statement = tally.rule["statement"] if tally.rule else ""
             message = hazard.message.format(what=tally.what, size=tally.size, statement=statement)
             whose = [chip.software] * hazard.holds_for_vendor + [PONTE] * hazard.holds_for_ponte

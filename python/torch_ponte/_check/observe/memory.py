@@ -15,7 +15,7 @@ from ..tensors import is_ours
 
 PARAMETERS, GRADIENTS, OPTIMIZER = "parameters", "gradients", "optimizer state"
 GATHERED, COMMUNICATION = "gathered parameters", "communication buffers"
-ACTIVATIONS, TEMPORARIES = "activations", "the optimizer's temporaries"
+ACTIVATIONS, TEMPORARIES = "activations and the rest", "the optimizer's temporaries"
 UNKNOWN = "tensors from before any model or optimizer ran"
 STATE = (PARAMETERS, GRADIENTS, OPTIMIZER, TEMPORARIES, UNKNOWN)
 
@@ -47,8 +47,8 @@ class MemoryLog:
         self.is_sharded = False
         self._models = weakref.WeakSet[Module]()
         self._optimizers = weakref.WeakSet[Optimizer]()
-        self._parameters: Any = WeakIdKeyDictionary()  # type: ignore[no-untyped-call]
-        self._parts: Any = WeakIdKeyDictionary()  # type: ignore[no-untyped-call]
+        self._parameters: Any = WeakIdKeyDictionary()
+        self._parts: Any = WeakIdKeyDictionary()
         self._activations_at_step: int | None = None
 
     def _label(self, x: Any, part: str) -> None:

@@ -253,7 +253,7 @@ class Observer:
     def read(self, tensor: torch.Tensor) -> None:
         self.timeline.now.host_reads += 1
         if not _is_saving():
-            reader = library_function()
+            reader = library_function(counts_torch=True)
             self._note(hazards.of_read_in(reader) if reader else hazards.HOST_READ, reader)
 
     @untraced

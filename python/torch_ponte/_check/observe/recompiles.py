@@ -50,17 +50,16 @@ class _Call:
     library: str  # the package that made the call, unless the user's code did
 
     @property
-    def extends_a_cache(self) -> bool:
-        """By one position, where a rotary embedding would join two halves."""
-        dtype, shape = self.layout[-1] if self.what == "aten::cat" else (torch.bool, ())
-        if not dtype.is_floating_point or len(shape) < 3 or len(self.layout) != 3:
+    def appends_one(self) -> bool:
+        if self.what != "aten::cat" or len(self.layout) != 3:
             return False
-        before = self.layout[0][1]
-        return (
-            len(before) == len(shape)
-            and sum(shape) == sum(before) + 1
-            and sum(shape[:-1]) != sum(before[:-1])
-        )
+        before, after = self.layout[0][1], self.layout[-1][1]
+        return len(before) == len(after) and sum(after) == sum(before) + 1
+
+    @property
+    def is_of_a_cache(self) -> bool:
+        dtype, shape = self.layout[-1]
+        return dtype.is_floating_point and len(shape) >= 3
 
 
 def _follows(size: int, leader: int) -> bool:
@@ -79,11 +78,19 @@ class Culprit:
     changes: list[int] = dataclasses.field(default_factory=list)  # the call at each change
     compiles: collections.Counter[int] = dataclasses.field(default_factory=collections.Counter)
     derived: set[int] = dataclasses.field(default_factory=set)  # from its present size
-    cache: _Call | None = None  # the latest concatenation of floats that followed from it
+    append: _Call | None = None  # the latest that made it longer; a cache's, if any is
+
+    def note_append(self, call: _Call | None) -> None:
+        if call and (call.is_of_a_cache or not (self.append and self.append.is_of_a_cache)):
+            self.append = call
 
     @property
-    def site(self) -> Site:
-        return (self.cache if self.cache and self.growth() else self.latest).site
+    def origin(self) -> _Call:
+        return self.append if self.append and self.growth() else self.latest
+
+    @property
+    def is_cache(self) -> bool:
+        return self.origin is self.append and self.origin.is_of_a_cache
 
     def change(self, index: int, call: _Call, size: int) -> None:
         self.latest, self.derived = call, set()
@@ -119,10 +126,10 @@ class Culprit:
         shown = ", ".join([*map(str, sizes[:_SHOWN_SIZES]), *["..."] * (len(sizes) > _SHOWN_SIZES)])
         tensor = describe(*self.latest.layout[self.tensor])
         cause = f"Dimension {self.axis} of {tensor} keeps changing"
-        if self.growth() and self.cache:
-            cause = f"The KV cache, {describe(*self.cache.layout[-1])}, grows at each token"
-        elif self.growth():
-            cause = f"Dimension {self.axis} of {tensor} grows by one"
+        if self.growth():
+            tensor = describe(*self.origin.layout[-1 if self.append else self.tensor])
+            cause = f"The KV cache, {tensor}," if self.is_cache else f"A tensor, {tensor},"
+            cause += " grows by one position at a time"
         elif self.is_batch:
             cause = f"Dimension {self.axis} of the batch, {tensor}, keeps changing"
         return f"{cause} ({shown}), and all that depends on it compiles again for each size."
@@ -130,8 +137,8 @@ class Culprit:
     def fix(self) -> str:
         if self.latest.reads_data:
             return "Its size depends on data. Keep the whole tensor, and mask it with torch.where."
-        if self.growth() and (self.cache or self.latest).library == "transformers":
-            return _FIXED_GENERATION if self.cache else _TOKENS_ON_THE_CPU
+        if self.growth() and self.origin.library == "transformers":
+            return _FIXED_GENERATION if self.is_cache else _TOKENS_ON_THE_CPU
         if self.growth():
             return (
                 "Allocate it at its full length once, write each new position with index_copy_, "
@@ -233,7 +240,7 @@ class _Tracer:
         for x in sorted(lasting, key=lambda x: not x.is_batch):
             if leader := next((y for y in kept if covers(y, x)), None):
                 leader.compiles += x.compiles
-                leader.cache = leader.cache or x.cache
+                leader.note_append(x.append)
             else:
                 kept.append(x)
         return [x for x in kept if x.compiles.total()]
@@ -243,8 +250,7 @@ class _Tracer:
         if culprit := self._culprit(index, call, earlier):
             self._blamed[index] = culprit
             culprit.compiles[call.period] += call.compiles
-            if call.extends_a_cache:
-                culprit.cache = call
+            culprit.note_append(call if call.appends_one else None)
             if earlier and earlier[0] not in self._blamed:  # its first compile
                 self._blamed[earlier[0]] = culprit
                 first = self._calls[earlier[0]]
@@ -281,7 +287,7 @@ class ShapeLog:
         sources = [made for x in inputs if (made := self._makers.get(x)) is not None]
         for x in outputs:
             self._makers.put(x, len(self._calls))
-        library = library_function().partition(".")[0]
+        library = library_function(counts_torch=False).partition(".")[0]
         line, ranks = site(), tuple((dtype, len(shape)) for dtype, shape in layout)
         place = self._places.setdefault((line, what, ranks), len(self._places))
         call = _Call(period, line, what, layout, place, sources, compiles, reads_data, library)

@@ -39,6 +39,7 @@ _WORDS = {
     "randperm": "Shuffle on the CPU, as a DataLoader does, and move each batch.",
 }
 _OPTIONS = {
+    "torch._detect_is_causal_mask": "Pass is_causal, or tgt_is_causal, along with the mask.",
     "transformers._inner_training_loop transformers._run_epoch": (
         "Pass logging_nan_inf_filter=False to TrainingArguments."
     ),
