@@ -317,6 +317,7 @@ for _ in range(6):
 """
 
 
+@pytest.mark.slow
 def test_a_loss_that_strays_after_the_first_step(tmp_path):
     def run(first):
         (tmp_path / "script.py").write_text(LEARNS_OTHERWISE.format(first=first))

@@ -30,9 +30,12 @@ def assert_drift_is_measured(model, inputs, dtype=None):
         assert (chip["ending"], chip["incomplete"]) == ("steps", []), chip
         errors = {x["name"]: x["error"] for x in chip["drift"]["results"]}
         assert errors.keys() == {"output", "loss", "gradients"}
-        # Trainium computes float32 as the CPU does, so more would be a fault of the rerun.
-        is_exact = chip["chip"] == "trainium" and dtype is None
-        assert 0 < errors["gradients"] < (2e-3 if is_exact else 10), errors
+        assert 0 < errors["gradients"] < 10, errors
+        # Trainium computes float32 as the CPU does, so more would be a fault of the rerun. A few
+        # ReLUs that change sides move ResNet-50's gradients by thousandths on the CPU too.
+        if chip["chip"] == "trainium" and dtype is None:
+            assert errors["output"] < 1e-4, errors
+            assert errors["gradients"] < 1e-2, errors
 
 
 @pytest.mark.parametrize("dtype", [None, torch.bfloat16], ids=["float32", "autocast"])

@@ -1,7 +1,7 @@
 """One step's operators, kept so that they can be run again in other arithmetic.
 
-The program's own code never runs twice. So its inputs, its random draws and its branches are the
-same in every rerun, and a rerun changes nothing that the program can see.
+The program's own code has no part in a rerun. So its inputs, its random draws and its branches are
+the same in every one, and a rerun changes nothing that the program can see.
 """
 
 import dataclasses
