@@ -196,7 +196,8 @@ public:
                          std::vector<int64_t> &input_rows,
                          const c10d::AllToAllOptions &options) override {
         check_dtypes("all_to_all", output, input);
-        const Parts received = split(output, output_rows), sent = split(input, input_rows);
+        const Parts received = parts_by_rows(output, output_rows),
+                    sent = parts_by_rows(input, input_rows);
         check_own_part(received, sent);
         const bool has_splits = !output_rows.empty() || !input_rows.empty();
         return moving("all_to_all", {output}, {input})
@@ -306,7 +307,7 @@ private:
             check_fit(name, wholes[i], parts[i], size_);
     }
 
-    Parts split(const at::Tensor &tensor, std::vector<int64_t> rows) const {
+    Parts parts_by_rows(const at::Tensor &tensor, std::vector<int64_t> rows) const {
         c10d::checkSplitSizes(rows, tensor, size_);
         if (rows.empty()) rows.assign(size_, tensor.size(0) / size_);
         for (int64_t &count : rows) {

@@ -5,8 +5,10 @@
 #include <ATen/ops/tensor.h>
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <climits>
+#include <map>
 
 #include "../device.h"
 #include "../interrupts.h"
@@ -189,6 +191,7 @@ Handle Links::all_gather_lists(const Lists &outputs, const Tensors &inputs, Mann
 
 Handle Links::all_gather(const Tensors &outputs, const Tensors &inputs, Manner) {
     std::vector<Call> calls;
+    calls.reserve(inputs.size());
     for (size_t i = 0; i < inputs.size(); i++)
         calls.push_back({PN_ALL_GATHER, {outputs[i]}, inputs[i], inputs[i].numel()});
     return start("all_gather", calls, outputs);
@@ -209,6 +212,7 @@ Handle Links::scatter(const at::Tensor &output, const Tensors &inputs, int root,
 Handle Links::reduce_scatter(const Tensors &outputs, const Tensors &inputs,
                              const std::vector<Parts> &parts, const c10d::ReduceOp &op, Manner) {
     std::vector<Call> calls;
+    calls.reserve(inputs.size());
     for (size_t i = 0; i < inputs.size(); i++)
         calls.push_back({PN_REDUCE_SCATTER,
                          {outputs[i]},
@@ -285,9 +289,10 @@ void Links::start_transfers() {
     std::unique_lock lock(lock_);
     std::vector<Call> transfers = std::exchange(transfers_, {});
     lock.unlock();
-    std::ranges::stable_sort(transfers, {}, [](const Call &x) {
-        return std::tuple(x.source % 2, x.source, x.destination, x.tag);
-    });
+    std::multimap<std::array<int, 4>, Call> ordered; // which keeps equal ones in their order
+    for (const Call &x : transfers)
+        ordered.emplace(std::array{x.source % 2, x.source, x.destination, x.tag}, x);
+    std::ranges::transform(ordered, transfers.begin(), [](const auto &x) { return x.second; });
     run_all(std::move(transfers));
 }
 

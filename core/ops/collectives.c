@@ -5,7 +5,7 @@
 #include "ir/build.h"
 #include "ir/group.h"
 
-_Static_assert((int)PN_REDUCE_BY_MIN == (int)PN_FOLD_MIN, "the first reductions are the folds");
+_Static_assert(PN_REDUCE_BY_MIN - PN_FOLD_MIN == 0, "the first reductions are the folds");
 
 static const int64_t dense[] = {1};
 

@@ -128,9 +128,9 @@ static pn_status all_gather(const session *s) {
 
 pn_status pn_neighbors_communicate(pn_neighbors *n, const pn_shared_call *call) {
     int64_t width = pn_dtype_size(call->dtype);
-    int64_t facts[] = {call->kind, call->reduction, call->dtype, call->count};
+    uint64_t purpose = pn_hash_add(pn_hash_add(call->kind, call->reduction), call->dtype);
     session s = {n, call, width, PN_SLOT_BYTES / width / n->size,
-                 pn_hash_bytes(facts, sizeof facts)};
+                 pn_hash_add(purpose, (uint64_t)call->count)};
     if (call->kind == PN_ALL_GATHER) return all_gather(&s);
     choose_loops(&s);
     if (!s.combine || n->size < 2 || s.portion == 0)

@@ -134,9 +134,11 @@ static pn_status find_bounds(const pn_vendor *vendor, const char *root, slice *s
     if (fits(s, getenv(names[0]), "1")) return PN_OK;
     int pci_device = pn_hardware_pci_device(&vendor->hardware, root);
     bool is_one_host = strncmp(s->addresses, "localhost:", strlen("localhost:")) == 0;
-    for (const pn_slice_shape *shape = vendor->ranks.shapes; is_one_host && shape->bounds; shape++)
-        if ((!shape->pci_device || shape->pci_device == pci_device) && shape->devices == s->size)
-            if (fits(s, shape->bounds, "1")) return PN_OK;
+    for (const pn_slice_shape *shape = vendor->ranks.shapes; is_one_host && shape->bounds;
+         shape++) {
+        bool is_for_chip = !shape->pci_device || shape->pci_device == pci_device;
+        if (is_for_chip && shape->devices == s->size && fits(s, shape->bounds, "1")) return PN_OK;
+    }
     if (fits(s, getenv(names[1]), getenv(names[2]))) return PN_OK;
     return pn_fail(PN_BAD_SETTING,
                    "Ponte cannot tell how the chips of %d ranks are linked. Set %s to the slice's "
@@ -177,8 +179,8 @@ static pn_status set_variables(const pn_vendor *vendor, const char *root, slice 
         if (s->size == 1 && is_only_for_joining(v->value)) continue;
         pn_text text = {0};
         put_value(&text, v->value, s);
-        bool is_set =
-            text.status == PN_OK && setenv(v->name, text.data, v->value != PN_FIRST_ADDRESS) == 0;
+        bool is_set = text.status == PN_OK && text.data &&
+                      setenv(v->name, text.data, v->value != PN_FIRST_ADDRESS) == 0;
         pn_text_free(&text);
         if (!is_set) return pn_out_of_memory();
     }

@@ -24,7 +24,7 @@ static const char *judge_type(span tensor) {
 static long volume_of(const char *variable) {
     long volume = 1;
     char *text = getenv(variable);
-    for (int i = count_in(variable); i > 0; i--)
+    for (int i = count_in(variable); text && i > 0; i--)
         volume *= strtol(text + (*text == ','), &text, 10);
     return count_in(variable) == 3 ? volume : 0;
 }
