@@ -10,10 +10,10 @@
 #include "api/reading.h"
 #include "base/status.h"
 #include "base/strides.h"
-#include "chips/chip.h"
 #include "emulation/emulator.h"
 #include "ir/compounds/compound.h"
 #include "ops/dtypes/composed.h"
+#include "targets/pjrt/graphs.h"
 
 // The context of a pn_call.
 typedef struct site {

@@ -101,10 +101,4 @@ extern const pn_vendor pn_unknown_vendor;
 const pn_vendor *pn_vendor_at(int index);
 const pn_vendor *pn_vendor_of(const pn_chip *chip);
 
-// Whether attention goes to cuDNN on a chip of that compute capability, which is zero if it has
-// none.
-bool pn_vendor_has_cudnn(const pn_vendor *vendor, int capability);
-// Sets the compounds that it has kernels for, in a target's `kernels`.
-void pn_vendor_list_kernels(const pn_vendor *vendor, int capability, unsigned *kernels);
-
 #endif

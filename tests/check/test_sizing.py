@@ -103,3 +103,18 @@ def test_torchrun_is_not_for_one_rank_of_many(tmp_path):
     process = start(tmp_path, "--chips=4", *TORCHRUN, LLAMA)
     assert "takes the place of torchrun" in process.communicate()[1]
     assert process.returncode == 2
+
+
+@pytest.mark.skipif(not hasattr(torch.accelerator, "Graph"), reason="it is new in 2.12")
+def test_a_lazy_model_and_a_captured_step_are_followed():
+    def train():
+        model, x = torch.nn.LazyLinear(4, device="ponte"), torch.ones(2, 8, device="ponte")
+        model(x).sum().backward()
+        with (graph := torch.accelerator.Graph()):
+            model(x).sum().backward()
+        graph.replay()
+
+    [chip] = torch_ponte.check(train, chips="h100").data["chips"]
+    assert (chip["ending"], chip["findings"]) == ("finished", [])
+    assert chip["sizing"]["memory"]["parameters"] == 4 * 36
+    assert "How the loss strays over several steps." in chip["not_checked"]

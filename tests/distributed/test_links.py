@@ -7,6 +7,7 @@ import pytest
 import torch
 import torch.distributed as dist
 from ranks import same
+from support import not_on_neuron
 from threads import meet, on_threads
 from torch.distributed import ReduceOp
 from torch_ponte import _bridge
@@ -174,7 +175,7 @@ def every_dtype(r):
 
 
 @pytest.mark.links
-@pytest.mark.not_on_neuron
+@not_on_neuron("float64")
 @on_threads(3)
 def test_every_operator_and_dtype():
     compare_with_gloo([every_operator, every_dtype], [[0, 1, 2]])

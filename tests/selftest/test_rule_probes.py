@@ -8,7 +8,7 @@ from torch_ponte import _bridge
 from torch_ponte._selftest.checks import rules
 from torch_ponte._selftest.checks.probes import BACKEND_RULES, PROBES
 
-CHIPS = {chip["name"]: chip for chip in _bridge.chips()}
+CHIPS = {chip["name"]: chip for chip in _bridge.chips() if chip["rules"]}
 PROBED = [(chip, rule) for chip in PROBES for rule in PROBES[chip]]
 each_probed_rule = pytest.mark.parametrize(("chip", "rule"), PROBED)
 

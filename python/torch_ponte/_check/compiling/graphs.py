@@ -28,11 +28,17 @@ class Written(NamedTuple):
 
 class GraphLog:
     def __init__(self, chip: int, shared: Path) -> None:
-        self._folder = shared / GRAPHS / str(os.getpid())
-        self._folder.mkdir(parents=True)
-        _bridge.stand_in_for(chip, str(self._folder))
+        self._chip, self._shared = chip, shared
         self._sites: list[Site] = []
         self._line = NOWHERE
+        self._take_a_folder()
+        os.register_at_fork(after_in_child=self._take_a_folder)
+
+    def _take_a_folder(self) -> None:
+        self._folder = self._shared / GRAPHS / str(os.getpid())
+        self._folder.mkdir(parents=True, exist_ok=True)
+        if not _bridge.is_started():  # or this is a forked process, which cannot use the device
+            _bridge.stand_in_for(self._chip, str(self._folder))
 
     def _catch_up(self) -> None:
         self._sites += [self._line] * (_bridge.written_program_count() - len(self._sites))

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import inspect
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import torch
@@ -28,7 +28,7 @@ def _definition(function: Any) -> Site | None:
 
 
 def _tensors(batch: Any) -> list[torch.Tensor]:
-    leaves = tree_leaves(dict(batch) if hasattr(batch, "keys") else batch)
+    leaves = tree_leaves(dict(batch) if isinstance(batch, Mapping) else batch)
     return [x for x in leaves if isinstance(x, torch.Tensor)]
 
 

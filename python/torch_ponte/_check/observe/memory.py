@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import threading
 import weakref
 from collections.abc import Iterable
 from typing import Any
@@ -40,7 +41,7 @@ def _storage(x: Any) -> torch.UntypedStorage | None:
 
 
 class MemoryLog:
-    """It keeps nothing alive."""
+    """It keeps nothing alive, and any thread may use it."""
 
     def __init__(self) -> None:
         self.moments: dict[str, Moment] = {}  # the fullest of each phase
@@ -50,6 +51,7 @@ class MemoryLog:
         self._parameters: Any = WeakIdKeyDictionary()
         self._parts: Any = WeakIdKeyDictionary()
         self._activations_at_step: int | None = None
+        self._lock = threading.RLock()
 
     def _label(self, x: Any, part: str) -> None:
         storage = _storage(x)
@@ -57,10 +59,10 @@ class MemoryLog:
             self._parts[storage] = part, _is_sharded(x)
 
     def _add_parameters(self, parameters: Iterable[torch.Tensor], part: str) -> None:
-        for x in parameters:
-            self._parameters.setdefault(x, part)
-            self._label(x, self._parameters[x])
-            self.is_sharded |= _is_sharded(x)
+        with self._lock:
+            for x in parameters:
+                self._label(x, self._parameters.setdefault(x, part))
+                self.is_sharded |= _is_sharded(x)
 
     def enter(self, module: Module, is_model: bool) -> None:
         """FSDP puts whole parameters in place of their shards, after a model has been called."""
@@ -71,8 +73,9 @@ class MemoryLog:
             self._add_parameters(module.parameters(recurse=False), GATHERED)
 
     def communicates(self, tensors: Iterable[torch.Tensor]) -> None:
-        for x in tensors:
-            self._label(x, COMMUNICATION)
+        with self._lock:
+            for x in tensors:
+                self._label(x, COMMUNICATION)
 
     def is_weight(self, x: torch.Tensor) -> bool:
         return self._parts.get(x.untyped_storage(), ("",))[0] in (PARAMETERS, GATHERED)
@@ -93,17 +96,22 @@ class MemoryLog:
         local = (getattr(x, "_local_tensor", x) for x in [*updated, *updated, *stepped])
         return sum(x.nbytes for x in local if is_ours(x))
 
-    def _walk(self, total: int) -> Moment:
+    def _label_state(self) -> None:
         for x, part in list(self._parameters.items()):
             self._label(x, part)
             if x.is_leaf and x.grad is not None:
                 self._label(x.grad, GRADIENTS if part == PARAMETERS else COMMUNICATION)
-        for optimizer in self._optimizers:
+        for optimizer in list(self._optimizers):
             for state in list(optimizer.state.values()):
-                for x in state.values() if isinstance(state, dict) else ():
+                for x in list(state.values()) if isinstance(state, dict) else ():
                     self._label(x, OPTIMIZER)
+
+    def _walk(self, total: int) -> Moment:
+        with self._lock:
+            self._label_state()
+            labelled = list(self._parts.items())
         moment = Moment(collections.Counter(), 0, total)
-        for storage, (part, is_sharded) in list(self._parts.items()):
+        for storage, (part, is_sharded) in labelled:
             moment.parts[part] += storage.nbytes()
             moment.sharded_bytes += storage.nbytes() * (is_sharded and part in STATE)
         self._assign_the_rest(moment, total)

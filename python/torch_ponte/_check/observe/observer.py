@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch._ops import OpOverload
 
-from ... import _bridge
+from ... import _bridge, _device
 from ..._caller import is_users, library_function, user_line
 from ..chips import Chip
 from ..drift.tape import BACKWARD, OUTSIDE, Call, Tape
@@ -134,7 +134,8 @@ class Observer:
         return self.timeline.position
 
     def note_loss(self, roots: Iterable[torch.Tensor]) -> None:
-        if self._settings.has_real_numbers and self._settings.purpose != "graphs":
+        is_wanted = self._settings.has_real_numbers and self._settings.purpose != "graphs"
+        if is_wanted and not _device.is_current_stream_capturing():
             with unobserved():
                 losses = [x.item() for x in roots if x.numel() == 1 and x.is_floating_point()]
             if losses:

@@ -10,6 +10,7 @@ import torch
 from rich.console import Console
 
 from ..findings import NEVER_SUPPRESSED, NOWHERE, finding, is_ignored_by
+from ..observe.timeline import BACKWARD_PASS, OPTIMIZER_STEP
 from ..schema import FORMAT, VERSION, ChipReport, Document, Finding, Rank, Verdict
 from . import page, sarif, terminal
 from .verdict import DEFAULT_RANK, judge
@@ -44,6 +45,8 @@ class Report:
     ) -> None:
         for chip in chips:
             _fail_if_idle(chip)
+            if chip["step_unit"] in (OPTIMIZER_STEP, BACKWARD_PASS) and not chip["losses"]:
+                chip["not_checked"].insert(0, "How the loss strays over several steps.")
             for found in chip["findings"]:
                 found["is_suppressed"] = _is_suppressed(found, ignored)
         self.data = Document(
