@@ -45,7 +45,7 @@ test-slow: $(INSTALLED)
 	PONTE_TARGET=xla-cpu $(PYTEST) -m 'slow or compiles_long'
 
 # Collectives as programs: on ranks that are threads, and on processes with a strict plugin each.
-LINKED_TESTS := tests/distributed/test_link*.py
+LINKED_TESTS := tests/distributed/test_linked_*.py
 test-collectives: $(INSTALLED)
 	PONTE_TARGET=xla-cpu $(PYTEST) $(LINKED_TESTS) tests/pjrt/test_jobs.py $(ARGS)
 

@@ -11,7 +11,7 @@ import pytest
 import torch
 import torch.distributed as dist
 from ranks import same
-from test_links import OPERATIONS, operations_in
+from test_linked_collectives import OPERATIONS, operations_in
 from test_parallelism import batch, new_model, share_of_batch
 from threads import meet, on_threads
 from torch import nn

@@ -9,7 +9,7 @@ from pathlib import Path
 ROOT = Path(__file__).parents[3]
 _TORCHRUN = ["torch.distributed.run", "--standalone", "--local-addr=localhost"]
 _TRAIN = [*_TORCHRUN, "--nproc-per-node=4", "examples/train_llama.py", "--steps=2"]
-_TEST = ["pytest", "-q", "tests/distributed/test_links.py", "-k"]
+_TEST = ["pytest", "-q", "tests/distributed/test_linked_collectives.py", "-k"]
 
 PROGRAMS = {
     "ranks-collectives": [*_TEST, "every_collective or subgroups or every_operator"],
