@@ -26,8 +26,14 @@ def compilations(library, cache, **variables):
     return int(done.stdout)
 
 
-def test_neuron_starts_and_computes(strict_libraries, tmp_path):
-    assert compilations(strict_libraries["neuron"], tmp_path) == 2
+def test_neuron_starts_and_its_devices_share_a_compile(strict_libraries, tmp_path):
+    assert compilations(strict_libraries["neuron"], tmp_path) == 1
+
+
+@pytest.mark.slow
+def test_devices_that_cannot_share_a_compile_keep_one_each(strict_libraries, tmp_path):
+    arguments = strict_libraries["neuron"], tmp_path
+    assert [compilations(*arguments, STRICT_LOADS_AS_BUILT="1") for _ in range(2)] == [2, 0]
 
 
 @pytest.mark.slow
@@ -38,19 +44,20 @@ def test_neurons_cache_follows_its_compilers_version(strict_libraries, tmp_path)
     (packages / "neuronx_cc-2.1.dist-info").mkdir(parents=True)
     arguments = strict_libraries["neuron"], tmp_path / "cache"
     path = {"PATH": f"{program.parent}:{os.environ['PATH']}"}
-    assert compilations(*arguments, **path) == 2
+    assert compilations(*arguments, **path) == 1
     assert compilations(*arguments, **path) == 0
     (packages / "neuronx_cc-2.1.dist-info").rename(packages / "neuronx_cc-2.2.dist-info")
-    assert compilations(*arguments, **path) == 2
+    assert compilations(*arguments, **path) == 1
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("vendor", "minor"), [("neuron", 54), ("neuron", 77), ("neuron", 120), ("tpu", 999)]
+    ("vendor", "minor", "count"),  # before 0.71, an executable loads only where it was built for
+    [("neuron", 54, 2), ("neuron", 77, 1), ("neuron", 120, 1), ("tpu", 999, 1)],
 )
-def test_other_versions_get_their_own_sizes(strict_libraries, tmp_path, vendor, minor):
+def test_other_versions_get_their_own_sizes(strict_libraries, tmp_path, vendor, minor, count):
     arguments, version = (strict_libraries[vendor], tmp_path), {"STRICT_MINOR_VERSION": str(minor)}
-    assert [compilations(*arguments, **version) for _ in range(2)] == [2, 0]
+    assert [compilations(*arguments, **version) for _ in range(2)] == [count, 0]
 
 
 @pytest.mark.slow
@@ -63,7 +70,8 @@ def test_the_tpu_is_compiled_for_as_torchtpu_does_in_eager_mode(strict_libraries
     from jax._src.config import EffortLevel
     from jaxlib.xla_client import CompileOptions
 
-    assert compilations(strict_libraries["tpu"], tmp_path, STRICT_RECORD=str(tmp_path)) == 2
+    variables = {"STRICT_RECORD": str(tmp_path), "STRICT_LOADS_AS_BUILT": "1"}
+    assert compilations(strict_libraries["tpu"], tmp_path, **variables) == 2
     options = [CompileOptions.ParseFromString(x.read_bytes()) for x in tmp_path.glob("*.options")]
     assert [x.executable_build_options.optimization_level for x in options] == [
         EffortLevel.O1.value

@@ -88,22 +88,24 @@ static void put_options(const pn_client *client, const pn_graph *graph, int64_t 
     pn_put_compile_options(proto, options);
 }
 
-// The key leaves out which device a program of one replica is for, so that ranks share it.
 static pn_status prepare(const pn_compiler *compiler, pn_executable *executable, paperwork *p) {
-    const pn_client *client = compiler->client;
     const pn_graph *graph = executable->base.graph;
     const pn_text *mlir = &executable->module.text;
     PN_TRY(pn_stablehlo_write(&executable->module, graph, &compiler->dialect, false));
     if (executable->dump_path.length > 0) PN_TRY(pn_write_file(executable->dump_path.data, mlir));
     PN_TRY(executable->dump_path.status);
     if (graph->has_collectives) executable->module_hash = pn_hash_bytes(mlir->data, mlir->length);
-    put_options(client, graph, client->device_id, &p->options);
-    PN_TRY(p->options.status);
-    bool is_portable = client->plugin->minor_version >= PJRT_LOADS_WITH_OPTIONS;
-    pn_client_put_identity(client, &p->key);
-    put_options(client, graph, is_portable ? 0 : client->device_id, &p->key);
-    pn_put_bytes(&p->key, mlir->data, mlir->length);
-    return p->key.status;
+    put_options(compiler->client, graph, compiler->client->device_id, &p->options);
+    return p->options.status;
+}
+
+static pn_status set_key(const pn_client *client, const pn_executable *executable,
+                         int64_t device_id, pn_text *key) {
+    pn_text_free(key);
+    pn_client_put_identity(client, key);
+    put_options(client, executable->base.graph, device_id, key);
+    pn_put_bytes(key, executable->module.text.data, executable->module.text.length);
+    return key->status;
 }
 
 static bool load(const pn_compiler *compiler, pn_executable *executable, paperwork *p) {
@@ -124,15 +126,23 @@ static pn_status compile_and_store(pn_compiler *compiler, pn_executable *executa
     return PN_OK;
 }
 
+// Devices share the entry of device 0, since a plugin is told at loading which one is meant. Where
+// it cannot be told, or does not listen, each device has an entry of its own.
 static pn_status load_or_compile(pn_compiler *compiler, pn_executable *executable, paperwork *p) {
+    const pn_client *client = compiler->client;
     PN_TRY(prepare(compiler, executable, p));
-    if (load(compiler, executable, p)) return PN_OK;
-    pn_disk_claim claim = pn_disk_cache_claim(&compiler->cache, &p->key, compiler->cohort);
-    // Those who waited load side by side. One whose load fails compiles without a claim.
-    bool is_stored = claim.file >= 0 && pn_disk_cache_has(&compiler->cache, &p->key);
-    if (is_stored) pn_disk_cache_unclaim(&claim);
-    bool has_arrived = is_stored && load(compiler, executable, p);
-    pn_status status = has_arrived ? PN_OK : compile_and_store(compiler, executable, p);
+    bool can_share = client->plugin->minor_version >= PJRT_LOADS_WITH_OPTIONS;
+    PN_TRY(set_key(client, executable, can_share ? 0 : client->device_id, &p->key));
+    pn_disk_claim claim = {.folder = -1, .file = -1};
+    if (!pn_disk_cache_has(&compiler->cache, &p->key))
+        claim = pn_disk_cache_claim(&compiler->cache, &p->key, compiler->cohort);
+    if (pn_disk_cache_has(&compiler->cache, &p->key)) {
+        pn_disk_cache_unclaim(&claim); // those who waited load side by side
+        if (load(compiler, executable, p)) return PN_OK;
+        PN_TRY(set_key(client, executable, client->device_id, &p->key));
+        if (load(compiler, executable, p)) return PN_OK;
+    }
+    pn_status status = compile_and_store(compiler, executable, p);
     pn_disk_cache_unclaim(&claim);
     return status;
 }

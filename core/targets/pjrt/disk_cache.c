@@ -1,7 +1,6 @@
 // An entry is one file, named by the hash of its key: a header, the whole key, then the payload. It
 // is written under another name and renamed, so readers see all of it or none, and need no lock.
-// Entries are code, so a folder that another user could write
-// to is not used.
+// Entries are code, so a folder that another user could write to is not used.
 #include "targets/pjrt/disk_cache.h"
 
 #include <dirent.h>

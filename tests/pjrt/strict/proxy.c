@@ -1,9 +1,10 @@
 // The function table of a strict plugin. Each function judges its arguments, and passes them to the
 // plugin at XLA_CPU_PLUGIN. A function that is not listed here is missing from the table.
-//   STRICT_MINOR_VERSION  claim this version of the PJRT API
-//   STRICT_RECORD         write each module and its options to this folder, and judge neither
-//   STRICT_DEVICE_COUNT   offer so many devices, and not two
-//   STRICT_REFUSES        compile no module that has this text
+//   STRICT_MINOR_VERSION   claim this version of the PJRT API
+//   STRICT_RECORD          write each module and its options to this folder, and judge neither
+//   STRICT_DEVICE_COUNT    offer so many devices, and not two
+//   STRICT_REFUSES         compile no module that has this text
+//   STRICT_LOADS_AS_BUILT  ignore the options that an executable is loaded with
 #include <dlfcn.h>
 #include <pjrt_c_api.h>
 #include <stdio.h>
@@ -226,12 +227,21 @@ static PJRT_Error *execute(PJRT_LoadedExecutable_Execute_Args *args) {
     return real->PJRT_LoadedExecutable_Execute(&changed);
 }
 
+static PJRT_Error *load(PJRT_Executable_DeserializeAndLoad_Args *args) {
+    if (getenv("STRICT_LOADS_AS_BUILT")) {
+        args->overridden_serialized_compile_options = NULL;
+        args->overridden_serialized_compile_options_size = 0;
+    }
+    return real->PJRT_Executable_DeserializeAndLoad(args);
+}
+
 #define UNCHANGED(X, Name) X(Name, real->PJRT_##Name)
 #define FUNCTIONS(X)                                                                               \
     X(Error_GetCode, classify_error)                                                               \
     X(Client_Create, create_client)                                                                \
     X(Client_AddressableDevices, list_devices)                                                     \
     X(Client_Compile, compile)                                                                     \
+    X(Executable_DeserializeAndLoad, load)                                                         \
     X(Client_BufferFromHostBuffer, upload)                                                         \
     X(DeviceDescription_Kind, name_device)                                                         \
     X(LoadedExecutable_Execute, execute)                                                           \
@@ -252,7 +262,6 @@ static PJRT_Error *execute(PJRT_LoadedExecutable_Execute_Args *args) {
     UNCHANGED(X, Device_MemoryStats)                                                               \
     UNCHANGED(X, Executable_Destroy)                                                               \
     UNCHANGED(X, Executable_Serialize)                                                             \
-    UNCHANGED(X, Executable_DeserializeAndLoad)                                                    \
     UNCHANGED(X, Executable_GetCompiledMemoryStats)                                                \
     UNCHANGED(X, LoadedExecutable_Destroy)                                                         \
     UNCHANGED(X, LoadedExecutable_GetExecutable)                                                   \
