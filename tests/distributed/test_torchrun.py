@@ -107,11 +107,13 @@ print(x.unique().tolist(), sent >= x.nbytes // 2)
 dist.destroy_process_group()
 """
     )
+    # Ranks that see one /dev/shm would leave the wire alone. Each host has its own mounts.
+    apart = ["sh", "-c", 'mount -t tmpfs tmpfs /dev/shm && exec "$@"', "sh", *TORCHRUN]
     launch = ["--nnodes=2", f"--master-addr={next(iter(two_hosts.values()))}"]
     with contextlib.ExitStack() as undo:
         agents = []
         for index, name in enumerate(two_hosts):
-            command = ["ip", "netns", "exec", name, *TORCHRUN, *launch, f"--node-rank={index}"]
+            command = ["ip", "netns", "exec", name, *apart, *launch, f"--node-rank={index}"]
             environment = {**ENVIRONMENT, "GLOO_SOCKET_IFNAME": "wire"}
             agent = subprocess.Popen([*command, script], env=environment, stdout=subprocess.PIPE)
             undo.enter_context(agent)
