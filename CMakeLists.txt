@@ -19,7 +19,8 @@ set(CMAKE_COMPILE_WARNING_AS_ERROR ${PONTE_WERROR})
 
 add_compile_options(-Wall -Wextra -Wshadow -Wno-unused-parameter -Wno-missing-field-initializers)
 if(PONTE_SANITIZE)
-  add_compile_options(-fsanitize=${PONTE_SANITIZE} -fno-sanitize-recover=all -g)
+  # At -O3 and -g, the unrolled kernels take five times as long to instrument.
+  add_compile_options(-fsanitize=${PONTE_SANITIZE} -fno-sanitize-recover=all -O1 -g1)
   add_link_options(-fsanitize=${PONTE_SANITIZE})
 endif()
 
