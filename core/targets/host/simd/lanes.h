@@ -176,7 +176,7 @@ PN_INLINE void pn_store_floats(float *to, pn_vf32 x, int64_t count) {
 }
 
 PN_INLINE pn_vf32 pn_gather_floats(const float *from, pn_vi32 offsets) {
-    pn_vf32 x;
+    pn_vf32 x = {0};
 #pragma GCC unroll 16
     for (int i = 0; i < PN_LANES_F32; i++)
         x[i] = from[offsets[i]];
