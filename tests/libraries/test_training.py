@@ -1,5 +1,9 @@
 """Trainer, PEFT, TRL, accelerate and Lightning, each left to choose its device."""
 
+import subprocess
+import sys
+from pathlib import Path
+
 import accelerate
 import datasets
 import lightning
@@ -97,6 +101,25 @@ def test_trl_fine_tunes_on_conversations(bf16, tolerance, tmp_path):
         return losses(trainer)
 
     agrees_with_the_cpu(job, tolerance)
+
+
+@short
+def test_trls_own_script_runs_as_a_cuda_script(tmp_path):
+    """TRL has Triton kernels for CUDA, and PyTorch's wheel brings Triton."""
+    rows = datasets.Dataset.from_dict({"text": paragraphs(2)})
+    rows.to_json(tmp_path / "data" / "train.jsonl")
+    options = {"model_name_or_path": CHAT, "dataset_name": "data", "output_dir": "out"}
+    words = [f"--{name}={value}" for name, value in (options | {"max_steps": 1}).items()]
+    ponte = Path(sys.executable).with_name("ponte")
+    run = subprocess.run(
+        [ponte, "run", "-m", "trl.scripts.sft", *words],
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
+    )
+    assert run.returncode == 0, run.stderr
+    assert run.stderr.count("ponte: ") == 1  # its target, and no warning that the device was idle
+    assert (tmp_path / "out" / "model.safetensors").exists()
 
 
 def classifier_and_batches():

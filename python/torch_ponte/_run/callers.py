@@ -5,10 +5,10 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-# The libraries after PyTorch have integrations, which give them the device under its own name.
+# The libraries after PyTorch get the device under its own name, from an integration.
 _TOLD_THE_TRUTH = {
     *("torch", "torch_ponte", "functorch"),
-    *("transformers", "accelerate", "peft", "safetensors"),
+    *("transformers", "accelerate", "peft", "trl", "safetensors"),
     *("lightning", "lightning_fabric", "pytorch_lightning"),
 }
 # Here Dynamo asks on behalf of the code that it is tracing.

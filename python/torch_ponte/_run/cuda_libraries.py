@@ -1,13 +1,14 @@
 """Libraries that only a GPU can run. A script that needs one is told what to use instead."""
 
 import functools
+import importlib.util
 import os
 import re
 import sys
+from importlib.machinery import ModuleSpec
 from typing import Any, NoReturn
 
 from .._imports import when_imported
-from .callers import is_pretended_to
 
 _KERNELS = "plain PyTorch, which Ponte fuses, or a custom kernel (torch_ponte.kernel)"
 _ATTENTION = 'F.scaled_dot_product_attention (in transformers, attn_implementation="sdpa")'
@@ -36,8 +37,19 @@ class _Finder:
         while frame and frame.f_globals.get("__name__", "").startswith(("importlib", "_frozen")):
             is_import |= frame.f_code.co_name == "_find_and_load"
             frame = frame.f_back
-        if is_import and frame and is_pretended_to(frame.f_globals.get("__name__", "")):
+        if is_import:
             raise ModuleNotFoundError(_advice(name, _SUBSTITUTES[name]), name=name)
+
+
+def _hide_installed() -> None:
+    """PyTorch's wheel brings Triton, and a library that finds it will use it on "cuda"."""
+    find_spec = importlib.util.find_spec
+
+    @functools.wraps(find_spec)
+    def find_usable(name: str, package: str | None = None) -> ModuleSpec | None:
+        return None if name in _SUBSTITUTES else find_spec(name, package)
+
+    importlib.util.find_spec = find_usable
 
 
 def _refuse_extension(*args: Any, **kwargs: Any) -> NoReturn:
@@ -68,6 +80,7 @@ def _guard_extensions(module: Any) -> None:
 
 def set_up() -> None:
     sys.meta_path.insert(0, _Finder())
+    _hide_installed()
     when_imported("torch.utils.cpp_extension", _guard_extensions)
     show = sys.excepthook
 

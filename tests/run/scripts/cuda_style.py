@@ -5,8 +5,10 @@ import importlib.util
 import io
 import multiprocessing
 import pickle
+import tempfile
 import threading
 from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 
 import pytest
 import torch
@@ -211,11 +213,15 @@ def libraries_that_need_a_gpu():
         ("flash_attn", "scaled_dot_product_attention"),
         ("bitsandbytes", "bfloat16"),
     ]:
-        if name == "triton.language" and importlib.util.find_spec("triton"):
-            continue  # PyTorch's CUDA build brings it
-        with pytest.raises(ImportError, match=substitute):
-            importlib.import_module(name)
-    assert importlib.util.find_spec("bitsandbytes") is None
+        package = name.partition(".")[0]
+        with tempfile.TemporaryDirectory() as installed, pytest.MonkeyPatch.context() as patch:
+            Path(installed, f"{package}.py").touch()
+            patch.syspath_prepend(installed)
+            assert importlib.util.find_spec(package) is None
+            with pytest.raises(ImportError, match=substitute):
+                importlib.import_module(name)
+            with pytest.raises(ImportError):  # or the script's own import would then succeed
+                exec(f"import {package}", {"__name__": "torch.utils"})
     from torch.utils.cpp_extension import load
 
     with pytest.raises(NotImplementedError, match=r"torch_ponte\.kernel"):
