@@ -1,8 +1,10 @@
 """Each piece of advice is followed, and its finding goes."""
 
 import json
+import sysconfig
 
 import pytest
+import tokenizers
 import torch
 import torch.nn.functional as F
 import torch_ponte
@@ -11,6 +13,7 @@ from test_command import check
 from test_findings import checked
 from torch import nn
 from torch.utils.data import DataLoader
+from torch_ponte._check.findings import NO_KNOWN_FIX
 from torch_ponte._check.observe import substitutes
 
 
@@ -180,6 +183,16 @@ def test_the_vendors_backend_and_pontes_target_fall_back_apart():
     assert whose("h100") == {}
 
 
+def test_a_mask_inside_a_library_gets_no_advice_that_its_user_cannot_follow():
+    library = {"__name__": "installed.losses"}
+    file = f"{sysconfig.get_path('purelib')}/installed/losses.py"
+    exec(compile("def kept(x, mask): return x[mask]", file, "exec"), library)
+    found = {x["kind"]: x for x in checked(rows, library["kept"])["findings"]}
+    assert {x["fix"] for x in found.values()} == {NO_KNOWN_FIX}
+    assert found.keys() == {"host-read", "recompile"}
+    assert found["host-read"]["message"].startswith("installed.kept reads")
+
+
 def ragged(rows):
     return nn.utils.rnn.pad_sequence(rows, batch_first=True)
 
@@ -205,6 +218,22 @@ def test_a_changing_length_is_one_finding_at_the_collate_function():
         return eval(padding, {"torch_ponte": torch_ponte, "x": ragged(rows)})
 
     assert not of_kind("recompile", train_on_batches, padded)
+
+
+def test_a_librarys_collator_is_told_of_its_own_option(tmp_path):
+    words = tokenizers.Tokenizer(tokenizers.models.WordLevel({"pad": 0, "word": 1}, "pad"))
+    tokenizer = hf.PreTrainedTokenizerFast(tokenizer_object=words, pad_token="pad")
+    config = hf.GPT2Config(n_layer=1, n_head=2, n_embd=32, vocab_size=99)
+    rows = [{"input_ids": [1] * length} for length in (9, 21, 13, 30, 17, 26, 11)]
+
+    def train(options):
+        collator = hf.DataCollatorForLanguageModeling(tokenizer, mlm=False, **options)
+        arguments = hf.TrainingArguments(tmp_path, per_device_train_batch_size=1, disable_tqdm=True)
+        hf.Trainer(hf.GPT2LMHeadModel(config), arguments, collator, rows).train()
+
+    [found] = of_kind("recompile", train, {})
+    name, _, value = found["fix"].split()[1].partition("=")
+    assert not of_kind("recompile", train, {name: int(value)})
 
 
 def test_generate_is_told_of_its_growing_cache():

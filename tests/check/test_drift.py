@@ -150,6 +150,9 @@ def test_a_programs_own_bfloat16_is_not_the_chips_fault():
     (finding,) = report["findings"]
     assert (report["drift"]["advice"], finding["kind"]) == (None, "drift")
     assert "own dtypes" in finding["message"]
+    advised = float(finding["fix"].partition("--tolerance ")[2].partition(". ")[0])
+    assert advised < 2 * report["drift"]["results"][0]["error"]
+    assert checked(model, x, tolerance=advised)["findings"] == []
 
 
 def test_training_is_measured_though_an_evaluation_comes_first():

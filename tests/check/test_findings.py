@@ -147,6 +147,12 @@ def test_a_short_last_batch_is_no_recompile():
     assert found(checked(train, nn.Linear(8, 2).to("ponte"), batch)) == set()
 
 
+def test_the_widths_of_a_model_that_is_called_once_are_no_recompile():
+    widths = (3, 17, 29, 43, 61, 83, 107)
+    model = nn.Sequential(*map(nn.Linear, widths, widths[1:])).to("ponte")
+    assert found(checked(model, torch.ones(2, 3, device="ponte"))) == set()
+
+
 def test_recompiles_and_reads_are_found_with_no_modules_at_all():
     def program():
         for n in range(10, 20):

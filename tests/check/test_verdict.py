@@ -102,6 +102,12 @@ def test_merging_keeps_the_worst_of_every_process():
     assert result["incomplete"] == ["drift was not measured"]
 
 
+def test_merging_keeps_each_cause_at_one_line():
+    causes = [sample.finding() | {"kind": "recompile", "message": x} for x in ("batch", "cache")]
+    rank = sample.clean_chip(findings=causes, incomplete=[])
+    assert merged([rank])["findings"] == merged([rank, rank])["findings"] == causes
+
+
 RANKS = """
 import multiprocessing, sys, threading, torch
 

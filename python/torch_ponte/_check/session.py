@@ -163,7 +163,7 @@ class Session:
         )
         if not is_chips_doing:
             message += " The program's own dtypes give much the same error on any device."
-            fix = "Use a wider dtype where the own error is largest, or raise the tolerance."
+            fix = wording.own_dtypes_fix(worst, self._settings.tolerance)
         elif advice and advice["is_enough"]:
             suspects = advice["modules"]
             fix = wording.precision_fix(advice, self._chip.software)

@@ -4,7 +4,7 @@ import contextlib
 import functools
 import inspect
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch.utils._pytree import tree_leaves
@@ -13,18 +13,27 @@ from torch.utils.data.dataloader import DataLoader, _BaseDataLoaderIter
 from ..._caller import is_users, user_line
 from ..findings import Site
 
+_MOST_WRAPPERS = 4
 
-def _definition(function: Any) -> Site | None:
-    """Of the user's own function, through any wrappers that a library has put around it."""
-    for _ in range(4):
+
+class Collator(NamedTuple):
+    site: Site  # the user's collate function, or else the line that made its DataLoader
+    can_round_up: bool  # it has pad_to_multiple_of, as those of transformers and TRL do
+
+
+def _collator(function: Any) -> Collator:
+    """Through any wrappers that a library has put around the function."""
+    for _ in range(_MOST_WRAPPERS):
         code = getattr(inspect.unwrap(function), "__code__", None)
         code = code or getattr(type(function).__call__, "__code__", None)
         if code and is_users(code.co_filename):
-            return code.co_filename, code.co_firstlineno
+            return Collator((code.co_filename, code.co_firstlineno), False)
+        if hasattr(function, "pad_to_multiple_of"):
+            return Collator(user_line(), True)
         inner = (getattr(function, x, None) for x in ("func", "data_collator", "collate_fn"))
         if (function := next(filter(None, inner), None)) is None:
             break
-    return None
+    return Collator(user_line(), False)
 
 
 def _tensors(batch: Any) -> list[torch.Tensor]:
@@ -34,11 +43,10 @@ def _tensors(batch: Any) -> list[torch.Tensor]:
 
 class BatchLog:
     def __init__(self) -> None:
-        self._sites: dict[tuple[torch.dtype, tuple[int, ...]], Site] = {}
+        self._collators: dict[tuple[torch.dtype, tuple[int, ...]], Collator] = {}
 
-    def origin(self, uploaded: torch.Tensor) -> Site | None:
-        """The user's collate function, or else the line that made its DataLoader."""
-        return self._sites.get((uploaded.dtype, tuple(uploaded.shape)))
+    def origin(self, uploaded: torch.Tensor) -> Collator | None:
+        return self._collators.get((uploaded.dtype, tuple(uploaded.shape)))
 
     @contextlib.contextmanager
     def installed(self) -> Iterator[None]:
@@ -49,16 +57,18 @@ class BatchLog:
         @functools.wraps(make)
         def made(own: Any, *args: Any, **kwargs: Any) -> None:
             make(own, *args, **kwargs)
-            own._ponte_site = _definition(own.collate_fn) or user_line()
+            own._ponte_collator = _collator(own.collate_fn)
 
         def started(own: Any, source: Any) -> None:
-            own._ponte_site = getattr(source, "_ponte_site", None)
+            own._ponte_collator = getattr(source, "_ponte_collator", None)
             start(own, source)
 
         def advanced(own: Any) -> Any:
             batch = advance(own)
-            if site := getattr(own, "_ponte_site", None):
-                self._sites.update({(x.dtype, tuple(x.shape)): site for x in _tensors(batch)})
+            if collator := getattr(own, "_ponte_collator", None):
+                self._collators.update(
+                    {(x.dtype, tuple(x.shape)): collator for x in _tensors(batch)}
+                )
             return batch
 
         loader.__init__, iterator.__init__, iterator.__next__ = made, started, advanced

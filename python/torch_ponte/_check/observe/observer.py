@@ -218,7 +218,10 @@ class Observer:
         effects = {self._chip.effects[index] for index in changes}
         if reads and not fell_back and "falls_back" not in effects:
             now.host_reads += 1
-            self._note(hazards.SHAPE_READ, begun.name)
+            reader = library_function(counts_torch=False)
+            self._note(
+                hazards.of_read_in(reader) if reader else hazards.SHAPE_READ, reader or begun.name
+            )
         if not begun.is_compiled:
             compiles = "compiles_each_shape" in effects
             now.compiles += compiles & self.shapes.note(
@@ -229,6 +232,7 @@ class Observer:
                 _site,
                 compiles=compiles,
                 reads_data=reads > 0,
+                owner=self.taping.owner,
             )
         self.operators += 1
         if self.operators == 1:
@@ -266,6 +270,14 @@ class Observer:
         if self.taping.running:
             self.taping.running.forget(tensor)
         self._note_memory()
-        origin = self.batches.origin(tensor)
-        what, site = (BATCH, lambda: origin) if origin else ("write", _site)
-        self.shapes.note(what, [], tensors, self.timeline.position, site, compiles=False)
+        collator = self.batches.origin(tensor)
+        what, site = (BATCH, lambda: collator.site) if collator else ("write", _site)
+        self.shapes.note(
+            what,
+            [],
+            tensors,
+            self.timeline.position,
+            site,
+            compiles=False,
+            can_round_up=bool(collator and collator.can_round_up),
+        )

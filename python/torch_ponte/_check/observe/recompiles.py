@@ -13,7 +13,8 @@ from collections.abc import Callable, Hashable, Sequence
 import torch
 
 from ..._caller import library_function
-from ..findings import Site
+from ..drift.tape import BACKWARD, OUTSIDE
+from ..findings import NO_KNOWN_FIX, Site
 from ..tensors import ByStorage, describe
 from .timeline import Steps
 
@@ -31,7 +32,7 @@ _FIXED_GENERATION = (
     'Give generate() a cache of fixed size, with cache_implementation="static" and one max_length. '
     + _TOKENS_ON_THE_CPU
 )
-# With no steps to set a warm-up apart, fewer sizes at one line may only be a model's layers.
+# With no steps to set a warm-up apart, fewer sizes at one line may only be a function's stages.
 _LEAST_SIZES_WITHOUT_STEPS = 5
 
 
@@ -47,6 +48,8 @@ class _Call:
     sources: list[int]  # the calls that made its inputs
     compiles: bool
     reads_data: bool
+    is_in_module: bool
+    can_round_up: bool  # a batch's collator can
     library: str  # the package that made the call, unless the user's code did
 
     @property
@@ -135,6 +138,8 @@ class Culprit:
         return f"{cause} ({shown}), and all that depends on it compiles again for each size."
 
     def fix(self) -> str:
+        if self.latest.reads_data and self.latest.library:
+            return NO_KNOWN_FIX
         if self.latest.reads_data:
             return "Its size depends on data. Keep the whole tensor, and mask it with torch.where."
         if self.growth() and self.origin.library == "transformers":
@@ -146,6 +151,8 @@ class Culprit:
             )
         sizes = self.sizes
         width = max(_LEAST_BUCKET, 1 << (-(-max(sizes) // _MOST_BUCKETS) - 1).bit_length())
+        if self.latest.can_round_up and self.axis > 0:
+            return f"Pass pad_to_multiple_of={width} to the data collator, or to TRL's config."
         buckets = sorted({-(-max(size, 1) // width) * width for size in sizes})
         where = "in the collate function" if self.is_batch else "on the CPU"
         return (
@@ -225,6 +232,8 @@ class _Tracer:
             return False
         if self._has_turns:
             return len(sizes) > 2 and len(set(map(self._turn, culprit.changes))) > 1
+        if culprit.latest.is_in_module and not (culprit.growth() or culprit.latest.reads_data):
+            return False  # within one call of a model, these are its layers' widths
         return len(set(culprit.sizes)) >= _LEAST_SIZES_WITHOUT_STEPS
 
     def culprits(self) -> list[Culprit]:
@@ -278,6 +287,8 @@ class ShapeLog:
         identity: Hashable = None,
         compiles: bool = True,
         reads_data: bool = False,
+        owner: str = OUTSIDE,
+        can_round_up: bool = False,
     ) -> bool:
         """Whether the shapes are new, to `what` with that `identity`."""
         layout = tuple([(x.dtype, tuple(x.shape)) for x in (*inputs, *outputs)])
@@ -289,9 +300,23 @@ class ShapeLog:
             self._makers.put(x, len(self._calls))
         library = library_function(counts_torch=False).partition(".")[0]
         line, ranks = site(), tuple((dtype, len(shape)) for dtype, shape in layout)
-        place = self._places.setdefault((line, what, ranks), len(self._places))
-        call = _Call(period, line, what, layout, place, sources, compiles, reads_data, library)
-        self._calls.append(call)
+        # A Trainer's one line makes both passes, and a gradient's shapes are not a change.
+        place = self._places.setdefault((line, what, ranks, owner == BACKWARD), len(self._places))
+        self._calls.append(
+            _Call(
+                period,
+                line,
+                what,
+                layout,
+                place,
+                sources,
+                compiles,
+                reads_data,
+                owner != OUTSIDE,
+                can_round_up,
+                library,
+            )
+        )
         return True
 
     def culprits(self, steps: Steps) -> list[Culprit]:

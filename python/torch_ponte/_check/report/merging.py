@@ -11,7 +11,7 @@ from .verdict import peak_bytes
 # The ending that says most about the run comes first.
 _ENDINGS: tuple[Ending, ...] = ("interrupted", "crashed", "timeout", "steps", "finished", "idle")
 # The other kinds' messages hold sizes, which differ from rank to rank.
-_TOLD_APART_BY_MESSAGE = ("crash", "unsupported", "fallback")
+_TOLD_APART_BY_MESSAGE = ("crash", "unsupported", "fallback", "host-read")
 
 
 def _identity(found: Finding) -> tuple[object, ...]:
@@ -29,10 +29,11 @@ def merged(reports: Sequence[ChipReport]) -> ChipReport:
     # A run that is not observed has steps, but counts no operators.
     workers = [x for x in reports if x["operators"] or x["step_unit"]] or reports
     result = copy.deepcopy(max(workers, key=lambda x: (peak_bytes(x), x["operators"])))
-    findings: dict[tuple[object, ...], Finding] = {}
+    findings: list[Finding] = []
     for report in sorted(reports, key=_excess, reverse=True):
-        findings = {_identity(x): x for x in report["findings"]} | findings
-    result["findings"] = sorted(findings.values(), key=precedence)
+        known_causes = set(map(_identity, findings))  # one process may have several at a line
+        findings += [x for x in report["findings"] if _identity(x) not in known_causes]
+    result["findings"] = sorted(findings, key=precedence)
     for i, step in enumerate(result["steps"]):
         losses = (y["loss"] for x in workers for y in x["steps"][i : i + 1])
         known = [x for x in losses if x is not None]

@@ -1,5 +1,6 @@
 """What a report says, in plain text, so that the terminal and the page say the same."""
 
+import decimal
 import os
 from collections.abc import Sequence
 from pathlib import PurePath
@@ -314,6 +315,15 @@ def precision_fix(advice: Advice, software: str) -> str:
     names = [*map(module_name, modules[:_WORST_MODULES])]
     names += [f"{len(modules) - len(names):,} more"] * (len(modules) > len(names))
     return f"Run {listed(names)} {code[-1].partition(':')[0]}."
+
+
+def own_dtypes_fix(worst: ResultDrift, tolerance: float) -> str:
+    widen = "a wider dtype where the own error is largest"
+    if worst["error"] >= NOT_FINITE:
+        return f"Use {widen}."
+    needed = decimal.Decimal(tolerance * worst["error"] / worst["limit"])
+    enough = decimal.Context(prec=1, rounding=decimal.ROUND_UP).plus(needed)
+    return f"If those dtypes serve you well, pass --tolerance {enough:f}. If not, use {widen}."
 
 
 def remedy(advice: Advice, chip: ChipReport) -> Remedy:
