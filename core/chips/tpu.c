@@ -71,7 +71,7 @@ static const char google[] = "Google Cloud's TPU documentation";
 static const pn_chip_model models[] = {
     // It gives the links' rate for both directions together.
     {"TPU v5e", 16, 197, 859, 400 / 2.0, google},
-    {"TPU v6e", 32, 918, 1640, 800 / 2.0, google},
+    {"TPU v6e", 32, 918, 1638, 800 / 2.0, google},
     {"TPU v5p", 95, 459, 2765, 1200 / 2.0, google},
     {"TPU7x, half a chip", 192 / 2.0, 2307 / 2.0, 7380 / 2.0, 1200 / 4.0, google},
     {0},
