@@ -53,7 +53,8 @@ def test_a_cuda_scripts_checkpoint_is_a_cuda_checkpoint(run, tmp_path):
         first = torch.device("cuda:0")
         for name in ("new.pt", "legacy.pt"):
             places = set()
-            state = torch.load(name, lambda storage, place: places.add(place) or storage)
+            note_place = lambda storage, place: places.add(place) or storage
+            state = torch.load(name, note_place, weights_only=name == "new.pt")
             assert places == {{"cpu", "cuda:0"}}
             assert state["devices"] == [first, first, torch.device("cuda")]
             assert state["model"]["weight"].tolist() == state["values"]

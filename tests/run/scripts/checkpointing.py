@@ -27,7 +27,7 @@ with open("arguments.pickle", "wb") as file:
 next_draws = torch.rand(4, device=device)
 
 for name in ("new.pt", "legacy.pt"):
-    loaded = torch.load(name)
+    loaded = torch.load(name, weights_only=name == "new.pt")  # which 2.16 refuses for the other
     assert loaded["devices"] == state["devices"]
     assert loaded["model"]["weight"].equal(model.weight)
     torch.cuda.set_rng_state(loaded["random"])
