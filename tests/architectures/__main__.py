@@ -16,6 +16,8 @@ import transformers
 from conformance import TARGET, page, record
 
 from . import catalog, results
+from .drift import judge_drift
+from .judge import judge
 from .sweep import sweep
 
 
@@ -30,7 +32,10 @@ def _parse():
     add("--jobs", type=int, default=2, help="worker processes")
     add("--timeout", type=int, default=300, help="seconds for one architecture")
     add("--record", action="store_true", help="update results.json and the support page")
+    add("--drift", action="store_true", help="instead, see that a check measures each one's drift")
     options = parser.parse_args()
+    if options.record and options.drift:
+        parser.error("--record is for the comparison with the CPU, and not for --drift")
     if min(options.jobs, options.timeout) < 1:
         parser.error("--jobs and --timeout must be positive")
     if options.record and options.names:
@@ -63,13 +68,16 @@ def main():
     options = _parse()
     commit = _git("rev-parse", "--short=12", "HEAD") if options.record else None
     found = {}
-    for name, result in sweep(options.names, jobs=options.jobs, timeout=options.timeout):
+    chosen = judge_drift if options.drift else judge
+    for name, result in sweep(options.names, chosen, jobs=options.jobs, timeout=options.timeout):
         found[name] = result
         notes = [result.get("reason", ""), *(f"{x} fell back" for x in result.get("fallbacks", ()))]
         print(f"{result['verdict']:9}{name}", *filter(None, notes), sep="  ", flush=True)
     print(", ".join(f"{title}: {count}" for title, count in results.counts(found).items()))
     if options.record:
         _save(commit, found)
+    if options.drift:
+        return int(any(x["verdict"] in results.FAILURES for x in found.values()))
     return int(not results.meets_goal(found))
 
 

@@ -8,11 +8,10 @@ import transformers.modeling_utils  # once, rather than in every worker
 from conformance import workers
 
 from .build import NotOnCpuError, find_case
-from .judge import judge
 from .results import NOT_RUN
 
 
-def _examine(name, on_device):
+def _examine(name, judge):
     warnings.simplefilter("ignore")
     transformers.logging.set_verbosity(transformers.logging.CRITICAL)
     try:
@@ -24,21 +23,21 @@ def _examine(name, on_device):
     facts = {"class": type(case.model).__name__, "reached": reached}
     if case.expected.had_ties:
         facts["ties"] = True
-    return facts | judge(case) if on_device else facts
+    return facts | judge(case) if judge else facts
 
 
-def sweep(names, *, jobs, timeout):
+def sweep(names, judge, *, jobs, timeout):
     """Yields (name, result)."""
     gc.freeze()  # or a worker's collector would touch, and so copy, every page of its parent
     lost = {}
-    groups = [[(name, True)] for name in names]
+    groups = [[(name, judge)] for name in names]
     for (name, _), result in workers.run(_examine, groups, jobs=jobs, timeout=timeout):
         if isinstance(result, workers.Lost):
             lost[name] = result.reason
         else:
             yield name, result
     # A lost worker counts against the device, unless it is lost without the device too.
-    groups = [[(name, False)] for name in lost]
+    groups = [[(name, None)] for name in lost]
     for (name, _), result in workers.run(_examine, groups, jobs=jobs, timeout=timeout):
         if isinstance(result, workers.Lost):
             yield name, {"verdict": NOT_RUN, "reason": result.reason}
