@@ -17,6 +17,7 @@ IS_ON_A_CHIP = TARGET not in ("host", "xla-cpu")
 COMPUTES_ON_CPU = not IS_ON_A_CHIP or STRICT_VENDOR is not None
 PADDING_SEED = int(os.environ.get("PADDING_SEED", 0))  # unless it is 0, random sizes are padded
 host_only = pytest.mark.skipif(TARGET != "host", reason="a promise of the host target")
+captures_graphs = pytest.mark.skipif(torch.__version__ < "2.12", reason="no accelerator.Graph")
 
 INTEGERS = [torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64]
 FLOATS = [torch.float16, torch.bfloat16, torch.float32, torch.float64]

@@ -7,6 +7,7 @@ import subprocess
 import pytest
 import torch
 import torch_ponte
+from support import captures_graphs
 from test_command import PONTE, SCRIPTS, check, start
 from torch_ponte._check import chips, sizing
 from torch_ponte._check.observe import memory
@@ -105,7 +106,7 @@ def test_torchrun_is_not_for_one_rank_of_many(tmp_path):
     assert process.returncode == 2
 
 
-@pytest.mark.skipif(not hasattr(torch.accelerator, "Graph"), reason="it is new in 2.12")
+@captures_graphs
 def test_a_lazy_model_and_a_captured_step_are_followed():
     def train():
         model, x = torch.nn.LazyLinear(4, device="ponte"), torch.ones(2, 8, device="ponte")

@@ -6,13 +6,13 @@ import threading
 
 import pytest
 import torch
-from support import TARGET, assert_same
+from support import TARGET, assert_same, captures_graphs
 from torch import nn
 from torch.nn import functional as F
 from torch.utils.checkpoint import checkpoint
 
 pytestmark = [
-    pytest.mark.skipif(torch.__version__ < "2.12", reason="PyTorch has no accelerator.Graph"),
+    captures_graphs,
     pytest.mark.filterwarnings("ignore:This instance was constructed with capturable"),
 ]
 

@@ -5,6 +5,7 @@ import datetime
 import pytest
 import torch
 import torch.distributed as dist
+from support import captures_graphs
 from threads import meet, on_threads
 
 MB = 1 << 20
@@ -48,6 +49,7 @@ def test_no_rank_steps_after_a_failed_reduction():
     assert not optimizer.state
 
 
+@captures_graphs
 @pytest.mark.links
 @on_threads(2)
 def test_a_bad_index_inside_a_captured_program():

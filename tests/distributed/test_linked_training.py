@@ -11,6 +11,7 @@ import pytest
 import torch
 import torch.distributed as dist
 from ranks import same
+from support import captures_graphs
 from test_linked_collectives import OPERATIONS, operations_in
 from test_parallelism import batch, new_model, share_of_batch
 from threads import meet, on_threads
@@ -136,6 +137,7 @@ def test_they_stand_alone_unless_the_ranks_agree(other, dump):
     assert not joined_modules(dump)
 
 
+@captures_graphs
 @pytest.mark.links
 @on_threads(4)
 def test_a_captured_step_replays_its_collectives(dump):

@@ -48,7 +48,9 @@ def run_threads(body, size, timeout=120):
     from torch.testing._internal.distributed.multi_threaded_pg import _install_threaded_pg
 
     global _barrier
-    _install_threaded_pg()
+    world = _install_threaded_pg()
+    if not hasattr(world, "comms"):  # PyTorch 2.11 reads them, but gives this world none
+        world.comms = []
     torch._C._distributed_c10d._set_thread_isolation_mode(True)
     torch._dynamo.lookup_backend("ponte")  # which two threads cannot do for the first time at once
     _barrier, outcomes, store = threading.Barrier(size), queue.SimpleQueue(), dist.HashStore()

@@ -4,7 +4,7 @@ import copy
 
 import pytest
 import torch
-from support import assert_same, check, host_only, run_python
+from support import assert_same, captures_graphs, check, host_only, run_python
 from torch import linalg, nn
 
 pytestmark = host_only
@@ -63,6 +63,7 @@ def test_gradients():
     check(program, matrices(20, 12).requires_grad_())
 
 
+@captures_graphs
 def test_nothing_waits_or_is_copied():
     a = torch.randn(4, 30, 30).to("ponte")
     torch.ponte.reset_stats()

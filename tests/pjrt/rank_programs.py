@@ -13,6 +13,8 @@ import torch
 import torch.distributed as dist
 
 RANK, SIZE, LOCAL_RANK = (int(os.environ[x]) for x in ("RANK", "WORLD_SIZE", "LOCAL_RANK"))
+if torch.__version__ < "2.13":  # which renamed it
+    dist.all_gather_single = dist.all_gather_into_tensor
 
 
 def ones(count=2, dtype=torch.float32):
